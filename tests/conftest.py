@@ -1,0 +1,113 @@
+"""Fixtures. $PG_CONFIG chooses the server and $WALFEED_LIBRARY the build to test.
+
+def test_insert(db, reader):  # Runs twice: through SQL and through a walsender.
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1)")
+    assert reader.new_rows(values="text") == [{"a": "1"}]
+"""
+
+import os
+import re
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from scripts.scratch import Server  # noqa: E402
+from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402
+
+SETTINGS = {
+    "autovacuum": "off",  # Its transactions would come at random.
+    "log_line_prefix": "%m [%p] %e ",
+    "log_checkpoints": "off",
+    "log_min_error_statement": "panic",
+}
+
+# XX000 is how a Rust panic reaches the log; the last three are leaked server resources.
+TROUBLE = re.compile(
+    r"terminated by (signal|exception)|exited with exit code [2-9]|TRAP:|PANIC:|panicked"
+    r"| XX000 (ERROR|FATAL)|reference leak|resource was not closed|you don't own a lock"
+)
+
+
+def pytest_configure(config):
+    if not os.path.isfile(os.environ.get("WALFEED_LIBRARY", "")):
+        raise pytest.UsageError("WALFEED_LIBRARY must name a built plugin; `make e2e` sets it")
+    config.addinivalue_line("markers", "database(encoding, two_phase): how `db` is created")
+    config.addinivalue_line("markers", "since(major): the oldest PostgreSQL that can run the test")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server(settings=SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def _skip_older_servers(request, server):
+    marker = request.node.get_closest_marker("since")
+    if marker and server.major < marker.args[0]:
+        pytest.skip(f"needs PostgreSQL {marker.args[0]}")
+
+
+@pytest.fixture(autouse=True)
+def _no_backend_crashed(server):
+    offset = server.log_path.stat().st_size
+    yield
+    log = server.log(offset)
+    assert not TROUBLE.search(log), log[-4000:]
+
+
+@pytest.fixture
+def make_db(server):
+    """Makes databases, each with a slot, that are dropped after the test."""
+    made = []
+
+    def make(**arguments):
+        made.append(Database(server, **arguments))
+        return made[-1]
+
+    yield make
+    for db in made:
+        db.drop()
+
+
+@pytest.fixture
+def db(request, make_db):
+    marker = request.node.get_closest_marker("database")
+    return make_db(**(marker.kwargs if marker else {}))
+
+
+@pytest.fixture(params=[SqlReader, ReplicationReader], ids=["sql", "walsender"])
+def reader(request, db):
+    """Both interfaces, since a walsender runs some callbacks outside any transaction."""
+    return request.param(db)
+
+
+@pytest.fixture
+def sql_reader(db):
+    return SqlReader(db)
+
+
+@pytest.fixture
+def walsender(db):
+    return ReplicationReader(db)
+
+
+@pytest.fixture
+def alter_system(server):
+    """`alter_system("name = value")` changes a server setting until the test ends."""
+
+    def load_time():
+        connection = Connection(server.dsn())
+        try:
+            return connection.value("SELECT pg_conf_load_time()")
+        finally:
+            connection.close()
+
+    def alter(clause):
+        before = load_time()
+        server.psql(f"ALTER SYSTEM {clause}; SELECT pg_reload_conf()")
+        wait_until(lambda: load_time() != before, "the settings are reloaded")
+
+    yield lambda assignment: alter(f"SET {assignment}")
+    alter("RESET ALL")
