@@ -1,0 +1,111 @@
+#!/usr/bin/env bash
+# Installs whatever is missing for the named needs, and says so.
+#
+#   build     a C toolchain, libclang, rustfmt and the server's headers
+#   server    PostgreSQL's programs, and Python to run scratch servers
+#   clippy    the Rust linter
+#   python    the pinned Python tools, in .venv
+#   wal2json  the plugin that the benchmark compares with
+#
+# PG_CONFIG chooses the installation. No cluster is created, started or changed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=()
+
+fail() { echo "setup: $*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+update_package_lists() {
+    [[ -z ${lists_updated:-} ]] || return 0
+    have apt-get || fail "please install: $*"
+    ((EUID == 0)) || have sudo || fail "as root, please run: apt-get install $*"
+    as_root apt-get update -qq
+    lists_updated=yes
+}
+
+install_packages() {
+    echo "setup: installing ${packages[*]}"
+    update_package_lists "${packages[@]}"
+    if [[ " ${packages[*]} " == *" postgresql-$major "* ]]; then
+        # Left to itself, Debian's server package creates a cluster and starts it.
+        no_cluster=/etc/postgresql-common/createcluster.d/walfeed-setup.conf
+        trap 'as_root rm -f "$no_cluster"' EXIT
+        as_root mkdir -p "${no_cluster%/*}"
+        echo 'create_main_cluster = false' | as_root tee "$no_cluster" >/dev/null
+    fi
+    # An upgrade, or needrestart, could restart a running server.
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+        apt-get install -y -qq --no-install-recommends --no-upgrade "${packages[@]}"
+}
+
+# Sets `major`, and `pg_config` to a program that may be yet to install.
+choose_postgres() {
+    pg_config=${PG_CONFIG:-pg_config}
+    if have "$pg_config"; then
+        major=$("$pg_config" --version | grep -oE '[0-9]+' | head -1)
+    elif [[ $pg_config =~ ^/usr/lib/postgresql/([0-9]+)/bin/ ]]; then
+        major=${BASH_REMATCH[1]}
+    elif [[ $pg_config == pg_config ]]; then
+        update_package_lists postgresql postgresql-server-dev-all
+        major=$(apt-cache depends postgresql | grep -oE 'postgresql-[0-9]+' | head -1)
+        major=${major#postgresql-}
+    else
+        fail "PG_CONFIG names $pg_config, which does not exist"
+    fi
+    ((major >= 14 && major <= 18)) || fail "walfeed needs PostgreSQL 14 to 18, not $major"
+}
+
+# need_postgres_file PG_CONFIG_FLAG FILE PACKAGE
+need_postgres_file() {
+    if have "$pg_config"; then
+        local file
+        file=$("$pg_config" "$1")/$2
+        [[ ! -e $file ]] || return 0
+        [[ $file == /usr/*/postgresql/* ]] || fail "$file is missing, and no Debian package has it"
+    fi
+    packages+=("$3")
+}
+
+need_rust_component() {
+    have cargo || fail "cargo is not on PATH; install Rust with rustup"
+    cargo "$2" --version &>/dev/null && return
+    echo "setup: installing $1"
+    rustup component add "$1"
+}
+
+have_libclang() {
+    [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+        compgen -G '/usr/lib*/libclang.so*' >/dev/null
+}
+
+install_python_tools() {
+    cmp -s scripts/requirements.txt .venv/requirements.txt && return
+    echo "setup: installing the Python tools in .venv"
+    python3 -m venv .venv
+    .venv/bin/pip install -q --disable-pip-version-check -r scripts/requirements.txt
+    cp scripts/requirements.txt .venv/requirements.txt
+}
+
+choose_postgres
+for need in "$@"; do
+    case $need in
+    build)
+        need_rust_component rustfmt fmt # The bindings generator runs it.
+        have cc || packages+=(build-essential)
+        have_libclang || packages+=(libclang-dev)
+        need_postgres_file --includedir-server postgres.h "postgresql-server-dev-$major"
+        ;;
+    server)
+        have python3 || packages+=(python3)
+        need_postgres_file --bindir postgres "postgresql-$major"
+        ;;
+    clippy) need_rust_component clippy clippy ;;
+    python) python3 -c 'import ensurepip' &>/dev/null || packages+=(python3-venv) ;;
+    wal2json) need_postgres_file --pkglibdir wal2json.so "postgresql-$major-wal2json" ;;
+    *) fail "unknown need: $need" ;;
+    esac
+done
+((${#packages[@]} == 0)) || install_packages
+[[ " $* " != *" python "* ]] || install_python_tools
