@@ -1,0 +1,101 @@
+"""One timed read of a recording, through either of the server's interfaces."""
+
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from bench import recvlogical
+from bench.contenders import Contender
+from bench.database import Database, Recording
+from bench.errors import BenchError
+from bench.processes import backend_cpu_time
+from bench.waiting import DEADLINE_SECONDS
+
+PEEK = "pg_logical_slot_peek_binary_changes(%s, %s, NULL, VARIADIC %s::text[])"
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    server_cpu_seconds: float
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Interface:
+    title: str
+    # The last argument is the size of an output whose rows were counted already, if any. Counting
+    # takes as long as the run, so the same log giving the same size again is not counted again.
+    read: Callable[[Database, Recording, Contender, int | None], Run]
+    is_replication: bool
+
+    def serves(self, contender: Contender) -> bool:
+        return self.is_replication or not contender.replication_only
+
+
+def check_rows(recording: Recording, contender: Contender, delivered: int) -> None:
+    expected = recording.rows if contender.sends_rows else 0
+    if delivered != expected:
+        raise BenchError(
+            f"{contender.name} delivered {delivered:,} rows of {recording.slot}, not {expected:,}"
+        )
+
+
+def peek_arguments(
+    slot: str, recording: Recording, contender: Contender
+) -> tuple[str, str, list[str]]:
+    return slot, recording.end_lsn, [text for pair in contender.options.items() for text in pair]
+
+
+def _read_to_file(
+    database: Database, recording: Recording, contender: Contender, counted_size: int | None
+) -> Run:
+    with (
+        database.slot_copy(recording, contender) as slot,
+        recvlogical.output_file(database) as output,
+    ):
+        command = recvlogical.command(database, slot, contender, output, recording.end_lsn)
+        with backend_cpu_time(database.postmaster) as cpu:
+            start = time.perf_counter()
+            result = subprocess.run(
+                command, stderr=subprocess.PIPE, text=True, timeout=DEADLINE_SECONDS, check=False
+            )
+            seconds = time.perf_counter() - start
+        if result.returncode != 0:
+            raise BenchError(f"{contender.name} on {recording.slot}: {result.stderr.strip()}")
+        size = output.stat().st_size
+        if size != counted_size:
+            check_rows(recording, contender, contender.format.count_rows(output.read_bytes()))
+    return Run(seconds, cpu.seconds, size)
+
+
+def _read_through_sql(
+    database: Database, recording: Recording, contender: Contender, counted_size: int | None
+) -> Run:
+    with database.slot_copy(recording, contender) as slot:
+        arguments = peek_arguments(slot, recording, contender)
+        run = _time_query(database, f"SELECT sum(octet_length(data)) FROM {PEEK}", arguments)
+        if run.bytes != counted_size:
+            prefixes = list(contender.format.row_prefixes)
+            query = f"SELECT count(*) FROM {PEEK} WHERE substr(data, 1, %s) = ANY (%s)"
+            # Awaited like a timed backend, so that its CPU time is not charged to the next run.
+            with backend_cpu_time(database.postmaster), closing(database.connect()) as session:
+                rows = session.value(query, *arguments, len(prefixes[0]), prefixes)
+            check_rows(recording, contender, rows)
+    return run
+
+
+def _time_query(database: Database, query: str, arguments: tuple[object, ...]) -> Run:
+    # A new backend starts with cold caches, as a walsender does.
+    with backend_cpu_time(database.postmaster) as cpu, closing(database.connect()) as session:
+        start = time.perf_counter()
+        size = session.value(query, *arguments)
+        seconds = time.perf_counter() - start
+    return Run(seconds, cpu.seconds, size or 0)
+
+
+RECVLOGICAL = Interface("pg_recvlogical to a file", _read_to_file, is_replication=True)
+SQL = Interface("pg_logical_slot_peek_binary_changes", _read_through_sql, is_replication=False)
+INTERFACES = (RECVLOGICAL, SQL)

@@ -1,0 +1,1 @@
+"""One module per section of the report. Each has a `run(options)` that measures and prints."""
