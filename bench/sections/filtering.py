@@ -8,7 +8,7 @@ from bench.contenders import FLOOR, PGOUTPUT, WALFEED
 from bench.database import start_database
 from bench.interfaces import INTERFACES, Run
 from bench.options import Options
-from bench.race import race
+from bench.race import Race
 from bench.targets import Target, at_least, at_most, print_targets
 from bench.workloads import read_workloads
 
@@ -47,7 +47,7 @@ def run(options: Options) -> None:
         )
         contenders = [*filtered, *_UNSELECTED, _UNPUBLISHED, FLOOR]
         for interface in INTERFACES:
-            runs = race(database, recording, interface, contenders, options.rounds)
+            runs = Race(database, recording, interface, contenders).run(options.rounds)
             report.heading(interface.title, level=3)
             _print_runs(runs, orders.rows)
             print_targets(list(_targets(runs)))

@@ -7,14 +7,13 @@ and subtracted, which leaves the steady state.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 
 from bench import report
 from bench.contenders import FLOOR, PGOUTPUT, WALFEED
 from bench.database import Database, start_database
 from bench.interfaces import SQL
 from bench.options import Options
-from bench.race import race
+from bench.race import Race
 from bench.targets import at_most, print_targets
 from bench.workloads import scaled
 
@@ -41,22 +40,42 @@ class Timing:
     steady_seconds_per_row: float
 
 
+@dataclass(frozen=True)
+class Case:
+    first_pass: Race
+    all_passes: Race
+    steady_rows: int
+
+    def timings(self) -> dict[str, Timing]:
+        timings = {}
+        for name, first in self.first_pass.best.items():
+            steady_seconds = self.all_passes.best[name].seconds - first.seconds
+            timings[name] = Timing(first.seconds, steady_seconds / self.steady_rows)
+        return timings
+
+
 def run(options: Options) -> None:
     many = max(_FEW_TABLES, scaled(_MANY_TABLES, options.scale))
     partitions = max(_FEW_TABLES, scaled(_PARTITIONS, options.scale))
     # Every case has the same rows: a pass is as long as the largest needs.
     rows_per_pass = many
 
-    with start_database() as database:
-        _create(database, _plain_tables(_FEW_TABLES), _FEW_TABLES, rows_per_pass)
-        few = _measure(database, "few_tables", rows_per_pass, options.rounds)
-    with start_database() as database:
-        _create(database, _partitions(partitions), partitions, rows_per_pass)
-        partitioned = _measure(database, "partitions", rows_per_pass, options.rounds)
-    with start_database() as database:
-        _create(database, _plain_tables(many), many, rows_per_pass)
-        calm = _measure(database, "many_tables", rows_per_pass, options.rounds)
-        with_ddl = _measure(database, "with_ddl", rows_per_pass, options.rounds, _UNRELATED_DDL)
+    with start_database() as small, start_database() as tree, start_database() as large:
+        _create(small, _plain_tables(_FEW_TABLES), _FEW_TABLES, rows_per_pass)
+        _create(tree, _partitions(partitions), partitions, rows_per_pass)
+        _create(large, _plain_tables(many), many, rows_per_pass)
+        cases = (
+            _load(small, "few_tables", rows_per_pass),
+            _load(tree, "partitions", rows_per_pass),
+            _load(large, "many_tables", rows_per_pass),
+            _load(large, "with_ddl", rows_per_pass, _UNRELATED_DDL),
+        )
+        # The targets compare the cases with one another, so those are interleaved too.
+        for _ in range(options.rounds):
+            for case in cases:
+                case.first_pass.run_round()
+                case.all_passes.run_round()
+    few, partitioned, calm, with_ddl = (case.timings() for case in cases)
 
     report.heading("Tables", level=3)
     report.paragraph(
@@ -135,21 +154,16 @@ def _create(database: Database, schema: Iterator[str], tables: int, rows_per_pas
     )
 
 
-def _measure(
-    database: Database, slot: str, rows_per_pass: int, rounds: int, ddl: Sequence[str] = ()
-) -> dict[str, Timing]:
+def _load(database: Database, slot: str, rows_per_pass: int, ddl: Sequence[str] = ()) -> Case:
     first_pass = database.record(slot, "CALL load_pass(0)", rows_per_pass)
-    statements = cycle(ddl)
-    for number in range(1, _STEADY_PASSES + 1):
-        for statement in islice(statements, 1):
-            database.session.execute(statement)
-        database.session.execute("CALL load_pass(%s)", number * rows_per_pass)
+    for number in range(_STEADY_PASSES):
+        if ddl:
+            database.session.execute(ddl[number % len(ddl)])
+        database.session.execute("CALL load_pass(%s)", (number + 1) * rows_per_pass)
     steady_rows = _STEADY_PASSES * rows_per_pass
-    whole = replace(first_pass, end_lsn=database.settle(), rows=rows_per_pass + steady_rows)
-
-    first_runs = race(database, first_pass, SQL, _CONTENDERS, rounds)
-    whole_runs = race(database, whole, SQL, _CONTENDERS, rounds)
-    return {
-        name: Timing(first.seconds, (whole_runs[name].seconds - first.seconds) / steady_rows)
-        for name, first in first_runs.items()
-    }
+    all_passes = replace(first_pass, end_lsn=database.settle(), rows=rows_per_pass + steady_rows)
+    return Case(
+        Race(database, first_pass, SQL, _CONTENDERS),
+        Race(database, all_passes, SQL, _CONTENDERS),
+        steady_rows,
+    )

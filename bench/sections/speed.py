@@ -10,7 +10,7 @@ from bench.database import start_database
 from bench.errors import BenchError
 from bench.interfaces import INTERFACES, RECVLOGICAL, SQL, Interface, Run
 from bench.options import Options
-from bench.race import race
+from bench.race import Race
 from bench.targets import Target, at_least, at_most, print_targets
 from bench.workloads import HEADLINE
 
@@ -57,7 +57,7 @@ def _measure(options: Options) -> dict[Interface, Results]:
             recording = database.record_workload(workload)
             for interface in INTERFACES:
                 if any(map(interface.serves, contenders)):
-                    runs = race(database, recording, interface, contenders, options.rounds)
+                    runs = Race(database, recording, interface, contenders).run(options.rounds)
                     results.setdefault(interface, {})[workload.name] = runs
     return results
 
