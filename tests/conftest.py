@@ -17,6 +17,7 @@ from support import Connection, Database, ReplicationReader, SqlReader, wait_unt
 
 SETTINGS = {
     "autovacuum": "off",  # Its transactions would come at random.
+    "synchronous_commit": "local",  # A test opts in to waiting for a standby.
     "log_line_prefix": "%m [%p] %e ",
     "log_checkpoints": "off",
     "log_min_error_statement": "panic",

@@ -119,6 +119,16 @@ class Server:
         environment = self.environment(database)
         return commands.run(self.program(name), *arguments, env=environment)
 
+    def run_as_server(self, name: str, *arguments: Argument) -> None:
+        """Run a program that works on the data folder, under the server's account."""
+        commands.run(
+            self.program(name),
+            *arguments,
+            cwd=self.folder,
+            env={**os.environ, "LC_ALL": "C"},
+            **commands.server_account(),
+        )
+
     def psql(self, script: str, database: str = "postgres") -> str:
         """Run a script, stopping at its first error, and return the bare rows."""
         return commands.run(
@@ -182,7 +192,7 @@ class Server:
 
     def _create_cluster(self) -> None:
         if self._primary:
-            self._run_as_server(
+            self.run_as_server(
                 "pg_basebackup",
                 f"--pgdata={self.datadir}",
                 f"--dbname={self._primary.dsn()}",
@@ -191,7 +201,7 @@ class Server:
                 "--no-sync",
             )
         else:
-            self._run_as_server(
+            self.run_as_server(
                 "initdb",
                 f"--pgdata={self.datadir}",
                 f"--username={self.user}",
@@ -207,19 +217,10 @@ class Server:
 
     def _has_plugin_allow_list(self) -> bool:
         try:
-            self._run_as_server("postgres", "-D", self.datadir, "-C", "output_plugin_libraries")
+            self.run_as_server("postgres", "-D", self.datadir, "-C", "output_plugin_libraries")
         except CommandError:
             return False
         return True
-
-    def _run_as_server(self, name: str, *arguments: Argument) -> None:
-        commands.run(
-            self.program(name),
-            *arguments,
-            cwd=self.folder,
-            env={**os.environ, "LC_ALL": "C"},
-            **commands.server_account(),
-        )
 
 
 def _exit_normally_on_termination() -> None:

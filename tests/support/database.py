@@ -35,7 +35,7 @@ class Connection:
         """The result as a list of tuples; None for a statement that has no result."""
         with self.raw.cursor() as cursor:
             cursor.execute(query, parameters or None)
-            return cursor.fetchall() if cursor.description else None
+            return cursor.fetchall() if cursor.description is not None else None
 
     def column(self, query, *parameters):
         return [value for (value,) in self.rows(query, *parameters)]

@@ -1,0 +1,110 @@
+"""Nothing is lost by a disconnection, an error or a crash."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from scripts.scratch import Server
+from support import ops, parse_lsn, raises_sqlstate, wait_until
+
+
+def test_confirming_end_lsn_resumes_with_the_next_transaction(db, walsender):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)", "INSERT INTO t VALUES (3)")
+    with walsender.stream() as stream:
+        stream.confirm(parse_lsn(stream.events()[3]["end_lsn"]))
+    assert walsender.new_rows() == [{"a": 3}]
+
+
+def test_confirming_a_message_keeps_the_one_right_behind_it(db, walsender):
+    db.run("SELECT pg_logical_emit_message(false, 'p', n::text) FROM generate_series(1, 2) n")
+    with walsender.stream() as stream:
+        stream.confirm(parse_lsn(stream.events()[0]["end_lsn"]))
+    assert [event["text"] for event in walsender.events()] == ["2"]
+
+
+@pytest.mark.parametrize("batch_bytes", [0, "1kB"])
+def test_a_transaction_cut_short_starts_again(db, walsender, batch_bytes):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t SELECT generate_series(1, 20000)")
+    whole = walsender.lines(peek=True)
+    assert len(whole) == 20002
+    with walsender.stream(batch_bytes=batch_bytes) as stream:
+        # As pg_recvlogical does, confirm the highest position seen.
+        stream.confirm(max(stream.next_frame().lsn for _ in range(5)))
+    assert walsender.lines(batch_bytes=batch_bytes) == whole
+
+
+def write_a_row_that_fails(db):
+    db.run("CREATE TABLE t (s text)")
+    db.run(r"INSERT INTO t VALUES ('before'), (E'\xff'), ('after')")
+
+
+@pytest.mark.database(encoding="SQL_ASCII")
+def test_an_error_leaves_the_slot_where_it_was(db, reader):
+    write_a_row_that_fails(db)
+    for _ in range(2):
+        with raises_sqlstate("22"):
+            reader.frames(batch_bytes="64kB")
+    assert reader.new_rows(encoding="LATIN1") == [{"s": "before"}, {"s": "ÿ"}, {"s": "after"}]
+
+
+@pytest.mark.database(encoding="SQL_ASCII")
+def test_an_error_leaves_the_connection_usable(db, sql_reader):
+    write_a_row_that_fails(db)
+    position = db.confirmed_lsn()
+    connection = sql_reader.connection
+    connection.run("SET TimeZone = 'Asia/Tokyo'")
+    for _ in range(20):
+        with raises_sqlstate("22"):
+            sql_reader.frames(values="text", include="seq")
+    assert db.confirmed_lsn() == position
+    assert connection.value("SHOW TimeZone") == "Asia/Tokyo"
+
+    # This sets off invalidation callbacks, now that their cache is gone.
+    connection.run("ALTER TABLE t ADD n int", "INSERT INTO t VALUES ('later', 1)")
+    events = sql_reader.events(encoding="LATIN1")
+    assert ops(events) == ["begin", *["insert"] * 3, "commit", "begin", "insert", "commit"]
+    assert events[-2] == {
+        "op": "insert",
+        "schema": "public",
+        "table": "t",
+        "new": {"s": "later", "n": 1},
+    }
+
+
+@pytest.mark.database(encoding="SQL_ASCII")
+def test_advancing_the_slot_skips_a_failing_change(db, reader):
+    write_a_row_that_fails(db)
+    db.rows("SELECT pg_replication_slot_advance(%s, pg_current_wal_flush_lsn())", db.slot)
+    db.run("INSERT INTO t VALUES ('later')")
+    assert reader.new_rows() == [{"s": "later"}]
+
+
+def test_the_same_events_come_after_a_crash(db, walsender):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1)", "INSERT INTO t VALUES (2)")
+    before = walsender.lines(peek=True, include="commit_lsn, seq")
+    assert len(before) == 6
+    db.server.restart("immediate")
+    db.reconnect()
+    assert walsender.lines(include="commit_lsn, seq") == before
+
+
+@pytest.mark.since(16)
+def test_decoding_on_a_standby_goes_on_after_its_promotion(db):
+    db.run("CREATE TABLE t (a int)")
+    with Server(standby_of=db.server, settings={"hot_standby_feedback": "on"}) as standby:
+        # Making a slot on a standby waits for a record that only the primary can write.
+        create = "SELECT pg_create_logical_replication_slot('s', 'walfeed')"
+        read = "SELECT data::json -> 'new' FROM pg_logical_slot_get_changes('s', NULL, NULL)"
+        with ThreadPoolExecutor() as pool:
+            created = pool.submit(standby.psql, create, db.name)
+            wait_until(
+                lambda: db.value("SELECT pg_log_standby_snapshot()") and created.done(), "a slot"
+            )
+            created.result()
+        db.run("INSERT INTO t VALUES (1)")
+        replayed = f"SELECT pg_last_wal_replay_lsn() - '0/0' >= {db.flush_wal()}"
+        wait_until(lambda: standby.psql(replayed) == "t", "the standby has caught up")
+        assert standby.psql(read, db.name).split() == ['{"a":1}']
+
+        standby.psql("SELECT pg_promote(); INSERT INTO t VALUES (2)", db.name)
+        assert standby.psql(read, db.name).split() == ['{"a":2}']
