@@ -1,0 +1,3 @@
+//! Events to bytes.
+
+pub mod native;

@@ -1,0 +1,9 @@
+//! JSON as bytes. Nothing here needs a server.
+
+mod buffer;
+mod document;
+mod escape;
+
+pub use buffer::{Buffer, Snippet};
+pub use document::{is_embeddable, minify};
+pub use escape::{Escapes, plain_string, string};

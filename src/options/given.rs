@@ -1,0 +1,186 @@
+//! The options as the reader gave them, and the kinds of value they take.
+
+use std::time::Duration;
+
+use super::names::{NAMES, nearest, normalise, unknown_option};
+use super::scanner::{Clip, Scanner};
+use crate::error::{Error, Result, SqlState};
+
+/// Far above any real list, and low enough to keep the checks quick.
+const MAX_VALUE_LEN: usize = 1 << 20;
+
+pub(super) struct Given<'a> {
+    options: Vec<(&'static str, Option<&'a str>)>,
+    clip: Clip<'a>,
+}
+
+pub(super) fn invalid(name: &str, problem: impl std::fmt::Display) -> Error {
+    Error::new(
+        SqlState::INVALID_PARAMETER_VALUE,
+        format!("invalid value for option \"{name}\": {problem}"),
+    )
+}
+
+impl<'a> Given<'a> {
+    pub fn new(written: &'a [(String, Option<String>)], clip: Clip<'a>) -> Result<Self> {
+        let mut given = Self { options: Vec::new(), clip };
+        for (name, value) in written {
+            let normal = normalise(name);
+            let name = *NAMES
+                .iter()
+                .find(|known| **known == normal)
+                .ok_or_else(|| unknown_option(name))?;
+            if given.has(name) {
+                let message = format!("option \"{name}\" is given more than once");
+                return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+                    .hint("Give it once; where it takes a list, separate the items with commas."));
+            }
+            if value.as_ref().is_some_and(|value| value.len() > MAX_VALUE_LEN) {
+                let message = format!("the value of option \"{name}\" is longer than 1 MB");
+                return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)
+                    .hint("Use patterns or a publication in place of a long list."));
+            }
+            given.options.push((name, value.as_deref()));
+        }
+        Ok(given)
+    }
+
+    fn find(&self, name: &str) -> Option<Option<&'a str>> {
+        debug_assert!(NAMES.contains(&name));
+        self.options.iter().find(|(given, _)| *given == name).map(|(_, value)| *value)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<&'a str>> {
+        let required = |value: Option<_>| {
+            value.ok_or_else(|| {
+                Error::new(
+                    SqlState::INVALID_PARAMETER_VALUE,
+                    format!("option \"{name}\" needs a value"),
+                )
+                .hint(format!("With pg_recvlogical, write -o {name}=VALUE."))
+            })
+        };
+        self.find(name).map(required).transpose()
+    }
+
+    pub fn boolean(&self, name: &str) -> Result<Option<bool>> {
+        let parse =
+            |value: Option<&str>| {
+                let Some(value) = value else { return Ok(true) };
+                let word = normalise(value);
+                let begins = |whole: &str| !word.is_empty() && whole.starts_with(&word);
+                match word.as_str() {
+                    "on" | "1" => Ok(true),
+                    "off" | "of" | "0" => Ok(false),
+                    _ if begins("true") || begins("yes") => Ok(true),
+                    _ if begins("false") || begins("no") => Ok(false),
+                    _ => Err(invalid(name, format_args!("\"{value}\" is no boolean"))
+                        .hint("Use on or off.")),
+                }
+            };
+        self.find(name).map(parse).transpose()
+    }
+
+    /// The first choice is the default.
+    pub fn keyword<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        self.text(name)?.map_or(Ok(choices[0].1), |word| choose(name, word, choices))
+    }
+
+    pub fn keywords<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<Vec<T>>> {
+        let words = self.list(name, Scanner::free_text)?;
+        let chosen = |words: Vec<_>| {
+            words.iter().map(|word| choose(name, &format!("{word}"), choices)).collect()
+        };
+        words.map(chosen).transpose()
+    }
+
+    pub fn list<T>(
+        &self,
+        name: &str,
+        item: impl FnMut(&mut Scanner<'a>) -> Result<T>,
+    ) -> Result<Option<Vec<T>>> {
+        let Some(text) = self.text(name)? else { return Ok(None) };
+        Scanner::new(text, self.clip).list(None, item).map(Some).map_err(|error| {
+            invalid(name, &error.report().message)
+                .hint("Separate the items with commas, and put double quotes around one that holds a comma.")
+        })
+    }
+
+    /// `None` also for the word `unset`.
+    pub fn size(
+        &self,
+        name: &str,
+        unset: &str,
+        range: std::ops::RangeInclusive<u64>,
+    ) -> Result<Option<usize>> {
+        const UNITS: &[(&str, u64)] =
+            &[("", 1), ("b", 1), ("kb", 1 << 10), ("mb", 1 << 20), ("gb", 1 << 30)];
+        let hint = format!(
+            "Use {unset}, or a size from {} to {} bytes, such as 64kB.",
+            range.start(),
+            range.end()
+        );
+        match self.quantity(name, unset, UNITS, &hint)? {
+            Some(size) if !range.contains(&size) => {
+                Err(invalid(name, "the size is out of range").hint(hint))
+            }
+            size => Ok(size.map(|size| size as usize)),
+        }
+    }
+
+    pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        const UNITS: &[(&str, u64)] = &[
+            ("", 1000),
+            ("ms", 1),
+            ("s", 1000),
+            ("min", 60_000),
+            ("h", 3_600_000),
+            ("d", 86_400_000),
+        ];
+        let hint = "Use off, or a whole number with the unit ms, s, min, h or d, such as 10s.";
+        Ok(self.quantity(name, "off", UNITS, hint)?.map(Duration::from_millis))
+    }
+
+    fn quantity(
+        &self,
+        name: &str,
+        unset: &str,
+        units: &[(&str, u64)],
+        hint: &str,
+    ) -> Result<Option<u64>> {
+        let Some(written) = self.text(name)? else { return Ok(None) };
+        let text = normalise(written);
+        if text == unset {
+            return Ok(None);
+        }
+        let (number, unit) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let factor =
+            units.iter().find(|(known, _)| *known == unit.trim_ascii()).map(|(_, factor)| *factor);
+        match number
+            .parse::<u64>()
+            .ok()
+            .zip(factor)
+            .and_then(|(number, factor)| number.checked_mul(factor))
+        {
+            None => Err(invalid(name, format_args!("\"{written}\"")).hint(hint)),
+            quantity => Ok(quantity),
+        }
+    }
+}
+
+fn choose<T: Copy>(name: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
+    let normal = normalise(word);
+    let found = choices.iter().find(|(known, _)| normalise(known) == normal);
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let words = || choices.iter().map(|(word, _)| *word);
+        let (guess, all) =
+            (nearest(&normal, words()).unwrap_or_default(), words().collect::<Vec<_>>());
+        invalid(name, format_args!("\"{word}\""))
+            .hint(format!("Did you mean \"{guess}\"? The choices are: {}.", all.join(", ")))
+    })
+}

@@ -1,0 +1,132 @@
+//! Transactions and changes, as the server hands them over.
+
+use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
+
+use super::Lsn;
+use crate::pg::tuple::Tuple;
+use crate::pg::{c_bytes, version};
+
+/// A top-level transaction.
+pub struct Transaction(pub(super) *mut ReorderBufferTXN);
+
+impl Transaction {
+    fn raw(&self) -> &ReorderBufferTXN {
+        // SAFETY: a `Transaction` lives within one callback, whose argument this is.
+        unsafe { &*self.0 }
+    }
+
+    pub fn xid(&self) -> u32 {
+        self.raw().xid.into()
+    }
+
+    pub fn first_lsn(&self) -> Lsn {
+        Lsn(self.raw().first_lsn)
+    }
+
+    /// The start of the commit or prepare record.
+    pub fn final_lsn(&self) -> Lsn {
+        Lsn(self.raw().final_lsn)
+    }
+
+    pub fn end_lsn(&self) -> Lsn {
+        Lsn(self.raw().end_lsn)
+    }
+
+    pub fn origin(&self) -> u16 {
+        self.raw().origin_id
+    }
+
+    pub fn gid(&self) -> &[u8] {
+        let gid = self.raw().gid;
+        // SAFETY: it is a string where it is set.
+        if gid.is_null() { b"" } else { unsafe { c_bytes(gid) } }
+    }
+
+    pub(super) fn recorded_time(&self) -> i64 {
+        version::end_time(self.raw())
+    }
+
+    /// Makes sure that the server reports the abort of each subtransaction that `was_sent`. It
+    /// reports only those it has marked as streamed, and fails to mark one read back from disk.
+    pub fn expect_aborts(&self, was_sent: impl Fn(u32) -> bool) {
+        // SAFETY: `subtxns` is a circular list of transactions, linked through `node`. The flag is
+        // the one that the server itself sets on a subtransaction that it streamed from memory.
+        unsafe {
+            let head = &raw mut (*self.0).subtxns.head;
+            let mut node = (*head).next;
+            while !node.is_null() && node != head {
+                let child = node.byte_sub(std::mem::offset_of!(ReorderBufferTXN, node));
+                let child = child.cast::<ReorderBufferTXN>();
+                if was_sent((*child).xid.into()) {
+                    (*child).txn_flags |= pg_sys::RBTXN_IS_STREAMED;
+                }
+                node = (*node).next;
+            }
+        }
+    }
+}
+
+/// The xid with its epoch. A slot keeps the server within 2^31 transactions of what it decodes.
+pub fn full_xid(xid: u32) -> u64 {
+    // SAFETY: has no precondition.
+    let next = unsafe { pg_sys::ReadNextFullTransactionId() }.value;
+    next.wrapping_add_signed(i64::from(xid.wrapping_sub(next as u32) as i32))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+}
+
+/// Where in its transaction a change comes from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    /// The transaction or subtransaction that made it, where that is known.
+    pub xid: Option<u32>,
+    pub origin: u16,
+}
+
+impl Source {
+    /// # Safety
+    /// `change` is valid.
+    #[inline]
+    pub(super) unsafe fn of_change(change: *const ReorderBufferChange) -> Self {
+        // SAFETY: the caller's promise; a queued change has its transaction.
+        unsafe { Self { xid: Some((*(*change).txn).xid.into()), origin: (*change).origin_id } }
+    }
+
+    /// The server names only the top transaction for a message. But while it streams, it watches
+    /// the one that made the current change for an abort, unless that has already committed.
+    /// It does not tell a message's origin.
+    pub(super) fn of_message() -> Self {
+        // SAFETY: a backend has one thread.
+        let watched: u32 = unsafe { pg_sys::CheckXidAlive }.into();
+        Self { xid: (watched != 0).then_some(watched), origin: 0 }
+    }
+}
+
+pub struct RowChange<'a> {
+    pub table: Oid,
+    pub action: Action,
+    pub source: Source,
+    pub(super) raw: &'a ReorderBufferChange,
+}
+
+impl RowChange<'_> {
+    /// The old and the new tuple, as far as the log holds them.
+    #[inline]
+    pub fn tuples(&self) -> [Option<Tuple<'_>>; 2] {
+        // SAFETY: this is a change to a row, whose tuples last as long as it does.
+        unsafe { version::tuples(self.raw).map(|tuple| Tuple::from_heap(tuple)) }
+    }
+}
+
+pub struct Truncation {
+    pub tables: Vec<Oid>,
+    pub cascade: bool,
+    pub restart_identity: bool,
+    pub source: Source,
+}

@@ -1,0 +1,115 @@
+//! The second gate: names become columns and built-in objects.
+//!
+//! Columns come from a hook, since a range-table entry would want a lock on the table.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Node, Oid};
+use rustc_hash::FxHashMap;
+
+use super::parse::Parsed;
+use super::{LABEL_VARNO, not_allowed};
+use crate::error::{Error, Result, SqlState};
+use crate::pg::charset::Charset;
+use crate::pg::relation::{Attribute, Relation};
+use crate::pg::types::{Kind, Type, base_type};
+use crate::pg::{c_string, is_built_in, version};
+
+const SYSTEM_COLUMNS: [&[u8]; 6] = [b"ctid", b"xmin", b"xmax", b"cmin", b"cmax", b"tableoid"];
+
+type Columns = FxHashMap<i32, *mut pg_sys::Var>;
+
+/// `qualifiers` are the table names that a column may be written with.
+pub(super) fn analyse(
+    parsed: &Parsed,
+    relation: &Relation,
+    qualifiers: &[Vec<u8>],
+    charset: &Charset,
+) -> Result<*mut Node> {
+    for name in &parsed.type_names {
+        // SAFETY: the string is valid.
+        let oid = unsafe { pg_sys::TypenameGetTypid(c_string(name).as_ptr()) };
+        if oid == Oid::INVALID || !is_built_in(oid) {
+            return Err(not_allowed("types that are not built in are"));
+        }
+    }
+    let attributes = relation.attributes();
+    let mut columns = Columns::default();
+    for (place, names) in &parsed.columns {
+        let attribute = find_column(names, &attributes, qualifiers, charset)?;
+        columns
+            .insert(*place, variable(attribute, parsed.compared_as_text.contains(place), charset)?);
+    }
+    // SAFETY: the tree passed the first gate, and the hook's state outlives the analysis.
+    unsafe {
+        let state = pg_sys::make_parsestate(null_mut());
+        (*state).p_pre_columnref_hook = Some(resolve_column);
+        (*state).p_ref_hook_state = (&raw mut columns).cast();
+        let node =
+            pg_sys::transformExpr(state, parsed.root, pg_sys::ParseExprKind::EXPR_KIND_WHERE);
+        let node = pg_sys::coerce_to_boolean(state, node, c"WHERE".as_ptr());
+        pg_sys::assign_expr_collations(state, node);
+        Ok(version::expand_virtual_columns(node, relation.raw()))
+    }
+}
+
+fn find_column<'a>(
+    names: &[Vec<u8>],
+    attributes: &'a [Attribute],
+    qualifiers: &[Vec<u8>],
+    charset: &Charset,
+) -> Result<&'a Attribute> {
+    let name = match names {
+        [name] => Some(name),
+        [table, name] if qualifiers.contains(table) => Some(name),
+        _ => None,
+    };
+    if name.is_some_and(|name| SYSTEM_COLUMNS.contains(&&name[..])) {
+        return Err(not_allowed("system columns are"));
+    }
+    attributes.iter().find(|attribute| Some(&attribute.name) == name).ok_or_else(|| {
+        let name = charset.decode_lossy(&names.join(&b'.'));
+        Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
+            .hint("Check the spelling; a string goes in single quotes or $$dollar quotes$$.")
+    })
+}
+
+/// A domain is seen as its base type, so that no literal is ever checked against its constraints.
+/// An enum that is compared with literals is seen as its label, so that an absent one is no error.
+fn variable(attribute: &Attribute, as_text: bool, charset: &Charset) -> Result<*mut pg_sys::Var> {
+    let (base, modifier) = base_type(attribute.type_oid, attribute.modifier);
+    let is_enum = matches!(Type::get(base)?.kind, Kind::Enum);
+    let (source, type_oid, collation) = match (is_enum, as_text) {
+        (true, true) => (LABEL_VARNO, pg_sys::TEXTOID, pg_sys::DEFAULT_COLLATION_OID),
+        _ if is_enum || is_built_in(base) => (1, base, attribute.collation),
+        _ => {
+            let name = charset.decode_lossy(&attribute.name);
+            return Err(not_allowed(&format!("the user-defined type of column \"{name}\" is")));
+        }
+    };
+    // SAFETY: only allocates.
+    Ok(unsafe {
+        pg_sys::makeVar(source.into(), attribute.number, type_oid, modifier, collation, 0)
+    })
+}
+
+/// # Safety
+/// The state's hook data is a `Columns`.
+unsafe extern "C-unwind" fn resolve_column(
+    state: *mut pg_sys::ParseState,
+    reference: *mut pg_sys::ColumnRef,
+) -> *mut Node {
+    // Without pgrx's guard: an error may jump over this frame, which owns nothing.
+    unsafe extern "C-unwind" {
+        fn copyObjectImpl(node: *const c_void) -> *mut c_void;
+    }
+    // SAFETY: the caller's promise. Null makes the server report the column as missing.
+    unsafe {
+        let columns = &*(*state).p_ref_hook_state.cast::<Columns>();
+        match columns.get(&(*reference).location) {
+            Some(&variable) => copyObjectImpl(variable.cast()).cast(),
+            None => null_mut(),
+        }
+    }
+}

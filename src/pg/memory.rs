@@ -1,0 +1,72 @@
+//! Memory contexts that Rust owns.
+
+use std::ffi::CStr;
+
+use pgrx::pg_sys;
+
+/// A child of the top context, so that only its drop deletes it.
+pub struct MemoryContext(pg_sys::MemoryContext);
+
+impl MemoryContext {
+    /// For state that is kept.
+    pub fn small(name: &'static CStr) -> Self {
+        Self::new(name, 1024, 8 * 1024)
+    }
+
+    /// For what one callback allocates.
+    pub fn scratch(name: &'static CStr) -> Self {
+        Self::new(name, 64 * 1024, 8 * 1024 * 1024)
+    }
+
+    fn new(name: &'static CStr, first_block: usize, largest_block: usize) -> Self {
+        // SAFETY: the top context always exists, and the name is static.
+        Self(unsafe {
+            let parent = pg_sys::TopMemoryContext;
+            pg_sys::AllocSetContextCreateInternal(
+                parent,
+                name.as_ptr(),
+                0,
+                first_block,
+                largest_block,
+            )
+        })
+    }
+
+    pub fn raw(&self) -> pg_sys::MemoryContext {
+        self.0
+    }
+
+    /// Runs `body` with the server allocating here.
+    #[inline]
+    pub fn run<T>(&self, body: impl FnOnce() -> T) -> T {
+        struct Restore(pg_sys::MemoryContext);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: the context that was current outlives the call.
+                unsafe { pg_sys::CurrentMemoryContext = self.0 };
+            }
+        }
+        // SAFETY: a backend has one thread, and `self` outlives the switch.
+        let _restore = Restore(unsafe { (&raw mut pg_sys::CurrentMemoryContext).replace(self.0) });
+        body()
+    }
+
+    /// # Safety
+    /// Nothing allocated here is used afterwards.
+    #[inline]
+    pub unsafe fn reset(&self) {
+        // SAFETY: the context is ours; the rest is the caller's promise.
+        unsafe {
+            if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
+                pg_sys::MemoryContextReset(self.0);
+            }
+        }
+    }
+}
+
+impl Drop for MemoryContext {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and its owner holds all pointers into it.
+        unsafe { pg_sys::MemoryContextDelete(self.0) }
+    }
+}

@@ -1,0 +1,59 @@
+//! The catalogs of publications.
+
+use pgrx::pg_sys::Oid;
+
+use super::catalog::{self, Index};
+use super::version;
+
+const PG_PUBLICATION: u32 = 6104;
+const MEMBERS_BY_TABLE: Index = Index { catalog: 6106, index: 6113, column: 3 };
+const MEMBERS_BY_SCHEMA: Index = Index { catalog: 6237, index: 6239, column: 3 };
+
+pub struct Publication {
+    pub oid: Oid,
+    pub name: Vec<u8>,
+    pub all_tables: bool,
+    pub via_root: bool,
+    pub stored_generated: bool,
+    /// Insert, update, delete, truncate.
+    pub actions: [bool; 4],
+}
+
+/// A table's place in a publication.
+pub struct Membership {
+    pub publication: Oid,
+    /// The row filter, in the form that the server stores expressions in.
+    pub filter: Option<Vec<u8>>,
+    pub columns: Option<Vec<i16>>,
+}
+
+pub fn all() -> Vec<Publication> {
+    catalog::all(PG_PUBLICATION, |row| {
+        Some(Publication {
+            oid: row.oid("oid"),
+            name: row.name("pubname"),
+            all_tables: row.flag("puballtables"),
+            via_root: row.flag("pubviaroot"),
+            stored_generated: row.byte("pubgencols") == b's',
+            actions: ["pubinsert", "pubupdate", "pubdelete", "pubtruncate"]
+                .map(|name| row.flag(name)),
+        })
+    })
+}
+
+pub fn of_table(table: Oid) -> Vec<Membership> {
+    catalog::find(MEMBERS_BY_TABLE, table, |row| {
+        Some(Membership {
+            publication: row.oid("prpubid"),
+            filter: row.text("prqual"),
+            columns: row.numbers("prattrs"),
+        })
+    })
+}
+
+pub fn of_schema(schema: Oid) -> Vec<Oid> {
+    if version::MAJOR < 15 {
+        return Vec::new();
+    }
+    catalog::find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
+}

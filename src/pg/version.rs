@@ -1,0 +1,154 @@
+//! Every difference between PostgreSQL 14 and 18.
+//!
+//! The unsafe functions take pointers that must be valid, and do nothing else that is unsafe.
+
+use std::ffi::c_void;
+
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Node, ReorderBufferTXN, SysCacheIdentifier};
+
+pub const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
+
+/// From 16 the server keeps a walsender alive through a long run of changes that send nothing.
+pub const SERVER_REPORTS_PROGRESS: bool = MAJOR >= 16;
+
+pub const PUBLICATION_CACHES: &[SysCacheIdentifier::Type] = &[
+    SysCacheIdentifier::PUBLICATIONOID,
+    SysCacheIdentifier::PUBLICATIONRELMAP,
+    #[cfg(since_pg15)]
+    SysCacheIdentifier::PUBLICATIONNAMESPACEMAP,
+];
+
+pub unsafe fn attributes<'a>(descriptor: pg_sys::TupleDesc) -> &'a [pg_sys::FormData_pg_attribute] {
+    // SAFETY: a descriptor ends in its attributes, which from 18 follow the compact ones.
+    unsafe {
+        let count = (*descriptor).natts as usize;
+        #[cfg(not(since_pg18))]
+        let first = (*descriptor).attrs.as_ptr();
+        #[cfg(since_pg18)]
+        let first = (*descriptor).compact_attrs.as_ptr().add(count).cast();
+        std::slice::from_raw_parts(first, count)
+    }
+}
+
+/// The old and the new tuple of an insert, update or delete. Either may be null.
+#[inline]
+pub unsafe fn tuples(
+    change: *const pg_sys::ReorderBufferChange,
+) -> [*const pg_sys::HeapTupleData; 2] {
+    // SAFETY: a change to a row has this member of the union.
+    let row = unsafe { &(*change).data.tp };
+    [row.oldtuple, row.newtuple].map(|tuple| {
+        #[cfg(not(since_pg17))]
+        // SAFETY: the buffer is valid where it is not null.
+        let tuple =
+            unsafe { tuple.as_mut() }.map_or(std::ptr::null_mut(), |buffer| &raw mut buffer.tuple);
+        tuple.cast_const()
+    })
+}
+
+/// When the transaction committed, was prepared or rolled back, whichever is being decoded.
+pub fn end_time(transaction: &ReorderBufferTXN) -> i64 {
+    #[cfg(not(since_pg15))]
+    return transaction.commit_time;
+    #[cfg(since_pg15)]
+    // SAFETY: every member of the union is a timestamp.
+    return unsafe { transaction.xact_time.commit_time };
+}
+
+/// The header and the main data of the log record that is being decoded.
+pub unsafe fn current_record<'a>(
+    reader: *const pg_sys::XLogReaderState,
+) -> Option<(&'a pg_sys::XLogRecord, *const u8)> {
+    // SAFETY: the reader keeps its record until the next is read.
+    unsafe {
+        #[cfg(not(since_pg15))]
+        return Some(((*reader).decoded_record.as_ref()?, (*reader).main_data.cast()));
+        #[cfg(since_pg15)]
+        return (*reader).record.as_ref().map(|record| (&record.header, record.main_data as _));
+    }
+}
+
+/// From 15, `skipped` makes a walsender release the commits that wait for it.
+pub unsafe fn update_progress(context: *mut pg_sys::LogicalDecodingContext, skipped: bool) {
+    // SAFETY: the context is valid.
+    unsafe {
+        #[cfg(not(since_pg15))]
+        let _ = (pg_sys::OutputPluginUpdateProgress(context), skipped);
+        #[cfg(since_pg15)]
+        pg_sys::OutputPluginUpdateProgress(context, skipped);
+    }
+}
+
+/// Turns the slot two-phase, and returns whether this version can.
+pub fn request_two_phase(_context: &mut pg_sys::LogicalDecodingContext) -> bool {
+    #[cfg(since_pg15)]
+    {
+        _context.twophase_opt_given = true;
+    }
+    cfg!(since_pg15)
+}
+
+/// The text of a string literal in a raw parse tree.
+pub unsafe fn string_literal(constant: *const pg_sys::A_Const) -> Option<*const std::ffi::c_char> {
+    // SAFETY: the tag tells which member the union holds.
+    unsafe {
+        let value = (&raw const (*constant).val).cast::<Node>();
+        ((*value).type_ == pg_sys::NodeTag::T_String).then(|| string_value(value))
+    }
+}
+
+/// The text of a `String` node.
+pub unsafe fn string_value(node: *const Node) -> *const std::ffi::c_char {
+    // SAFETY: the node is a `String`.
+    unsafe {
+        #[cfg(not(since_pg15))]
+        return (*node.cast::<pg_sys::Value>()).val.str_;
+        #[cfg(since_pg15)]
+        return (*node.cast::<pg_sys::String>()).sval;
+    }
+}
+
+/// Replaces each virtual generated column of range-table entry 1 with its expression.
+pub unsafe fn expand_virtual_columns(node: *mut Node, _relation: pg_sys::Relation) -> *mut Node {
+    #[cfg(since_pg18)]
+    // SAFETY: the expression is over this relation.
+    let node = unsafe { pg_sys::expand_generated_columns_in_expr(node, _relation, 1) };
+    node
+}
+
+type Visit = extern "C-unwind" fn(*mut Node, *mut c_void) -> bool;
+
+unsafe extern "C-unwind" {
+    #[cfg_attr(since_pg16, link_name = "raw_expression_tree_walker_impl")]
+    fn raw_expression_tree_walker(node: *mut Node, visit: Visit, state: *mut c_void) -> bool;
+    #[cfg_attr(since_pg16, link_name = "expression_tree_walker_impl")]
+    fn expression_tree_walker(node: *mut Node, visit: Visit, state: *mut c_void) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub enum Tree {
+    Raw,
+    Analysed,
+}
+
+/// The nodes directly below `node`.
+pub unsafe fn children(tree: Tree, node: *mut Node) -> Vec<*mut Node> {
+    extern "C-unwind" fn collect(child: *mut Node, found: *mut c_void) -> bool {
+        if !child.is_null() {
+            // SAFETY: the state is the vector below.
+            unsafe { &mut *found.cast::<Vec<*mut Node>>() }.push(child);
+        }
+        false
+    }
+    let mut found = Vec::new();
+    let state = (&raw mut found).cast();
+    // SAFETY: the node is of the tree named, and the closure owns nothing.
+    unsafe {
+        pg_guard_ffi_boundary(|| match tree {
+            Tree::Raw => raw_expression_tree_walker(node, collect, state),
+            Tree::Analysed => expression_tree_walker(node, collect, state),
+        });
+    }
+    found
+}

@@ -1,0 +1,98 @@
+//! The plans that are still true.
+
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Plan, Planner};
+use crate::error::Result;
+use crate::pg::Oid;
+use crate::pg::invalidation::{Changed, Dependency, Inbox};
+use crate::value::Values;
+
+pub struct PlanCache {
+    pub(super) planner: Planner,
+    plans: FxHashMap<Oid, Option<Rc<Plan>>>,
+    dependencies: FxHashMap<Oid, FxHashSet<Dependency>>,
+    dependants: FxHashMap<Dependency, FxHashSet<Oid>>,
+    inbox: Inbox,
+    names_checked: bool,
+}
+
+impl PlanCache {
+    pub fn new(planner: Planner) -> Self {
+        let (plans, dependencies, dependants) = Default::default();
+        Self {
+            planner,
+            plans,
+            dependencies,
+            dependants,
+            inbox: Inbox::open(),
+            names_checked: false,
+        }
+    }
+
+    /// The table's plan, or `None` if it is not selected.
+    #[inline]
+    pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
+        if !self.inbox.is_empty() || !self.names_checked {
+            self.catch_up(values)?;
+        }
+        match self.plans.get(&table) {
+            Some(plan) => Ok(plan.clone()),
+            None => self.build(table, values),
+        }
+    }
+
+    #[cold]
+    fn catch_up(&mut self, values: &mut Values) -> Result<()> {
+        self.names_checked = false;
+        match self.inbox.take() {
+            Changed::Nothing => {}
+            Changed::These(changes) => {
+                changes.into_iter().for_each(|change| self.outdate(change, values))
+            }
+            Changed::Everything => {
+                (self.plans, self.dependencies, self.dependants) = Default::default();
+                self.planner.outdate(None);
+                values.labels.forget();
+            }
+        }
+        self.planner.check_names(&values.charset)?;
+        self.names_checked = true;
+        Ok(())
+    }
+
+    fn outdate(&mut self, change: Dependency, values: &mut Values) {
+        self.planner.outdate(Some(change));
+        if change == Dependency::EnumLabels {
+            values.labels.forget();
+        }
+        for table in self.dependants.remove(&change).unwrap_or_default() {
+            self.plans.remove(&table);
+            for dependency in self.dependencies.remove(&table).unwrap_or_default() {
+                if let Entry::Occupied(mut others) = self.dependants.entry(dependency) {
+                    others.get_mut().remove(&table);
+                    if others.get().is_empty() {
+                        others.remove();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Only a whole plan is kept. A change that comes meanwhile waits in the inbox, and outdates
+    /// it at the next lookup.
+    #[cold]
+    fn build(&mut self, table: Oid, values: &Values) -> Result<Option<Rc<Plan>>> {
+        let mut dependencies = FxHashSet::default();
+        let plan = self.planner.plan(table, &values.charset, &mut dependencies)?.map(Rc::new);
+        for &dependency in &dependencies {
+            self.dependants.entry(dependency).or_default().insert(table);
+        }
+        self.dependencies.insert(table, dependencies);
+        self.plans.insert(table, plan.clone());
+        Ok(plan)
+    }
+}

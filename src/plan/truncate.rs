@@ -1,0 +1,64 @@
+//! What a TRUNCATE means for the tables that the reader knows.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Plan, PlanCache};
+use crate::error::Result;
+use crate::options::Partitions;
+use crate::pg::decoding::Action;
+use crate::pg::{Oid, catalog};
+use crate::value::Values;
+
+/// Plans that stand for their reported tables, each once.
+#[derive(Default)]
+pub struct Truncated {
+    pub emptied: Vec<Rc<Plan>>,
+    /// These lost some of their rows, and no event can say which.
+    pub thinned: Vec<Rc<Plan>>,
+}
+
+impl PlanCache {
+    pub fn truncated(&mut self, tables: &[Oid], values: &mut Values) -> Result<Truncated> {
+        let partitions = self.planner.selection.partitions;
+        let all: FxHashSet<_> = tables.iter().copied().collect();
+        let mut seen = FxHashSet::default();
+        let mut truncated = Truncated::default();
+        for &table in tables {
+            let Some(plan) = self.get(table, values)? else { continue };
+            let reported = plan.reported.oid;
+            let holds_no_rows = partitions == Partitions::Leaf && plan.reported.is_partitioned;
+            if !plan.actions.has(Action::Truncate) || holds_no_rows || !seen.insert(reported) {
+                continue;
+            }
+            // TRUNCATE ONLY spares the children, whose rows go under the same name.
+            let spares_some = partitions == Partitions::Inherited
+                && self.spares_a_child(reported, &all, values)?;
+            if all.contains(&reported) && !spares_some {
+                truncated.emptied.push(plan);
+            } else {
+                truncated.thinned.push(plan);
+            }
+        }
+        Ok(truncated)
+    }
+
+    fn spares_a_child(
+        &mut self,
+        parent: Oid,
+        truncated: &FxHashSet<Oid>,
+        values: &mut Values,
+    ) -> Result<bool> {
+        let mut pending = catalog::children(parent);
+        while let Some(child) = pending.pop() {
+            if !truncated.contains(&child)
+                && self.get(child, values)?.is_some_and(|plan| plan.reported.oid == parent)
+            {
+                return Ok(true);
+            }
+            pending.extend(catalog::children(child));
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,82 @@
+//! The options `origins` and `exclude-origins`.
+//!
+//! The server asks about each record where no catalog may be read, so only ids are judged there.
+//! Names are judged later, change by change.
+
+use std::collections::VecDeque;
+
+use crate::options::Origins;
+use crate::pg::catalog;
+use crate::pg::charset::Charset;
+use crate::pg::decoding::{Context, Lsn};
+
+const LOCAL: u16 = 0;
+
+pub(super) struct OriginFilter {
+    wanted: Origins,
+    /// The last origin judged by its name. An id can pass to a new name, so this is short-lived.
+    judged: Option<(u16, bool)>,
+    /// The server forgets a message's origin. Each entry holds from its position to the next's.
+    message_origins: VecDeque<(Lsn, u16)>,
+}
+
+impl OriginFilter {
+    pub fn new(wanted: Origins) -> Self {
+        Self { wanted, judged: None, message_origins: VecDeque::new() }
+    }
+
+    /// Whether to drop the record that is being read.
+    pub fn drops_record(&mut self, context: &Context, origin: u16) -> bool {
+        if self.admits_id(origin) == Some(false) {
+            return true;
+        }
+        let last = self.message_origins.back().map_or(LOCAL, |(_, origin)| *origin);
+        if origin != last
+            && let Some(lsn) = context.message_being_read()
+        {
+            self.message_origins.push_back((lsn, origin));
+            while self
+                .message_origins
+                .get(1)
+                .is_some_and(|(next, _)| *next <= context.restart_lsn())
+            {
+                self.message_origins.pop_front();
+            }
+        }
+        false
+    }
+
+    pub fn origin_of_message(&self, lsn: Lsn) -> u16 {
+        let after = self.message_origins.partition_point(|(start, _)| *start <= lsn);
+        after.checked_sub(1).map_or(LOCAL, |entry| self.message_origins[entry].1)
+    }
+
+    /// For a record that was not dropped.
+    #[inline]
+    pub fn admits(&mut self, origin: u16, charset: &Charset) -> bool {
+        self.wanted.names.is_empty()
+            || self.admits_id(origin).unwrap_or_else(|| self.admits_name(origin, charset))
+    }
+
+    pub fn forget_names(&mut self) {
+        self.judged = None;
+    }
+
+    fn admits_id(&self, origin: u16) -> Option<bool> {
+        match origin {
+            LOCAL => Some(self.wanted.local != self.wanted.exclude),
+            _ => self.wanted.names.is_empty().then_some(self.wanted.exclude),
+        }
+    }
+
+    fn admits_name(&mut self, origin: u16, charset: &Charset) -> bool {
+        if let Some((_, verdict)) = self.judged.filter(|(judged, _)| *judged == origin) {
+            return verdict;
+        }
+        let name = catalog::in_transaction(|| catalog::origin_name(origin))
+            .map(|name| charset.decode_lossy(&name));
+        let is_listed =
+            name.is_some_and(|name| self.wanted.names.iter().any(|listed| listed.matches(&name)));
+        self.judged.insert((origin, is_listed != self.wanted.exclude)).1
+    }
+}

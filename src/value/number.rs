@@ -1,0 +1,191 @@
+//! Numbers, in the text that the server gives them.
+
+use crate::json::Buffer;
+use crate::pg::datum::bytes_at;
+use crate::pg::function::{float4_text, float8_text};
+
+/// `0000` to `9999`. A `numeric` is stored in groups of four digits, and all else splits into such.
+static GROUPS: [[u8; 4]; 10_000] = {
+    let mut groups = [[0; 4]; 10_000];
+    let mut n = 0;
+    while n < groups.len() {
+        let digits = [n / 1000, n / 100 % 10, n / 10 % 10, n % 10];
+        groups[n] = (u32::from_le_bytes([
+            digits[0] as u8,
+            digits[1] as u8,
+            digits[2] as u8,
+            digits[3] as u8,
+        ]) | u32::from_le_bytes(*b"0000"))
+        .to_le_bytes();
+        n += 1;
+    }
+    groups
+};
+
+#[inline(always)]
+pub(super) fn four_digits(n: u32) -> [u8; 4] {
+    GROUPS[n as usize]
+}
+
+#[inline(always)]
+pub(super) fn two_digits(n: u32) -> [u8; 2] {
+    let [_, _, tens, ones] = four_digits(n);
+    [tens, ones]
+}
+
+/// Writes `n`, under 100,000,000, without leading zeros.
+#[inline(always)]
+fn leading_digits(out: &mut Buffer, n: u32) {
+    let word = eight_digits(n);
+    // The last digit always counts, even as a zero.
+    let zeros = ((word ^ u64::from_le_bytes(*b"00000000")) | 1 << 56).trailing_zeros() / 8;
+    out.window(|window| {
+        *window = (word >> (zeros * 8)).to_le_bytes();
+        8 - zeros as usize
+    });
+}
+
+#[inline(always)]
+fn eight_digits(n: u32) -> u64 {
+    let [high, low] = [n / 10_000, n % 10_000].map(|half| u32::from_le_bytes(four_digits(half)));
+    u64::from(high) | u64::from(low) << 32
+}
+
+#[inline]
+pub fn unsigned(out: &mut Buffer, n: u64) {
+    const EIGHT: u64 = 100_000_000;
+    if n < EIGHT {
+        return leading_digits(out, n as u32);
+    }
+    let high = n / EIGHT;
+    if high < EIGHT {
+        leading_digits(out, high as u32);
+    } else {
+        leading_digits(out, (high / EIGHT) as u32);
+        out.extend(&eight_digits((high % EIGHT) as u32).to_le_bytes());
+    }
+    out.extend(&eight_digits((n % EIGHT) as u32).to_le_bytes());
+}
+
+#[inline]
+pub fn integer(out: &mut Buffer, n: i64) {
+    if n < 0 {
+        out.push(b'-');
+    }
+    unsigned(out, n.unsigned_abs());
+}
+
+// In the ranges below, zmij and the server agree on the digits and write no exponent. Above them
+// the server's choice differs, as at 1e23, so it is asked.
+
+#[inline]
+pub(super) fn float8(out: &mut Buffer, value: f64) {
+    if (1e-4..1e15).contains(&value.abs()) {
+        plain_float(out, zmij::Buffer::new().format_finite(value));
+    } else {
+        out.window(|window| float8_text(value, window));
+    }
+}
+
+#[inline]
+pub(super) fn float4(out: &mut Buffer, value: f32) {
+    if (1e-4..1e6).contains(&value.abs()) {
+        plain_float(out, zmij::Buffer::new().format_finite(value));
+    } else {
+        out.window(|window| float4_text(value, window));
+    }
+}
+
+#[inline]
+fn plain_float(out: &mut Buffer, text: &str) {
+    out.extend(text.strip_suffix(".0").unwrap_or(text).as_bytes());
+}
+
+/// A stored `numeric`, without its length header.
+#[derive(Clone, Copy)]
+pub(super) struct Numeric<'a>(pub &'a [u8]);
+
+impl Numeric<'_> {
+    const SPECIAL: u16 = 0xC000;
+
+    #[inline]
+    fn word(self, index: usize) -> u16 {
+        u16::from_le_bytes(bytes_at(self.0, index * 2))
+    }
+
+    #[inline]
+    pub fn is_finite(self) -> bool {
+        self.word(0) & Self::SPECIAL != Self::SPECIAL
+    }
+
+    #[inline]
+    pub fn write(self, out: &mut Buffer) {
+        let header = self.word(0);
+        // `weight` is the power of 10,000 that the first group stands for.
+        let (negative, scale, weight, groups) = match header >> 14 {
+            0b11 => {
+                return out.extend(match header {
+                    0xD000 => b"Infinity",
+                    0xF000 => b"-Infinity",
+                    _ => b"NaN",
+                });
+            }
+            0b10 => {
+                (header & 0x2000 != 0, header >> 7 & 0x3F, (header << 9) as i16 >> 9, &self.0[2..])
+            }
+            sign => (sign == 1, header & 0x3FFF, self.word(1) as i16, &self.0[4..]),
+        };
+        let groups = groups.as_chunks::<2>().0;
+        let group = |index: isize| {
+            groups.get(index as usize).map_or(0, |group| u32::from(u16::from_le_bytes(*group)))
+        };
+        let weight = isize::from(weight);
+        if negative {
+            out.push(b'-');
+        }
+        leading_digits(out, if weight < 0 { 0 } else { group(0) });
+        for index in 1..weight + 1 {
+            out.extend(&four_digits(group(index)));
+        }
+        if scale > 0 {
+            out.push(b'.');
+            let end = out.len() + usize::from(scale);
+            for index in 0..scale.div_ceil(4) {
+                out.extend(&four_digits(group(weight + 1 + index as isize)));
+            }
+            out.truncate(end);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Buffer)) -> String {
+        let mut out = Buffer::default();
+        write(&mut out);
+        String::from_utf8(out.bytes().to_vec()).unwrap()
+    }
+
+    #[test]
+    fn integers_around_every_power_of_ten_match_the_standard_library() {
+        let near = (0..19).flat_map(|power| (-2..=2).map(move |step| 10_i64.pow(power) + step));
+        for n in near.flat_map(|n| [n, -n]).chain([i64::MIN, i64::MAX]) {
+            assert_eq!(written(|out| integer(out, n)), n.to_string());
+        }
+        assert_eq!(written(|out| unsigned(out, u64::MAX)), u64::MAX.to_string());
+    }
+
+    #[test]
+    fn a_numeric_is_padded_to_its_scale_and_weight() {
+        let text = |words: &[u16]| {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            written(|out| Numeric(&bytes).write(out))
+        };
+        assert_eq!(text(&[0x8000]), "0");
+        assert_eq!(text(&[0x8000 | 2 << 7, 9, 5000]), "9.50");
+        assert_eq!(text(&[0xA000 | 9 << 7 | 0x7E, 12]), "-0.000000120");
+        assert_eq!(text(&[0x4000, 2, 7]), "-700000000");
+    }
+}
