@@ -38,9 +38,7 @@ case $1 in
 install)
     # `install` makes a new file, so running backends keep the library they have mapped.
     install -vD -m 755 "$2" "$library"
-    for file in walfeed*.control sql/*.sql; do
-        install -vD -m 644 -t "$extensions" "$file"
-    done
+    scripts/extension-files.sh "$extensions"
     print_remaining_steps
     ;;
 uninstall)

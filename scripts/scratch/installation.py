@@ -65,8 +65,7 @@ class Installation:
     def add_plugin(self, library: Path) -> None:
         """Install `library`, and the checkout's extension files, in a private copy."""
         _copy_readable(library, self.pkglibdir / "walfeed.so")
-        for file in (*CHECKOUT.glob("walfeed.control"), *CHECKOUT.glob("sql/*.sql")):
-            _copy_readable(file, self.sharedir / "extension" / file.name)
+        run(CHECKOUT / "scripts/extension-files.sh", self.sharedir / "extension")
 
 
 def _link_entries(source: Path, target: Path, but: tuple[str, ...] = ()) -> None:

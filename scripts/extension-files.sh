@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# extension-files.sh FOLDER
+# Writes the extension's control file and install script there. The script is the parts
+# below, in order. As in psql, a line `\ir FILE` in a part stands for the file beside it.
+set -euo pipefail
+
+checkout=$(dirname "$0")/..
+parts=(schema.sql health/objects.sql snapshot.sql feeds.sql ddl.sql)
+
+expand() {
+    local line
+    while IFS= read -r line || [[ $line ]]; do
+        if [[ $line =~ ^\ *\\ir\ (.+)$ ]]; then
+            expand "$(dirname "$1")/${BASH_REMATCH[1]}"
+        else
+            printf '%s\n' "$line"
+        fi
+    done <"$1"
+}
+
+script() {
+    local part
+    for part in "${parts[@]}"; do
+        if [[ -f $checkout/sql/$part ]]; then
+            printf '\n-- sql/%s\n\n' "$part"
+            expand "$checkout/sql/$part"
+        fi
+    done
+}
+
+version=$(sed -n "s/^default_version = '\(.*\)'$/\1/p" "$checkout/walfeed.control")
+assembled=$(mktemp)
+trap 'rm -f "$assembled"' EXIT
+script >"$assembled"
+install -vD -m 644 "$checkout/walfeed.control" "$1/walfeed.control"
+install -vD -m 644 "$assembled" "$1/walfeed--$version.sql"
