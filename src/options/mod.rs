@@ -128,7 +128,9 @@ impl Options {
 
     fn parse(written: &[(String, Option<String>)], clip: Clip) -> Result<Self> {
         let given = Given::new(written, clip)?;
-        given.keyword("format", &[("1", ())])?;
+        given
+            .keyword("format", &[("1", ())])
+            .map_err(|error| error.hint("The only version is 1."))?;
         given.text("encoding")?;
         let selection = selection(&given, clip)?;
         // A reader who narrows the rows does not expect every message with them.

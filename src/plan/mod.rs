@@ -8,7 +8,6 @@ mod publications;
 mod truncate;
 
 use std::cell::OnceCell;
-use std::rc::Rc;
 
 pub use build::Planner;
 pub use cache::PlanCache;
@@ -35,7 +34,12 @@ pub struct Plan {
     /// Whether the log holds the whole old row.
     pub has_old_row: bool,
     /// The table's shape in the reader's format, once that has been needed.
-    pub description: OnceCell<Rc<[u8]>>,
+    pub description: OnceCell<Description>,
+}
+
+pub struct Description {
+    pub bytes: Box<[u8]>,
+    pub digest: [u8; 32],
 }
 
 pub struct Reported {

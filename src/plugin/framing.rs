@@ -156,7 +156,8 @@ impl Framer {
         let shapes = stream.map_or(&mut self.shapes, |stream| &mut stream.shapes);
         if !shapes.is_known(plan.reported.oid, description) {
             let position = Position { last: false, ..context.position() };
-            self.output.event(context, position, |out| table::relation(out, tag, description));
+            self.output
+                .event(context, position, |out| table::relation(out, tag, &description.bytes));
             shapes.remember(plan.reported.oid, description);
         }
     }

@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
+use sha2::{Digest, Sha256};
+
 use super::{Event, Tag};
 use crate::filter::Mask;
 use crate::json::{self, Buffer};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::Truncation;
 use crate::pg::types::{base_type, type_name};
-use crate::plan::{Column, Plan};
+use crate::plan::{Column, Description, Plan};
 
 pub fn truncate(out: &mut Buffer, tag: &Tag, tables: &[Rc<Plan>], truncation: &Truncation) {
     let mut event = Event::new(out, "truncate");
@@ -39,14 +41,14 @@ pub fn relation(out: &mut Buffer, tag: &Tag, description: &[u8]) {
 }
 
 /// The fields of the table's `relation` event. The first call reads the catalogs.
-pub fn description<'a>(plan: &'a Plan, charset: &Charset) -> &'a Rc<[u8]> {
+pub fn description<'a>(plan: &'a Plan, charset: &Charset) -> &'a Description {
     plan.description.get_or_init(|| {
         let mut out = Buffer::default();
         out.snippet(&plan.reported.fields);
         let mut fields = Event(&mut out);
         fields.number("table_id", plan.reported.oid.to_u32().into());
         list(fields.field("columns"), &plan.columns, |out, column| describe(out, column, charset));
-        out.bytes().into()
+        Description { bytes: out.bytes().into(), digest: Sha256::digest(out.bytes()).into() }
     })
 }
 
