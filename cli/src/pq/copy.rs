@@ -1,0 +1,118 @@
+//! COPY in either direction, which also carries the replication protocol.
+
+use std::ffi::{c_char, c_int};
+use std::ops::Deref;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::ptr::{self, NonNull};
+
+use pq_sys::ExecStatusType::{PGRES_COPY_BOTH, PGRES_COPY_IN, PGRES_COPY_OUT};
+
+use super::Connection;
+use crate::error::{Context, Error, Result};
+
+pub enum Received {
+    Data(Chunk),
+    /// Wait for the socket, and ask again.
+    NothingYet,
+    /// The server has ended its side. [`Connection::finish_copy`] tells whether by an error.
+    End,
+}
+
+/// One protocol message. It does not borrow the connection.
+pub struct Chunk {
+    bytes: NonNull<c_char>,
+    len: usize,
+}
+
+impl Connection {
+    /// Does not block.
+    pub fn receive(&mut self) -> Result<Received> {
+        match self.take_buffered()? {
+            Received::NothingYet => {
+                // SAFETY: the connection is live.
+                self.succeeded(unsafe { pq_sys::PQconsumeInput(self.raw()) } == 1)?;
+                self.take_buffered()
+            }
+            received => Ok(received),
+        }
+    }
+
+    /// The data may stay in libpq's buffer until [`Connection::flush`].
+    pub fn send(&mut self, data: &[u8]) -> Result<()> {
+        let len = c_int::try_from(data.len()).context(|| "too much data for one message")?;
+        // SAFETY: the connection is live, and libpq copies `len` bytes of `data`.
+        self.succeeded(unsafe { pq_sys::PQputCopyData(self.raw(), data.as_ptr().cast(), len) } == 1)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        // SAFETY: the connection is live.
+        self.succeeded(unsafe { pq_sys::PQflush(self.raw()) } == 0)
+    }
+
+    /// Ends our side of a COPY.
+    pub fn end_sending(&mut self) -> Result<()> {
+        // SAFETY: the connection is live, and null means that there is no error to report.
+        self.succeeded(unsafe { pq_sys::PQputCopyEnd(self.raw(), ptr::null()) } == 1)
+    }
+
+    /// Waits for the outcome of the statement that began the COPY.
+    pub fn finish_copy(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        loop {
+            // SAFETY: the connection is live.
+            let result = unsafe { pq_sys::PQgetResult(self.raw()) };
+            if result.is_null() {
+                return outcome;
+            }
+            match self.checked(result).map(|rows| rows.status()) {
+                Ok(PGRES_COPY_IN | PGRES_COPY_OUT | PGRES_COPY_BOTH) => {
+                    return Err(Error::new("the server ended the transfer").transient());
+                }
+                Err(error) if error.is_transient => return outcome.and(Err(error)),
+                status => outcome = outcome.and(status.map(drop)),
+            }
+        }
+    }
+
+    /// A handle to wait on, which needs no access to the connection.
+    pub fn socket(&self) -> Result<OwnedFd> {
+        // SAFETY: the connection is live.
+        let socket = unsafe { pq_sys::PQsocket(self.raw()) };
+        self.succeeded(socket >= 0)?;
+        // SAFETY: libpq keeps it open until the next call on the connection.
+        let borrowed = unsafe { BorrowedFd::borrow_raw(socket) };
+        borrowed.try_clone_to_owned().context(|| "could not duplicate the connection's socket")
+    }
+
+    fn take_buffered(&mut self) -> Result<Received> {
+        let mut buffer = ptr::null_mut();
+        // SAFETY: the connection is live, and `buffer` is a place for a pointer.
+        let len = unsafe { pq_sys::PQgetCopyData(self.raw(), &mut buffer, 1) };
+        match (len, NonNull::new(buffer)) {
+            (1.., Some(bytes)) => Ok(Received::Data(Chunk { bytes, len: len as usize })),
+            (0, _) => Ok(Received::NothingYet),
+            (-1, _) => Ok(Received::End),
+            _ => Err(self.last_error()),
+        }
+    }
+
+    fn succeeded(&self, success: bool) -> Result<()> {
+        if success { Ok(()) } else { Err(self.last_error()) }
+    }
+}
+
+impl Deref for Chunk {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: libpq allocated and filled `len` bytes, which are ours until dropped.
+        unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len) }
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        // SAFETY: libpq allocated it, and this is its only owner.
+        unsafe { pq_sys::PQfreemem(self.bytes.as_ptr().cast()) }
+    }
+}

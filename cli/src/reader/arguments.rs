@@ -1,0 +1,97 @@
+//! The flags of every command that reads a slot.
+
+use std::path::PathBuf;
+
+use crate::pq::Database;
+
+#[derive(clap::Args, Clone)]
+#[group(id = "reader")]
+pub struct Arguments {
+    #[command(flatten)]
+    pub database: Database,
+
+    /// The replication slot to read
+    #[arg(short = 'S', long, value_parser = slot_name)]
+    pub slot: String,
+
+    /// An option for the plugin, such as tables=orders; may be repeated
+    #[arg(short = 'o', long = "option", value_name = "NAME[=VALUE]", value_parser = option)]
+    pub options: Vec<(String, String)>,
+
+    /// Create the slot if it does not exist
+    #[arg(long)]
+    pub create: bool,
+
+    /// If the slot does not exist, create it and send the existing rows first
+    #[arg(long)]
+    pub snapshot: bool,
+
+    /// Stop once everything committed before the start has been delivered
+    #[arg(long)]
+    pub until_caught_up: bool,
+
+    /// Where streamed and prepared transactions wait for their commit [default: $TMPDIR, or /var/tmp]
+    #[arg(long, value_name = "DIR")]
+    pub spool_dir: Option<PathBuf>,
+}
+
+/// These take a name in lower case with hyphens, and find it however the user spelled it.
+impl Arguments {
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(given, _)| is_spelling(given, name)).map(|(_, value)| &**value)
+    }
+
+    pub fn set_option(&mut self, name: &str, value: impl Into<String>) {
+        self.remove_option(name);
+        self.options.push((name.into(), value.into()));
+    }
+
+    /// Leaves a repeat of it, for the plugin to refuse.
+    pub fn remove_option(&mut self, name: &str) {
+        if let Some(place) = self.options.iter().position(|(given, _)| is_spelling(given, name)) {
+            self.options.remove(place);
+        }
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.option(name).and_then(boolean) == Some(true)
+    }
+
+    pub fn is_off(&self, name: &str) -> bool {
+        self.option(name).and_then(boolean) == Some(false)
+    }
+
+    /// Whether the option `include` lists the field.
+    pub fn includes(&self, field: &str) -> bool {
+        self.option("include").is_some_and(|list| list.split(',').any(|f| is_spelling(f, field)))
+    }
+}
+
+fn is_spelling(given: &str, name: &str) -> bool {
+    given.trim().replace('_', "-").eq_ignore_ascii_case(name)
+}
+
+/// As PostgreSQL reads one.
+fn boolean(text: &str) -> Option<bool> {
+    let text = text.trim().to_ascii_lowercase();
+    let abbreviates = |words: [&str; 4]| words.iter().any(|word| word.starts_with(&text));
+    match (abbreviates(["true", "yes", "on", "1"]), abbreviates(["false", "no", "off", "0"])) {
+        (is_true, is_false) if is_true != is_false => Some(is_true),
+        _ => None,
+    }
+}
+
+fn option(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=').unwrap_or((text, "on")) {
+        ("", _) => Err("the option has no name"),
+        (name, value) => Ok((name.into(), value.into())),
+    }
+}
+
+fn slot_name(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    match (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) {
+        true => Ok(text.into()),
+        false => Err("a slot's name has 1 to 63 lower-case letters, digits and underscores"),
+    }
+}

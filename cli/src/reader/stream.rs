@@ -1,0 +1,161 @@
+//! The replication protocol. A thread of its own sends the status, so the server does not time out
+//! however long a sink blocks.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::Arguments;
+use crate::error::{Error, Result};
+use crate::lsn::Lsn;
+use crate::pq::{Chunk, Connection, Received, identifier};
+
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+const WAIT_FOR_GOODBYE: Duration = Duration::from_secs(3);
+const DATA_HEADER_BYTES: usize = 25;
+
+pub struct Stream {
+    shared: Arc<Mutex<Shared>>,
+    socket: OwnedFd,
+}
+
+struct Shared {
+    connection: Connection,
+    confirmed: Lsn,
+}
+
+pub enum Message {
+    Events(Batch),
+    Keepalive { position: Lsn, wants_reply: bool },
+}
+
+pub struct Batch(Chunk);
+
+impl Batch {
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        let (bytes, mut start) = (&self.0[DATA_HEADER_BYTES..], 0);
+        let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+        ends.map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..end])
+    }
+}
+
+impl Stream {
+    /// The server begins at `start` or at the slot's position, whichever is later.
+    pub fn start(mut connection: Connection, arguments: &Arguments, start: Lsn) -> Result<Self> {
+        let timeout =
+            "SELECT setting FROM pg_catalog.pg_settings WHERE name = 'wal_sender_timeout'";
+        let interval = match connection.execute(timeout)?.one()?.parse(0)? {
+            0 => STATUS_INTERVAL,
+            milliseconds => STATUS_INTERVAL.min(Duration::from_millis(milliseconds) / 4),
+        };
+        connection.execute(&start_command(arguments, start))?;
+        let socket = connection.socket()?;
+        let shared = Arc::new(Mutex::new(Shared { connection, confirmed: Lsn::default() }));
+        let weak = Arc::downgrade(&shared);
+        thread::spawn(move || keep_answering(&weak, interval));
+        Ok(Self { shared, socket })
+    }
+
+    /// `None` if nothing came in time.
+    pub fn next(&mut self, patience: Duration) -> Result<Option<Message>> {
+        loop {
+            let received = lock(&self.shared).connection.receive()?;
+            match received {
+                Received::Data(chunk) => return decode(chunk).map(Some),
+                Received::NothingYet if wait_for_input(&self.socket, patience) => {}
+                Received::NothingYet => return Ok(None),
+                Received::End => {
+                    lock(&self.shared).connection.finish_copy()?;
+                    return Err(Error::new("the server is shutting down").transient());
+                }
+            }
+        }
+    }
+
+    pub fn confirm(&mut self, position: Lsn) {
+        let mut shared = lock(&self.shared);
+        shared.confirmed = position;
+        shared.send_status(position, position, false);
+    }
+
+    /// A server that is shutting down waits until all it sent is flushed, or, if the reader names
+    /// no flushed position, received. So this lets it go without confirming anything more.
+    pub fn reply(&mut self, received: Lsn) {
+        let mut shared = lock(&self.shared);
+        let flushed = if shared.confirmed >= received { shared.confirmed } else { Lsn::default() };
+        shared.send_status(received, flushed, false);
+    }
+
+    /// Waits briefly for the server to take in the last status and let go of the slot.
+    pub fn close(self) -> Result<()> {
+        let (connection, start) = (&mut lock(&self.shared).connection, Instant::now());
+        connection.end_sending()?;
+        while start.elapsed() < WAIT_FOR_GOODBYE {
+            match connection.receive()? {
+                Received::Data(_) => {}
+                Received::NothingYet => _ = wait_for_input(&self.socket, WAIT_FOR_GOODBYE / 10),
+                Received::End => break,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// A failure is left for the next read to find, along with the server's reason.
+    fn send_status(&mut self, received: Lsn, flushed: Lsn, wants_reply: bool) {
+        let epoch = SystemTime::UNIX_EPOCH + Duration::from_secs(946_684_800);
+        let now = epoch.elapsed().unwrap_or_default().as_micros() as u64;
+        let mut status = vec![b'r'];
+        status.extend([received.0, flushed.0, flushed.0, now].map(u64::to_be_bytes).as_flattened());
+        status.push(wants_reply.into());
+        let _ = self.connection.send(&status).and_then(|()| self.connection.flush());
+    }
+}
+
+/// It asks for a keepalive in return: a server that is working through other tables' changes would
+/// not otherwise say how far it has come.
+fn keep_answering(shared: &Weak<Mutex<Shared>>, interval: Duration) {
+    loop {
+        thread::sleep(interval);
+        let Some(shared) = shared.upgrade() else { return };
+        let mut shared = lock(&shared);
+        let confirmed = shared.confirmed;
+        shared.send_status(confirmed, confirmed, true);
+    }
+}
+
+fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns false if the time ran out, or a signal came.
+pub(super) fn wait_for_input(socket: &impl AsFd, patience: Duration) -> bool {
+    let timeout = Timespec::try_from(patience).ok();
+    poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
+}
+
+fn decode(chunk: Chunk) -> Result<Message> {
+    match *chunk {
+        [b'w', ..] if chunk.len() > DATA_HEADER_BYTES => Ok(Message::Events(Batch(chunk))),
+        [b'k', a, b, c, d, e, f, g, h, .., reply] => Ok(Message::Keepalive {
+            position: Lsn(u64::from_be_bytes([a, b, c, d, e, f, g, h])),
+            wants_reply: reply != 0,
+        }),
+        _ => Err(Error::new("unexpected message in the replication stream")),
+    }
+}
+
+/// Unlike SQL, this language has no backslash escapes.
+fn start_command(arguments: &Arguments, start: Lsn) -> String {
+    let batching = arguments.option("batch-bytes").is_none().then_some(("batch-bytes", "64kB"));
+    let options: Vec<_> = (arguments.options.iter().map(|(name, value)| (&**name, &**value)))
+        .chain(batching)
+        .map(|(name, value)| format!("{} '{}'", identifier(name), value.replace('\'', "''")))
+        .collect();
+    let slot = identifier(&arguments.slot);
+    format!("START_REPLICATION SLOT {slot} LOGICAL {start} ({})", options.join(", "))
+}
