@@ -1,0 +1,60 @@
+-- What each logical slot did during `limits.watch`. A walsender that fails at once holds
+-- its slot for about a millisecond, so that is the pace of the samples.
+--
+-- These functions read shared memory afresh at each call, if called from a select list.
+-- In FROM, as in the views over them, the first result would be replayed.
+WITH start AS MATERIALIZED (
+    SELECT clock_timestamp() + watch AS deadline,
+           greatest(extract(epoch FROM watch) * 1000, 0)::bigint AS most_ticks,
+           CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+                ELSE pg_current_wal_flush_lsn() END AS end_of_wal
+    FROM limits
+),
+
+ticks AS (
+    SELECT tick
+    FROM (SELECT deadline, generate_series(0, most_ticks) AS tick FROM start) AS planned
+    WHERE CASE WHEN tick = 0 THEN true
+               WHEN clock_timestamp() < deadline THEN pg_sleep(0.001) IS NOT NULL END
+),
+
+samples AS (
+    SELECT tick,
+           to_jsonb(pg_get_replication_slots()) AS slot,
+           (SELECT jsonb_object_agg((sender).pid, (sender).sent_lsn)
+            FROM (SELECT pg_stat_get_wal_senders() AS sender WHERE tick >= 0) AS senders
+           ) AS sent_by_pid
+    FROM ticks
+    OFFSET 0
+),
+
+-- One row for each spell in which a slot had the same reader, or none.
+spells AS (
+    SELECT slot ->> 'slot_name' AS slot_name,
+           slot ->> 'active_pid' AS pid,
+           slot ->> 'inactive_since' AS inactive_since,
+           bool_or(sent_by_pid ? (slot ->> 'active_pid')) AS is_walsender,
+           min(tick) AS first_tick,
+           max(tick) AS last_tick,
+           min((slot ->> 'confirmed_flush_lsn')::pg_lsn) AS first_confirmed,
+           max((slot ->> 'confirmed_flush_lsn')::pg_lsn) AS last_confirmed,
+           min((sent_by_pid ->> (slot ->> 'active_pid'))::pg_lsn) AS first_sent,
+           max((sent_by_pid ->> (slot ->> 'active_pid'))::pg_lsn) AS last_sent
+    FROM samples
+    GROUP BY 1, 2, 3
+)
+
+SELECT slot_name,
+       bool_or(pid IS NOT NULL) AS was_held,
+       min(first_confirmed) < (SELECT end_of_wal FROM start) AS was_behind,
+       coalesce(max(last_confirmed) > min(first_confirmed), false) AS confirmed_more,
+       coalesce(bool_or(last_sent > first_sent), false) AS sent_more,
+       -- Those that both came and went.
+       count(DISTINCT pid) FILTER (
+           WHERE is_walsender AND first_tick > 0 AND last_tick < final_tick) AS brief_walsenders,
+       -- From PostgreSQL 17 even a reader that came and went between samples leaves a mark.
+       count(DISTINCT inactive_since) FILTER (WHERE first_tick > 0) AS releases
+FROM (SELECT *, max(last_tick) OVER () AS final_tick FROM spells) AS spells
+GROUP BY slot_name
+-- A slot made meanwhile has no past to judge.
+HAVING min(first_tick) = 0
