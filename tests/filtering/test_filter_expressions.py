@@ -44,7 +44,12 @@ ACCEPTED = [
     *["at < '2026-01-02'", "(at AT TIME ZONE 'Asia/Tokyo')::date = '2026-01-02'"],
     *["day + make_interval(days => 1) = '2026-01-03'", "'b' = ANY (tags)", "tags && '{a}'"],
     *["tags::varchar[] = '{}'", "doc ->> 'k' = '1'", "doc @> '{\"k\": [2]}'", "doc ? 'k'"],
-    *["doc @? '$.k ? (@ > 1)'", "uid = md5('a')::uuid", "net << '10.0.0.0/8'", "span @> 4"],
+    *[
+        "doc @? '$.k ? (@ > 1)'",
+        "uid < '10000000000000000000000000000000'",
+        "net << '10.0.0.0/8'",
+        "span @> 4",
+    ],
     *["hashtext(name) % 2 = 0", "id = 1 -- not ) the end\n", "id /* ) */ = 1"],
     *["size > 10", "size = 0", "size IN (-1, 20)"],
     *["mood = 'sad'", "'sad' <> mood", "mood != 'sad'", "mood IN ('calm', 'glad')", "mood IS NULL"],
