@@ -43,6 +43,14 @@ def server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def walfeed_command():
+    """The path of the `walfeed` program to test."""
+    path = os.environ.get("WALFEED_COMMAND", "")
+    assert os.path.isfile(path), "WALFEED_COMMAND must name a built command; `make e2e` sets it"
+    return os.path.abspath(path)
+
+
 @pytest.fixture(autouse=True)
 def _skip_older_servers(request, server):
     marker = request.node.get_closest_marker("since")

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::error::{Context, Result, note};
+use crate::error::{Context, Error, Result, note};
 
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -34,6 +34,11 @@ pub fn listen() -> Result<()> {
 
 pub fn is_requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)
+}
+
+/// Breaks off long work. The reader takes the error for the stop that it is.
+pub fn check() -> Result<()> {
+    if is_requested() { Err(Error::new("asked to stop").transient()) } else { Ok(()) }
 }
 
 /// Sleeps, but not past a request to stop.

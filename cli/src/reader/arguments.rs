@@ -61,6 +61,13 @@ impl Arguments {
         self.option(name).and_then(boolean) == Some(false)
     }
 
+    /// The fields that the option `include` lists, apart from these.
+    pub fn included_but(&self, unwanted: &[&str]) -> Vec<&str> {
+        let fields = self.option("include").unwrap_or_default().split(',').map(str::trim);
+        let is_wanted = |field: &&str| !unwanted.iter().any(|name| is_spelling(field, name));
+        fields.filter(|field| !field.is_empty()).filter(is_wanted).collect()
+    }
+
     /// Whether the option `include` lists the field.
     pub fn includes(&self, field: &str) -> bool {
         self.option("include").is_some_and(|list| list.split(',').any(|f| is_spelling(f, field)))

@@ -147,9 +147,7 @@ impl Assembler {
         // As in the plugin, a transaction with nothing to send sends nothing.
         let mut begin = Some(format!(r#"{{"op":"begin",{ids},"time":"{time}"{origin}}}"#));
         held.replay(self.keep_xid, |event| {
-            if stop::is_requested() {
-                return Err(Error::new("asked to stop").transient());
-            }
+            stop::check()?;
             if let Some(begin) = begin.take() {
                 self.deliver(Event::new(begin.as_bytes())?, sink)?;
             }

@@ -40,7 +40,7 @@ const WAIT_FOR_SLOT: Duration = Duration::from_secs(3);
 /// Returns after a signal, or with `--until-caught-up` once that is so.
 pub fn run(arguments: &Arguments, sink: &mut impl Sink) -> Result<()> {
     stop::listen()?;
-    let mut reader = Reader { arguments, last_source: None, goal: None, has_streamed: false };
+    let mut reader = Reader { arguments, last_source: None, goal: None, streamed_on: None };
     match reader.read_with_retries(sink)? {
         Ending::Stopped if arguments.until_caught_up => {
             Err(Error::new("stopped before catching up"))
@@ -54,10 +54,15 @@ struct Reader<'a> {
     last_source: Option<Source>,
     /// Where `--until-caught-up` ends. Connecting again does not move it.
     goal: Option<Lsn>,
-    has_streamed: bool,
+    /// The timeline of the last stream.
+    streamed_on: Option<u32>,
 }
 
 impl Reader<'_> {
+    fn has_streamed(&self) -> bool {
+        self.streamed_on.is_some()
+    }
+
     fn read_with_retries(&mut self, sink: &mut impl Sink) -> Result<Ending> {
         let (start, mut delay) = (Instant::now(), FIRST_DELAY);
         while !stop::is_requested() {
@@ -67,8 +72,11 @@ impl Reader<'_> {
                 Err(error) => error,
             };
             let abandoned = sink.abandon();
+            if error.is_transient && stop::is_requested() {
+                break;
+            }
             let is_worth_retrying = match error.is(OBJECT_IN_USE) {
-                true => self.has_streamed || start.elapsed() < WAIT_FOR_SLOT,
+                true => self.has_streamed() || start.elapsed() < WAIT_FOR_SLOT,
                 // A server that has never answered is more likely mistyped than down.
                 false => error.is_transient && self.last_source.is_some(),
             };
@@ -79,7 +87,7 @@ impl Reader<'_> {
             if attempt.elapsed() > LONGEST_DELAY {
                 delay = FIRST_DELAY;
             }
-            if self.has_streamed || !error.is(OBJECT_IN_USE) {
+            if self.has_streamed() || !error.is(OBJECT_IN_USE) {
                 let cause = error.message.lines().next().unwrap_or_default();
                 note(format_args!("{cause}; trying again in {delay:?}"));
             }
@@ -100,8 +108,8 @@ impl Reader<'_> {
         }
         if source.slot_position.is_none() {
             // A new slot in place of a lost one would hide the gap between them.
-            if self.has_streamed || !(arguments.create || arguments.snapshot) {
-                return Err(source.missing_slot(self.has_streamed));
+            if self.has_streamed() || !(arguments.create || arguments.snapshot) {
+                return Err(source.missing_slot(self.has_streamed()));
             }
             sink.open(&source)?;
             if !arguments.snapshot {
@@ -116,12 +124,17 @@ impl Reader<'_> {
             self.goal.get_or_insert(source.log_end);
         }
         let held = sink.open(&source)?;
+        if self.streamed_on.is_some_and(|timeline| !source.has_passed(timeline, held)) {
+            return Err(Error::new(format!("the server's history no longer reaches {held}")).hint(
+                "It was restored or has failed over, and lacks changes that were delivered.",
+            ));
+        }
         // Prepared transactions are not kept between connections, so the server must send again
         // those that it sent before the sink's position.
         let is_two_phase = source.is_two_phase || arguments.is_on("two-phase");
         let start = if is_two_phase { Lsn::default() } else { held };
         let stream = Stream::start(connection, arguments, start)?;
-        if std::mem::replace(&mut self.has_streamed, true) {
+        if self.streamed_on.replace(source.timeline).is_some() {
             note("connected again");
         }
         let confirmed = source.slot_position.unwrap_or_default();

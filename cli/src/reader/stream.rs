@@ -91,13 +91,15 @@ impl Stream {
 
     /// Waits briefly for the server to take in the last status and let go of the slot.
     pub fn close(self) -> Result<()> {
-        let (connection, start) = (&mut lock(&self.shared).connection, Instant::now());
-        connection.end_sending()?;
+        lock(&self.shared).connection.end_sending()?;
+        drop(self.shared);
+        // The server's end of the socket closes when its process has gone.
+        let (start, mut ignored) = (Instant::now(), [0; 8192]);
         while start.elapsed() < WAIT_FOR_GOODBYE {
-            match connection.receive()? {
-                Received::Data(_) => {}
-                Received::NothingYet => _ = wait_for_input(&self.socket, WAIT_FOR_GOODBYE / 10),
-                Received::End => break,
+            if wait_for_input(&self.socket, WAIT_FOR_GOODBYE / 10)
+                && matches!(rustix::io::read(&self.socket, &mut ignored), Ok(0) | Err(_))
+            {
+                break;
             }
         }
         Ok(())

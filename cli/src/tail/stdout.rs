@@ -1,7 +1,6 @@
 //! Standard output. A unit counts as delivered once it is synced, if that is a file; once it has
 //! been read, if it is a pipe; and otherwise once it is written.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -9,6 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::backlog::Backlog;
 use super::colour;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
@@ -22,9 +22,7 @@ pub struct StandardOutput {
     /// A buffer for the coloured event, on a terminal.
     painted: Option<Vec<u8>>,
     written_bytes: u64,
-    /// For units that are not yet delivered: `written_bytes` at their end, and their position.
-    undelivered: VecDeque<(u64, Lsn)>,
-    delivered: Lsn,
+    backlog: Backlog,
 }
 
 impl StandardOutput {
@@ -40,8 +38,7 @@ impl StandardOutput {
             is_file: kind.is_file(),
             wants_framing,
             written_bytes: 0,
-            undelivered: VecDeque::new(),
-            delivered: Lsn::default(),
+            backlog: Backlog::default(),
         })
     }
 
@@ -58,7 +55,7 @@ impl StandardOutput {
 
 impl Sink for StandardOutput {
     fn open(&mut self, _: &Source) -> Result<Lsn> {
-        Ok(self.undelivered.back().map_or(self.delivered, |&(_, end)| end))
+        Ok(self.backlog.end())
     }
 
     fn write(&mut self, event: Event) -> Result<()> {
@@ -78,7 +75,7 @@ impl Sink for StandardOutput {
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
-        self.undelivered.push_back((self.written_bytes, end));
+        self.backlog.push(self.written_bytes, end);
         Ok(())
     }
 
@@ -92,15 +89,11 @@ impl Sink for StandardOutput {
 
     fn sync(&mut self) -> Result<Lsn> {
         self.flush()?;
-        if self.is_file && !self.undelivered.is_empty() {
+        if self.is_file && !self.backlog.is_empty() {
             self.out.get_ref().sync_data().map_err(failed)?;
         }
         let unread = if self.is_pipe { self.unread_bytes().map_err(failed)? } else { 0 };
-        let taken = self.written_bytes.saturating_sub(unread);
-        while let Some((_, end)) = self.undelivered.pop_front_if(|(bytes, _)| *bytes <= taken) {
-            self.delivered = end;
-        }
-        Ok(self.delivered)
+        Ok(self.backlog.delivered(self.written_bytes.saturating_sub(unread)))
     }
 }
 

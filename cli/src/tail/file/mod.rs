@@ -1,0 +1,235 @@
+//! `--file`: JSON lines that hold each transaction exactly once.
+
+mod lines;
+mod state;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result, note};
+use crate::lsn::Lsn;
+use crate::reader::{Event, Sink, Snapshot, Source};
+use lines::Lines;
+use state::{Phase, State, StateFile};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "To a file")]
+pub struct Arguments {
+    /// Append each transaction exactly once to this file, keeping the place in PATH.state
+    #[arg(long = "file", id = "file", value_name = "PATH", conflicts_with = "kafka")]
+    pub path: Option<PathBuf>,
+
+    /// Start a new file after the transaction that reaches this size, such as 100MB
+    #[arg(long, value_name = "SIZE", requires = "file", value_parser = size)]
+    pub rotate_size: Option<u64>,
+}
+
+pub struct EventFile {
+    path: PathBuf,
+    rotate_size: Option<u64>,
+    wants_snapshot: bool,
+    /// `None` until the server has answered, so that a mistyped command leaves no files.
+    open: Option<Open>,
+}
+
+struct Open {
+    state_file: StateFile,
+    /// Ahead of the stored one, whose `length` it has only after [`Open::save`].
+    state: State,
+    lines: Lines,
+}
+
+impl EventFile {
+    pub fn new(path: PathBuf, rotate_size: Option<u64>, wants_snapshot: bool) -> Self {
+        Self { path, rotate_size, wants_snapshot, open: None }
+    }
+
+    fn opened(&mut self) -> &mut Open {
+        self.open.as_mut().expect("the reader opens a sink before it writes")
+    }
+
+    /// Reads the files as a crash may have left them.
+    fn load(&self, source: &Source) -> Result<Open> {
+        let state_file = StateFile::lock(self.path.with_added_extension("state"))?;
+        let mut state = match state_file.read()? {
+            Some(state) => state,
+            None => self.first_state(source)?,
+        };
+        if (state.system, &state.slot) != (source.system, &source.slot) {
+            let server = if state.system == source.system { "this" } else { "another" };
+            return Err(
+                self.refuse(format!("came from slot \"{}\" of {server} server", state.slot))
+            );
+        }
+        if state.phase == Phase::Rotating {
+            rotate(&self.path, &state_file, &mut state)?;
+        }
+        let mut lines = Lines::open(&self.path)?;
+        sync_folder(&self.path)?;
+        if lines.ending(state.length).ok().as_ref() != Some(&state.ending) {
+            return Err(self.refuse("was removed, cut or replaced since it was last written"));
+        }
+        let (last_end, cut_bytes) = lines.recover(state.length)?;
+        if cut_bytes > 0 {
+            note(format_args!("cut {cut_bytes} unfinished bytes from {}", self.path.display()));
+        }
+        state.position = state.position.max(last_end);
+        Ok(Open { state_file, state, lines })
+    }
+
+    fn first_state(&self, source: &Source) -> Result<State> {
+        if fs::metadata(&self.path).is_ok_and(|file| !file.is_file() || file.len() > 0) {
+            return Err(
+                self.refuse("is not an empty file, and has no state that says where it ends")
+            );
+        }
+        if self.wants_snapshot && source.slot_position.is_some() {
+            return Err(Error::new(format!(
+                "slot \"{}\" exists, so it has no snapshot",
+                source.slot
+            ))
+            .hint("Name a new slot, or leave out --snapshot to get its changes only."));
+        }
+        Ok(State::new(source))
+    }
+
+    /// Whether the slot's stream goes on exactly where the file ends.
+    fn check_continuity(&self, state: &State, source: &Source) -> Result<()> {
+        let (end, slot) = (state.position, &source.slot);
+        let problem = match (state.phase, source.slot_position) {
+            (Phase::New, _) => return Ok(()),
+            (Phase::Snapshot, None) if self.wants_snapshot => return Ok(()),
+            (Phase::Snapshot, position) if position != Some(end) || state.length == 0 => {
+                "holds an interrupted snapshot, which needs --snapshot and no slot".into()
+            }
+            (_, None) => format!("came from slot \"{slot}\", which no longer exists"),
+            (_, Some(position)) if position > end => {
+                format!("ends at {end}, but slot \"{slot}\" has moved past that, to {position}")
+            }
+            _ if !source.has_passed(state.timeline, end) => format!(
+                "ends at {end} on timeline {}, which is not in this server's history",
+                state.timeline
+            ),
+            _ => return Ok(()),
+        };
+        Err(self.refuse(problem))
+    }
+
+    fn refuse(&self, problem: impl std::fmt::Display) -> Error {
+        let path = self.path.display();
+        Error::new(format!("{path} {problem}")).hint(format!(
+            "To begin a new file, name another, or move away {path} and {path}.state."
+        ))
+    }
+
+    fn rotate_if_full(&mut self) -> Result<()> {
+        let (Some(limit), Some(open)) = (self.rotate_size, &mut self.open) else { return Ok(()) };
+        if open.state.phase == Phase::Streaming && open.lines.whole_len() >= limit {
+            open.state.phase = Phase::Rotating;
+            open.save()?;
+            rotate(&self.path, &open.state_file, &mut open.state)?;
+            open.lines = Lines::open(&self.path)?;
+            sync_folder(&self.path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Open {
+    fn save(&mut self) -> Result<()> {
+        self.lines.sync()?;
+        self.state.length = self.lines.whole_len();
+        self.state.ending = self.lines.ending(self.state.length)?;
+        self.state_file.write(&self.state)
+    }
+}
+
+impl Sink for EventFile {
+    fn open(&mut self, source: &Source) -> Result<Lsn> {
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => self.load(source)?,
+        };
+        self.check_continuity(&open.state, source)?;
+        open.state.timeline = source.timeline;
+        if let Some(position) = source.slot_position {
+            open.state.position = open.state.position.max(position);
+            open.state.phase = Phase::Streaming;
+            open.save()?;
+        }
+        self.open = Some(open);
+        self.rotate_if_full()?;
+        Ok(self.opened().state.position)
+    }
+
+    fn begin_snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        let Open { state_file, state, lines } = self.opened();
+        (state.phase, state.position) = (Phase::Snapshot, snapshot.position);
+        (state.length, state.ending) = (0, String::new());
+        state_file.write(state)?;
+        lines.cut(0)
+    }
+
+    #[inline]
+    fn write(&mut self, event: Event) -> Result<()> {
+        self.opened().lines.append(event.json)
+    }
+
+    fn end_unit(&mut self, end: Lsn) -> Result<()> {
+        let open = self.opened();
+        open.lines.mark_whole();
+        open.state.position = end;
+        if open.state.phase == Phase::Snapshot { open.save() } else { self.rotate_if_full() }
+    }
+
+    fn abandon(&mut self) -> Result<()> {
+        self.open.as_mut().map_or(Ok(()), |open| open.lines.cut(open.lines.whole_len()))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.opened().lines.flush()
+    }
+
+    fn sync(&mut self) -> Result<Lsn> {
+        let open = self.opened();
+        open.lines.sync()?;
+        Ok(open.state.position)
+    }
+
+    /// Otherwise a slot that moved while the tables were idle would look as if another reader had
+    /// taken changes from it.
+    fn before_confirming(&mut self, position: Lsn) -> Result<()> {
+        let open = self.opened();
+        open.state.position = open.state.position.max(position);
+        open.save()
+    }
+}
+
+/// Safe to repeat after a crash, since the next file is created only once this has returned.
+fn rotate(path: &Path, state_file: &StateFile, state: &mut State) -> Result<()> {
+    let failed = || format!("could not rotate {}", path.display());
+    if fs::exists(path).context(failed)? {
+        fs::rename(path, path.with_added_extension(format!("{:016X}", state.position.0)))
+            .context(failed)?;
+    }
+    sync_folder(path)?;
+    (state.phase, state.length, state.ending) = (Phase::Streaming, 0, String::new());
+    state_file.write(state)
+}
+
+/// Makes the file's name durable.
+fn sync_folder(file: &Path) -> Result<()> {
+    let folder = file.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."));
+    let synced = File::open(folder).and_then(|folder| folder.sync_all());
+    synced.context(|| format!("could not sync {}", folder.display()))
+}
+
+/// With PostgreSQL's units, as in the plugin's options.
+fn size(text: &str) -> std::result::Result<u64, &'static str> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let units = [("", 0), ("B", 0), ("kB", 10), ("MB", 20), ("GB", 30), ("TB", 40)];
+    let shift = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()));
+    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << shift?.1);
+    bytes().filter(|&bytes| bytes > 0).ok_or("give a size above zero, such as 500kB, 100MB or 1GB")
+}
