@@ -13,6 +13,8 @@ impl SqlState {
     pub const DIVISION_BY_ZERO: Self = Self::of(b"22012");
     pub const CHARACTER_NOT_IN_REPERTOIRE: Self = Self::of(b"22021");
     pub const INVALID_PARAMETER_VALUE: Self = Self::of(b"22023");
+    pub const SERIALIZATION_FAILURE: Self = Self::of(b"40001");
+    pub const INSUFFICIENT_PRIVILEGE: Self = Self::of(b"42501");
     pub const SYNTAX_ERROR: Self = Self::of(b"42601");
     pub const UNDEFINED_COLUMN: Self = Self::of(b"42703");
     pub const UNDEFINED_OBJECT: Self = Self::of(b"42704");

@@ -24,19 +24,12 @@ pub enum Mask {
 }
 
 impl Mask {
-    /// The mask that keeps all of `methods`. A hash and the last four characters each show
-    /// something that the other hides, so together they show nothing.
-    pub fn strictest(
-        mut methods: impl Iterator<Item = MaskMethod>,
-        key: &MaskKey,
-    ) -> Result<Option<Self>> {
-        let Some(first) = methods.next() else { return Ok(None) };
-        Ok(Some(match first {
-            _ if methods.any(|method| method != first) => Self::Null,
+    pub fn new(method: MaskMethod, key: &MaskKey) -> Result<Self> {
+        Ok(match method {
             MaskMethod::Null => Self::Null,
             MaskMethod::Last4 => Self::Last4,
             MaskMethod::Hash => Self::Hash(key.get()?),
-        }))
+        })
     }
 
     pub fn write(

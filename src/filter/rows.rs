@@ -71,7 +71,7 @@ impl Filters {
         labels: &mut Labels,
     ) -> Result<Option<Action>> {
         let filters = || self.all.iter().filter(|filter| filter.actions.has(action));
-        if action == Action::Insert {
+        if matches!(action, Action::Insert | Action::Read) {
             return Ok(self
                 .all_pass(filters(), new.unwrap_or_default(), labels)?
                 .then_some(action));
@@ -115,7 +115,7 @@ impl Filters {
             {
                 let argument = match row[source] {
                     Cell::Null => Argument::Null,
-                    Cell::OnDisk => return Err(self.not_in_log(filter)),
+                    Cell::OnDisk(_) => return Err(self.not_in_log(filter)),
                     Cell::Value(value) if input.as_label => Argument::Label(labels.of(value)),
                     Cell::Value(value) => Argument::Value(value),
                 };
@@ -135,7 +135,7 @@ impl Filters {
     }
 
     #[cold]
-    fn outside_identity(&self, filter: &RowFilter) -> Error {
+    pub fn outside_identity(&self, filter: &RowFilter) -> Error {
         let message =
             format!("{} reads a column outside the replica identity", self.subject(filter));
         Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)

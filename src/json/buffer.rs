@@ -112,6 +112,7 @@ impl Buffer {
 }
 
 /// Bytes that are written again and again, such as `,"name":`, laid out to be copied without a call.
+#[derive(Clone)]
 pub struct Snippet {
     head: [u8; 32],
     head_len: usize,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::pg::charset::Charset;
+
 /// The literal parts, between which stand the wildcards. There is at least one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Glob(Vec<String>);
@@ -49,10 +51,16 @@ impl fmt::Display for Glob {
 }
 
 /// A table's schema and name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableName {
     pub schema: String,
     pub table: String,
+}
+
+impl TableName {
+    pub fn decode(schema: &[u8], table: &[u8], charset: &Charset) -> Self {
+        Self { schema: charset.decode_lossy(schema), table: charset.decode_lossy(table) }
+    }
 }
 
 impl fmt::Display for TableName {

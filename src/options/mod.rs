@@ -31,6 +31,7 @@ pub struct Options {
     pub json_messages: Vec<Glob>,
     pub max_value_bytes: Option<usize>,
     pub changed_only: bool,
+    pub ddl: bool,
     pub streaming: bool,
     pub two_phase: Option<bool>,
     pub origins: Origins,
@@ -41,12 +42,24 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Selection {
     pub tables: Option<Vec<Item>>,
+    pub feed: Option<String>,
     pub exclude: Vec<Pattern>,
     pub publications: Option<Vec<String>>,
     pub actions: Actions,
     pub partitions: Partitions,
     pub filter_mode: FilterMode,
     pub ignore_missing: bool,
+}
+
+impl Selection {
+    fn names_tables(&self) -> bool {
+        self.tables.is_some() || self.feed.is_some() || self.publications.is_some()
+    }
+
+    /// Whether any table, column or row may be held back.
+    pub fn narrows(&self) -> bool {
+        self.names_tables() || !self.exclude.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,20 +71,25 @@ pub struct Include {
     pub key: bool,
 }
 
-/// A flag for each [`Action`], in its order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Actions(pub [bool; 4]);
+/// A set of [`Action`]s.
+#[derive(Clone, Copy)]
+pub struct Actions(u8);
 
 impl Actions {
-    pub const ALL: Self = Self([true; 4]);
+    pub const ALL: Self = Self(u8::MAX);
+
+    pub fn matching(is_in: impl Fn(Action) -> bool) -> Self {
+        let all = [Action::Insert, Action::Update, Action::Delete, Action::Truncate, Action::Read];
+        Self(all.into_iter().filter(|&action| is_in(action)).map(|action| 1 << action as u8).sum())
+    }
 
     #[inline]
     pub fn has(self, action: Action) -> bool {
-        self.0[action as usize]
+        self.0 & 1 << action as u8 != 0
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index] && other.0[index]))
+        Self(self.0 & other.0)
     }
 }
 
@@ -134,8 +152,8 @@ impl Options {
         given.text("encoding")?;
         let selection = selection(&given, clip)?;
         // A reader who narrows the rows does not expect every message with them.
-        let narrowed = selection.tables.is_some() || selection.publications.is_some();
-        let default_messages = if narrowed { Vec::new() } else { vec![Glob::anything()] };
+        let default_messages =
+            if selection.names_tables() { Vec::new() } else { vec![Glob::anything()] };
         let options = Self {
             selection,
             values: given.keyword(
@@ -150,6 +168,7 @@ impl Options {
             json_messages: given.list("json-messages", Scanner::free_text)?.unwrap_or_default(),
             max_value_bytes: given.size("max-value-bytes", "none", 1..=1 << 30)?,
             changed_only: given.keyword("updates", &[("full", false), ("changed", true)])?,
+            ddl: given.boolean("ddl")?.unwrap_or(false),
             streaming: given.boolean("streaming")?.unwrap_or(false),
             two_phase: given.boolean("two-phase")?,
             origins: origins(&given)?,
@@ -190,8 +209,13 @@ pub fn contradiction(one: &str, other: &str) -> Error {
 fn selection(given: &Given, clip: Clip) -> Result<Selection> {
     let tables = given.text("tables")?.map(|text| tables::parse_tables(text, clip)).transpose();
     let publications = given.list("publications", |scanner| scanner.name("a publication name"))?;
-    let actions = given
-        .keywords("actions", &[("insert", 0), ("update", 1), ("delete", 2), ("truncate", 3)])?;
+    let actions = [
+        ("insert", Action::Insert),
+        ("update", Action::Update),
+        ("delete", Action::Delete),
+        ("truncate", Action::Truncate),
+    ];
+    let actions = given.keywords("actions", &actions)?;
     let partitions = [
         ("root", Partitions::Root),
         ("leaf", Partitions::Leaf),
@@ -201,9 +225,9 @@ fn selection(given: &Given, clip: Clip) -> Result<Selection> {
         tables: tables.map_err(|error| error.about("invalid value for option \"tables\""))?,
         exclude: given.list("exclude-tables", tables::pattern)?.unwrap_or_default(),
         publications: not_empty("publications", publications)?,
-        actions: not_empty("actions", actions)?.map_or(Actions::ALL, |chosen| {
-            Actions(std::array::from_fn(|index| chosen.contains(&index)))
-        }),
+        feed: given.text("feed")?.map(Into::into),
+        actions: not_empty("actions", actions)?
+            .map_or(Actions::ALL, |chosen| Actions::matching(|action| chosen.contains(&action))),
         partitions: given.keyword("partitions", &partitions)?,
         filter_mode: given.keyword(
             "filter-mode",
@@ -211,6 +235,16 @@ fn selection(given: &Given, clip: Clip) -> Result<Selection> {
         )?,
         ignore_missing: given.keyword("missing-names", &[("error", false), ("ignore", true)])?,
     })
+}
+
+/// Parses the rules of the feed `name`, which are in the database's encoding.
+pub fn parse_stored_tables(name: &str, rules: &[u8], charset: &Charset) -> Result<Vec<Item>> {
+    let parse = || {
+        let text = charset.decode(rules).map_err(|_| charset.invalid("its text"))?;
+        let items = tables::parse_tables(&text, &|name| charset.clip_name(name))?;
+        check_filters(&items, charset).map(|()| items)
+    };
+    parse().map_err(|error| error.about(format_args!("invalid feed \"{name}\"")))
 }
 
 fn check_filters(items: &[Item], charset: &Charset) -> Result<()> {

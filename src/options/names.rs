@@ -5,9 +5,11 @@ use crate::error::{Error, SqlState};
 pub(super) const NAMES: &[&str] = &[
     "actions",
     "batch-bytes",
+    "ddl",
     "encoding",
     "exclude-origins",
     "exclude-tables",
+    "feed",
     "filter-mode",
     "format",
     "include",

@@ -45,7 +45,7 @@ impl Storage {
         let value = Value::variable(&data[start..]);
         *offset = start + value.stored.len();
         match value.stored {
-            [1, TAG_ON_DISK, ..] => Cell::OnDisk,
+            [1, TAG_ON_DISK, ..] => Cell::OnDisk(Pointer(value)),
             _ => Cell::Value(value),
         }
     }
@@ -75,8 +75,19 @@ pub enum Cell<'a> {
     Null,
     /// A large value that an update left alone. The log holds only a pointer to it, which must not
     /// be followed: the value may be gone.
-    OnDisk,
+    OnDisk(Pointer<'a>),
     Value(Value<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Pointer<'a>(Value<'a>);
+
+impl<'a> Pointer<'a> {
+    /// # Safety
+    /// The pointer is from a row that a live snapshot sees, which keeps the value on disk.
+    pub(super) unsafe fn follow(self) -> Value<'a> {
+        self.0
+    }
 }
 
 /// Valid for one callback: what it unpacks lies in the callback's scratch memory.
@@ -93,7 +104,7 @@ enum Form {
     Fixed = 0,
     Short = 1,
     Long = 4,
-    /// Compressed, or a pointer to a value that the server put together from the log.
+    /// Compressed, or a pointer: to disk, or to a value that the server put together from the log.
     Packed = 5,
 }
 
@@ -129,8 +140,8 @@ impl<'a> Value<'a> {
 
     #[inline(never)]
     fn unpack(self) -> &'a [u8] {
-        // SAFETY: the bytes are a server's value and no on-disk pointer. The result has a plain
-        // four-byte header, and lasts until the scratch context is reset after the callback.
+        // SAFETY: the bytes are a server's value, or a pointer that may be followed. The result has
+        // a plain four-byte header, and lasts until the scratch context is reset after the callback.
         unsafe {
             if let Some(target) = self.indirect_target() {
                 return target.bytes();
@@ -157,6 +168,9 @@ impl<'a> Value<'a> {
         match (self.form, self.indirect_target()) {
             (Form::Fixed, _) => None,
             (Form::Packed, Some(target)) => target.variable_len(),
+            (Form::Packed, None) if self.stored[0] == 1 => {
+                Some(u32::from_le_bytes(bytes_at(self.stored, 2)) as usize - 4)
+            }
             (Form::Packed, None) => {
                 Some((u32::from_le_bytes(bytes_at(self.stored, 4)) & SIZE_BITS) as usize)
             }

@@ -51,6 +51,39 @@ pub fn catch<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(from_panic(payload)))
 }
 
+/// Runs `body` in a subtransaction, so that one can go on after its failure, the inner error. The
+/// outer is an interruption, such as a cancel. Not for use while decoding.
+pub fn attempt<T>(body: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+    // SAFETY: the subtransaction that starts here ends here, whatever `body` does.
+    let result = unsafe {
+        let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = memory;
+        let result = catch(body);
+        match result {
+            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
+            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
+        result
+    };
+    match result {
+        Err(error) if error.report().state.interrupts() => Err(error),
+        result => Ok(result),
+    }
+}
+
+/// Lets a cancel or a shutdown end a long loop.
+#[inline]
+pub fn check_for_interrupts() {
+    // SAFETY: a signal handler sets the flag, so it is read as volatile.
+    unsafe {
+        if (&raw const pg_sys::InterruptPending).read_volatile() != 0 {
+            pg_sys::ProcessInterrupts();
+        }
+    }
+}
+
 pub fn warn(warning: &Error) {
     let texts = encode(warning);
     let state = warning.report().state;

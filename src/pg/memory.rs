@@ -32,7 +32,7 @@ impl MemoryContext {
         })
     }
 
-    pub fn raw(&self) -> pg_sys::MemoryContext {
+    pub(super) fn raw(&self) -> pg_sys::MemoryContext {
         self.0
     }
 
@@ -54,13 +54,34 @@ impl MemoryContext {
     /// # Safety
     /// Nothing allocated here is used afterwards.
     #[inline]
-    pub unsafe fn reset(&self) {
+    pub(super) unsafe fn reset(&self) {
         // SAFETY: the context is ours; the rest is the caller's promise.
         unsafe {
             if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
                 pg_sys::MemoryContextReset(self.0);
             }
         }
+    }
+}
+
+/// Moves `value` to the heap, and drops it when `memory` goes, which is after an error too.
+///
+/// # Safety
+/// `memory` is valid, and the pointer is not used once it has gone.
+pub unsafe fn tie<T>(memory: pg_sys::MemoryContext, value: T) -> *mut T {
+    unsafe extern "C-unwind" fn release<T>(value: *mut std::ffi::c_void) {
+        // SAFETY: the box that `tie` leaked; the server calls this once.
+        drop(unsafe { Box::from_raw(value.cast::<T>()) });
+    }
+    // SAFETY: the caller's promise. The hook lies in the memory that it watches.
+    unsafe {
+        let hook =
+            pg_sys::MemoryContextAllocZero(memory, size_of::<pg_sys::MemoryContextCallback>());
+        let hook = hook.cast::<pg_sys::MemoryContextCallback>();
+        let value = Box::into_raw(Box::new(value));
+        ((*hook).func, (*hook).arg) = (Some(release::<T> as _), value.cast());
+        pg_sys::MemoryContextRegisterResetCallback(memory, hook);
+        value
     }
 }
 

@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::catalog::{self, name_bytes};
 use super::tuple::Layout;
-use super::{is_built_in, version};
+use super::version;
 use crate::error::Result;
 
 pub struct Relation(pg_sys::Relation);
@@ -22,6 +22,7 @@ pub struct Attribute {
     pub generated: bool,
     /// A generated column that is computed when read, so the log never holds it.
     pub is_virtual: bool,
+    is_plain: bool,
 }
 
 impl Attribute {
@@ -66,24 +67,15 @@ impl Relation {
         name_bytes(&self.class().relname).to_vec()
     }
 
-    pub fn schema(&self) -> Oid {
-        self.class().relnamespace
-    }
-
-    /// Not a materialized view, a catalog, or the copy that a rewrite fills.
-    pub fn is_user_table(&self) -> bool {
-        let class = self.class();
-        matches!(class.relkind as u8, b'r' | b'p')
-            && class.relrewrite == Oid::INVALID
-            && !is_built_in(class.oid)
-    }
-
-    pub fn is_partitioned(&self) -> bool {
-        self.class().relkind as u8 == b'p'
-    }
-
-    pub fn is_partition(&self) -> bool {
-        self.class().relispartition
+    /// Whether the column's values can be long enough to be stored out of line.
+    pub fn may_toast(&self, column: &Attribute) -> bool {
+        const POINTER_LEN: i32 = 24;
+        let (base, modifier) = super::types::base_type(column.type_oid, column.modifier);
+        // SAFETY: only computes, and gives -1 for no limit.
+        let longest = unsafe { pg_sys::type_maximum_size(base, modifier) };
+        self.class().reltoastrelid != Oid::INVALID
+            && !column.is_plain
+            && !(0..=POINTER_LEN).contains(&longest)
     }
 
     pub fn attributes(&self) -> Vec<Attribute> {
@@ -99,6 +91,7 @@ impl Relation {
             not_null: column.attnotnull,
             generated: column.attgenerated != 0,
             is_virtual: column.attgenerated as u8 == b'v',
+            is_plain: column.attstorage as u8 == b'p',
         })
         .collect()
     }

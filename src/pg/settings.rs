@@ -50,6 +50,12 @@ pub fn mask_key_file() -> Option<PathBuf> {
     (!path.is_empty()).then(|| OsStr::from_bytes(path).into())
 }
 
+/// False while a dump is restored, when what a definition names may not be there.
+pub fn checks_definitions() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::check_function_bodies }
+}
+
 pub fn application_is(name: &str) -> bool {
     // SAFETY: the server keeps the setting a valid string.
     unsafe { c_bytes(pg_sys::application_name) == name.as_bytes() }
@@ -152,3 +158,12 @@ pub(super) const BUILT_IN_PATH: (&CStr, &CStr) = (c"search_path", c"pg_catalog, 
 
 /// The default search path, less the part that depends on who reads.
 pub(super) const DEFAULT_PATH: (&CStr, &CStr) = (c"search_path", c"public, pg_temp");
+
+/// Random bytes from the control file, which standbys share and no SQL function shows.
+pub fn cluster_secret() -> [u8; 32] {
+    unsafe extern "C" {
+        fn GetMockAuthenticationNonce() -> *const [u8; 32];
+    }
+    // SAFETY: it points into shared memory, at bytes that never change.
+    unsafe { *GetMockAuthenticationNonce() }
+}

@@ -84,8 +84,9 @@ impl Layout {
         })
     }
 
+    /// The value that the column has in rows that are older than it.
     #[inline(never)]
-    fn default(&self, index: usize) -> Cell<'_> {
+    pub fn default(&self, index: usize) -> Cell<'_> {
         let stored = self.defaults[index].as_deref();
         stored.map_or(Cell::Null, |stored| self.storage[index].read(stored, &mut 0))
     }

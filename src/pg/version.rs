@@ -89,6 +89,62 @@ pub fn request_two_phase(_context: &mut pg_sys::LogicalDecodingContext) -> bool 
     cfg!(since_pg15)
 }
 
+pub unsafe fn latest_snapshot(builder: *mut pg_sys::SnapBuild) -> pg_sys::Snapshot {
+    unsafe extern "C-unwind" {
+        fn SnapBuildGetOrBuildSnapshot(
+            builder: *mut pg_sys::SnapBuild,
+            #[cfg(not(since_pg16))] unused_xid: u32,
+        ) -> pg_sys::Snapshot;
+    }
+    // SAFETY: the builder is consistent whenever a callback runs, and the closure owns nothing.
+    unsafe {
+        pg_guard_ffi_boundary(|| {
+            SnapBuildGetOrBuildSnapshot(
+                builder,
+                #[cfg(not(since_pg16))]
+                0,
+            )
+        })
+    }
+}
+
+/// Writes a transactional logical message to the log.
+pub fn log_message(prefix: &std::ffi::CStr, content: &[u8]) {
+    unsafe extern "C-unwind" {
+        fn LogLogicalMessage(
+            prefix: *const std::ffi::c_char,
+            content: *const u8,
+            len: usize,
+            transactional: bool,
+            #[cfg(since_pg17)] flush: bool,
+        ) -> u64;
+    }
+    // SAFETY: both are valid for the call, and the closure owns nothing.
+    unsafe {
+        pg_guard_ffi_boundary(|| {
+            LogLogicalMessage(
+                prefix.as_ptr(),
+                content.as_ptr(),
+                content.len(),
+                true,
+                #[cfg(since_pg17)]
+                false,
+            )
+        });
+    }
+}
+
+pub fn check_schema_usage(schema: pg_sys::Oid, role: pg_sys::Oid) -> pg_sys::AclResult::Type {
+    let usage = pg_sys::ACL_USAGE as pg_sys::AclMode;
+    // SAFETY: only reads the catalogs.
+    unsafe {
+        #[cfg(not(since_pg16))]
+        return pg_sys::pg_namespace_aclcheck(schema, role, usage);
+        #[cfg(since_pg16)]
+        return pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, usage);
+    }
+}
+
 /// The text of a string literal in a raw parse tree.
 pub unsafe fn string_literal(constant: *const pg_sys::A_Const) -> Option<*const std::ffi::c_char> {
     // SAFETY: the tag tells which member the union holds.

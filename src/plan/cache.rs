@@ -8,16 +8,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Plan, Planner};
 use crate::error::Result;
 use crate::pg::Oid;
+use crate::pg::catalog::{Fingerprint, View};
 use crate::pg::invalidation::{Changed, Dependency, Inbox};
 use crate::value::Values;
 
 pub struct PlanCache {
-    pub(super) planner: Planner,
+    pub planner: Planner,
     plans: FxHashMap<Oid, Option<Rc<Plan>>>,
     dependencies: FxHashMap<Oid, FxHashSet<Dependency>>,
     dependants: FxHashMap<Dependency, FxHashSet<Oid>>,
     inbox: Inbox,
     names_checked: bool,
+    /// The catalogs as they were when the feed was read.
+    feed_read_at: Option<Fingerprint>,
 }
 
 impl PlanCache {
@@ -30,12 +33,16 @@ impl PlanCache {
             dependants,
             inbox: Inbox::open(),
             names_checked: false,
+            feed_read_at: None,
         }
     }
 
     /// The table's plan, or `None` if it is not selected.
     #[inline]
     pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
+        if self.planner.feed.is_some() {
+            self.follow_feed(values)?;
+        }
         if !self.inbox.is_empty() || !self.names_checked {
             self.catch_up(values)?;
         }
@@ -43,6 +50,20 @@ impl PlanCache {
             Some(plan) => Ok(plan.clone()),
             None => self.build(table, values),
         }
+    }
+
+    /// The server announces no change to a user catalog table, and decoding goes back and forth in
+    /// time, so the feed is read again whenever the catalogs may look different.
+    fn follow_feed(&mut self, values: &Values) -> Result<()> {
+        let now = Some(View::NOW.fingerprint());
+        if now != self.feed_read_at {
+            if self.planner.read_feed(View::NOW, &values.charset)? {
+                (self.plans, self.dependencies, self.dependants) = Default::default();
+                self.names_checked = false;
+            }
+            self.feed_read_at = now;
+        }
+        Ok(())
     }
 
     #[cold]
@@ -59,6 +80,7 @@ impl PlanCache {
                 values.labels.forget();
             }
         }
+        self.planner.resolve(View::NOW, &values.charset)?;
         self.planner.check_names(&values.charset)?;
         self.names_checked = true;
         Ok(())
@@ -87,7 +109,14 @@ impl PlanCache {
     #[cold]
     fn build(&mut self, table: Oid, values: &Values) -> Result<Option<Rc<Plan>>> {
         let mut dependencies = FxHashSet::default();
-        let plan = self.planner.plan(table, &values.charset, &mut dependencies)?.map(Rc::new);
+        let lineage = View::NOW.lineage(table);
+        if lineage.is_empty() {
+            return Ok(None);
+        }
+        let plan = self
+            .planner
+            .plan(&lineage, View::NOW, &values.charset, &mut dependencies)?
+            .map(Rc::new);
         for &dependency in &dependencies {
             self.dependants.entry(dependency).or_default().insert(table);
         }

@@ -2,21 +2,28 @@
 
 mod build;
 mod cache;
-mod lineage;
+mod ddl;
+pub mod feed;
 mod names;
+mod placement;
+mod planner;
 mod publications;
 mod truncate;
 
 use std::cell::OnceCell;
 
-pub use build::Planner;
 pub use cache::PlanCache;
+pub use ddl::{DdlEffect, DdlTable};
+pub use names::check_feed;
+use placement::Member;
+pub use planner::Planner;
+pub use publications::Listings;
 
-use crate::error::Error;
 use crate::filter::{Filters, Mask};
-use crate::json::Snippet;
+use crate::json::{self, Buffer, Snippet};
 use crate::options::{Actions, TableName};
 use crate::pg::Oid;
+use crate::pg::charset::Charset;
 use crate::pg::relation::Attribute;
 use crate::pg::tuple::Layout;
 use crate::value::Encoder;
@@ -30,9 +37,12 @@ pub struct Plan {
     pub filters: Filters,
     /// The selected columns, in the reported table's order.
     pub columns: Vec<Column>,
-    pub key: Key,
+    /// Places in `columns`. `None` if no key finds exactly one row of the reported table.
+    pub key: Option<Vec<usize>>,
     /// Whether the log holds the whole old row.
     pub has_old_row: bool,
+    /// Whether the selection names columns, masks or filters for it.
+    pub is_restricted: bool,
     /// The table's shape in the reader's format, once that has been needed.
     pub description: OnceCell<Description>,
 }
@@ -42,12 +52,32 @@ pub struct Description {
     pub digest: [u8; 32],
 }
 
+#[derive(Clone)]
 pub struct Reported {
     pub oid: Oid,
     pub name: TableName,
     /// `"schema":"...","table":"..."`
     pub fields: Snippet,
     pub is_partitioned: bool,
+}
+
+impl Reported {
+    fn new(table: &Member, charset: &Charset) -> Self {
+        let mut fields = Buffer::default();
+        for (field, name) in
+            [("\"schema\":", &table.name.schema), (",\"table\":", &table.name.table)]
+        {
+            fields.extend(field.as_bytes());
+            json::string(&mut fields, name, charset.escapes());
+        }
+        let fields = Snippet::new(fields.bytes());
+        Self {
+            oid: table.oid,
+            name: table.name.clone(),
+            fields,
+            is_partitioned: table.is_partitioned,
+        }
+    }
 }
 
 pub struct Column {
@@ -61,13 +91,4 @@ pub struct Column {
     pub name: String,
     /// As the reported table defines it.
     pub attribute: Attribute,
-}
-
-pub enum Key {
-    /// Places in `Plan::columns`.
-    Columns(Vec<usize>),
-    /// There is none that finds exactly one row of the reported table.
-    Unknown,
-    /// The selection hides a part of it. An update or a delete gets this error.
-    Hidden(Error),
 }

@@ -4,61 +4,85 @@ use rustc_hash::FxHashSet;
 
 use super::build::compile_filter;
 use crate::error::{Error, Result, SqlState};
-use crate::options::{Item, Pattern, Selection, TableName};
+use crate::options::{Item, Pattern, TableName};
+use crate::pg::catalog::publication::{self, Publication};
+use crate::pg::catalog::{self, View};
 use crate::pg::charset::Charset;
-use crate::pg::publication::{self, Publication};
 use crate::pg::relation::Relation;
-use crate::pg::{Oid, catalog, guard};
+use crate::pg::{Oid, guard};
 
 const WAY_PAST: &str =
     "Correct the name. To read across a schema change, use missing-names=ignore.";
 
-/// Which names to check.
+/// How much to check.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scope {
     Exact,
-    /// Patterns too, which takes a pass over all tables.
+    /// Patterns too, which takes a pass over all tables, and the filters of exact names.
     All,
+    /// The filters of patterns too, on every table that they match.
+    Thorough,
 }
 
-#[derive(Default)]
-pub(super) struct NameChecker {
-    warned: FxHashSet<Pattern>,
+/// Checks a feed's rules before they are stored.
+pub fn check_feed(items: &[Item], charset: &Charset) -> Result<()> {
+    let mut warned = FxHashSet::default();
+    let mut names = Names::new(Scope::Thorough, charset, &mut warned);
+    items.iter().try_for_each(|item| names.check_item(item, items, "feed"))
 }
 
-impl NameChecker {
-    pub fn check(&mut self, selection: &Selection, scope: Scope, charset: &Charset) -> Result<()> {
-        if selection.ignore_missing {
-            return Ok(());
+pub(super) struct Names<'a> {
+    scope: Scope,
+    charset: &'a Charset,
+    warned: &'a mut FxHashSet<Pattern>,
+    /// The database's tables, listed only if a pattern needs them.
+    tables: Option<Vec<(Oid, TableName)>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(scope: Scope, charset: &'a Charset, warned: &'a mut FxHashSet<Pattern>) -> Self {
+        Self { scope, charset, warned, tables: None }
+    }
+
+    /// `list` is the option's whole list.
+    pub fn check_item(&mut self, item: &Item, list: &[Item], option: &str) -> Result<()> {
+        let Some(matches) = self.matching(&item.pattern) else { return Ok(()) };
+        let is_exact = item.pattern.exact().is_some();
+        match matches[..] {
+            _ if !item.is_restricted() => {}
+            _ if !is_exact => self.check_guarded_columns(item, &matches)?,
+            [table] => self.check_columns(item, table)?,
+            _ if self.could_select_another(list) => {
+                let message = format!("table {} does not exist", item.pattern);
+                return Err(Error::new(SqlState::UNDEFINED_TABLE, message)
+                    .detail("Another item could select it under another name, without these restrictions.")
+                    .hint(WAY_PAST));
+            }
+            _ => {}
         }
-        let mut tables = Tables { charset, all: None };
-        let in_scope = |pattern: &Pattern| scope == Scope::All || pattern.exact().is_some();
-        let items = selection.tables.as_deref().unwrap_or_default();
-        for item in items.iter().filter(|item| in_scope(&item.pattern)) {
-            let matches = tables.matching(&item.pattern)?;
-            match (item.pattern.exact(), &matches[..]) {
-                (Some(_), &[table]) => check_table(item, table, scope, charset)?,
-                (Some(_), _) if item.is_restricted() && tables.could_select_another(items)? => {
-                    let message = format!("table {} does not exist", item.pattern);
-                    return Err(Error::new(SqlState::UNDEFINED_TABLE, message)
-                        .detail("Another item could select it under another name, without these restrictions.")
-                        .hint(WAY_PAST));
-                }
-                (Some(_), _) => {}
-                (None, _) => check_guarded_columns(item, &matches, charset)?,
-            }
-            if matches.is_empty() {
-                self.warn(&item.pattern, "tables");
+        // After DDL there is no need: the table's own plan compiles the filter again.
+        if let Some(sql) = item
+            .filter
+            .as_ref()
+            .filter(|_| self.scope >= if is_exact { Scope::All } else { Scope::Thorough })
+        {
+            for &table in &matches {
+                let table = Relation::open(table)?;
+                compile_filter(sql, &table, &[table.name()], &item.pattern, self.charset)?;
             }
         }
-        for pattern in selection.exclude.iter().filter(|pattern| in_scope(pattern)) {
-            // Excluding everything is a way to read messages alone, even where there is no table.
-            let is_everything = pattern.schema.matches("") && pattern.table.matches("");
-            if !is_everything && tables.matching(pattern)?.is_empty() {
-                self.warn(pattern, "exclude-tables");
-            }
+        if matches.is_empty() {
+            self.warn(&item.pattern, option);
         }
         Ok(())
+    }
+
+    pub fn check_exclusion(&mut self, pattern: &Pattern) {
+        // Excluding everything is a way to read messages alone, even where there is no table.
+        let is_everything = pattern.schema.matches("") && pattern.table.matches("");
+        if !is_everything && self.matching(pattern).is_some_and(|matches| matches.is_empty()) {
+            self.warn(pattern, "exclude-tables");
+        }
     }
 
     fn warn(&mut self, pattern: &Pattern, option: &str) {
@@ -71,16 +95,80 @@ impl NameChecker {
             );
         }
     }
+
+    /// `None` for a pattern that is out of scope.
+    fn matching(&mut self, pattern: &Pattern) -> Option<Vec<Oid>> {
+        let charset = self.charset;
+        if let Some((schema, table)) = pattern.exact() {
+            let found = catalog::relation_by_name(
+                &charset.encode_lossy(schema),
+                &charset.encode_lossy(table),
+            );
+            return Some(found.into_iter().filter(|&found| catalog::is_table(found)).collect());
+        }
+        let list = || {
+            let tables = View::NOW.logged_tables().into_iter();
+            tables
+                .map(|entry| {
+                    (entry.oid, TableName::decode(&entry.schema_name, &entry.name, charset))
+                })
+                .collect()
+        };
+        let tables = (self.scope > Scope::Exact).then(|| self.tables.get_or_insert_with(list))?;
+        Some(tables.iter().filter(|(_, name)| pattern.matches(name)).map(|(oid, _)| *oid).collect())
+    }
+
+    /// Whether some item reaches, or shares its rows with, a table that it does not name.
+    fn could_select_another(&mut self, list: &[Item]) -> bool {
+        let has_relatives = |&table: &Oid| {
+            View::NOW.lineage(table).len() > 1 || !View::NOW.children(table).is_empty()
+        };
+        list.iter().any(|item| {
+            item.pattern.exact().is_none()
+                || self.matching(&item.pattern).unwrap_or_default().iter().any(has_relatives)
+        })
+    }
+
+    fn column_names(&self, table: Oid) -> Result<Vec<String>> {
+        let attributes = Relation::open(table)?.attributes();
+        Ok(attributes.iter().map(|attribute| self.charset.decode_lossy(&attribute.name)).collect())
+    }
+
+    fn check_columns(&self, item: &Item, table: Oid) -> Result<()> {
+        let present = self.column_names(table)?;
+        let mut named = item.columns.iter().flatten().chain(item.guarded_columns());
+        named.find(|column| !present.contains(column)).map_or(Ok(()), |column| {
+            let message = format!("column \"{column}\" of table {} does not exist", item.pattern);
+            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST))
+        })
+    }
+
+    fn check_guarded_columns(&self, item: &Item, tables: &[Oid]) -> Result<()> {
+        let mut unseen: Vec<_> = item.guarded_columns().collect();
+        for &table in tables {
+            if unseen.is_empty() {
+                break;
+            }
+            let present = self.column_names(table)?;
+            unseen.retain(|column| !present.contains(column));
+        }
+        unseen.first().map_or(Ok(()), |column| {
+            let message =
+                format!("no table that matches {} has a column \"{column}\"", item.pattern);
+            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST))
+        })
+    }
 }
 
 /// A missing publication is an error, since to go on would pass over its changes for good.
 pub(super) fn find_publications(
+    view: View,
     names: &[String],
     ignore_missing: bool,
     charset: &Charset,
 ) -> Result<Vec<Publication>> {
     let name_of = |publication: &Publication| charset.decode_lossy(&publication.name);
-    let mut found = publication::all();
+    let mut found = publication::all(view);
     found.retain(|publication| names.contains(&name_of(publication)));
     match names.iter().find(|name| !found.iter().any(|publication| name_of(publication) == **name))
     {
@@ -91,95 +179,5 @@ pub(super) fn find_publications(
         .detail("Publications are read as they were when the change was made.")
         .hint(WAY_PAST)),
         _ => Ok(found),
-    }
-}
-
-fn column_names(table: &Relation, charset: &Charset) -> Vec<String> {
-    table.attributes().iter().map(|attribute| charset.decode_lossy(&attribute.name)).collect()
-}
-
-fn check_table(item: &Item, table: Oid, scope: Scope, charset: &Charset) -> Result<()> {
-    if !item.is_restricted() {
-        return Ok(());
-    }
-    let table = Relation::open(table)?;
-    let present = column_names(&table, charset);
-    let mut named = item.columns.iter().flatten().chain(item.guarded_columns());
-    if let Some(column) = named.find(|column| !present.contains(column)) {
-        let message = format!("column \"{column}\" of table {} does not exist", item.pattern);
-        return Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST));
-    }
-    // Once is enough: the table's own plan compiles it again after DDL.
-    if let (Some(sql), Scope::All) = (&item.filter, scope) {
-        compile_filter(sql, &table, &[table.name()], &item.pattern, charset)?;
-    }
-    Ok(())
-}
-
-fn check_guarded_columns(item: &Item, tables: &[Oid], charset: &Charset) -> Result<()> {
-    let mut unseen: Vec<_> = item.guarded_columns().collect();
-    for &table in tables {
-        if unseen.is_empty() {
-            break;
-        }
-        let present = column_names(&Relation::open(table)?, charset);
-        unseen.retain(|column| !present.contains(column));
-    }
-    unseen.first().map_or(Ok(()), |column| {
-        let message = format!("no table that matches {} has a column \"{column}\"", item.pattern);
-        Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST))
-    })
-}
-
-/// The database's tables, listed only if a pattern needs them.
-struct Tables<'a> {
-    charset: &'a Charset,
-    all: Option<Vec<(Oid, TableName)>>,
-}
-
-impl Tables<'_> {
-    fn matching(&mut self, pattern: &Pattern) -> Result<Vec<Oid>> {
-        let charset = self.charset;
-        if let Some((schema, table)) = pattern.exact() {
-            let found = catalog::relation_by_name(
-                &charset.encode_lossy(schema),
-                &charset.encode_lossy(table),
-            );
-            let found = found.map(Relation::open).transpose()?;
-            return Ok(found
-                .iter()
-                .filter(|found| found.is_user_table())
-                .map(Relation::oid)
-                .collect());
-        }
-        if self.all.is_none() {
-            let named = |entry: catalog::TableEntry| {
-                let schema = charset.decode_lossy(&catalog::schema_name(entry.schema)?);
-                Ok((entry.oid, TableName { schema, table: charset.decode_lossy(&entry.name) }))
-            };
-            self.all = Some(catalog::user_tables().into_iter().map(named).collect::<Result<_>>()?);
-        }
-        Ok(self
-            .all
-            .iter()
-            .flatten()
-            .filter(|(_, name)| pattern.matches(name))
-            .map(|(oid, _)| *oid)
-            .collect())
-    }
-
-    /// Whether some item reaches, or shares its rows with, a table that it does not name.
-    fn could_select_another(&mut self, items: &[Item]) -> Result<bool> {
-        let has_relatives = |&table: &Oid| {
-            !catalog::parents(table).is_empty() || !catalog::children(table).is_empty()
-        };
-        for item in items {
-            if item.pattern.exact().is_none()
-                || self.matching(&item.pattern)?.iter().any(has_relatives)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

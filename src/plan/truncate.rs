@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use super::{Plan, PlanCache};
 use crate::error::Result;
 use crate::options::Partitions;
+use crate::pg::Oid;
+use crate::pg::catalog::View;
 use crate::pg::decoding::Action;
-use crate::pg::{Oid, catalog};
 use crate::value::Values;
 
 /// Plans that stand for their reported tables, each once.
@@ -35,7 +36,9 @@ impl PlanCache {
             // TRUNCATE ONLY spares the children, whose rows go under the same name.
             let spares_some = partitions == Partitions::Inherited
                 && self.spares_a_child(reported, &all, values)?;
-            if all.contains(&reported) && !spares_some {
+            let is_published =
+                self.get(reported, values)?.is_some_and(|own| own.actions.has(Action::Truncate));
+            if all.contains(&reported) && is_published && !spares_some {
                 truncated.emptied.push(plan);
             } else {
                 truncated.thinned.push(plan);
@@ -50,14 +53,14 @@ impl PlanCache {
         truncated: &FxHashSet<Oid>,
         values: &mut Values,
     ) -> Result<bool> {
-        let mut pending = catalog::children(parent);
+        let mut pending = View::NOW.children(parent);
         while let Some(child) = pending.pop() {
             if !truncated.contains(&child)
                 && self.get(child, values)?.is_some_and(|plan| plan.reported.oid == parent)
             {
                 return Ok(true);
             }
-            pending.extend(catalog::children(child));
+            pending.extend(View::NOW.children(child));
         }
         Ok(false)
     }

@@ -65,6 +65,10 @@ impl Framer {
         }
     }
 
+    pub fn xid(&self) -> u32 {
+        self.current.xid
+    }
+
     /// The origin of the commit or prepare, which a streamed block does not know.
     #[inline]
     pub fn final_origin(&self) -> Option<u16> {

@@ -1,25 +1,29 @@
 //! A reader's session: takes each change the way from the server's callback to the output.
 
+mod feed_edits;
 mod framing;
 mod origins;
 mod output;
+mod schema_events;
 mod shapes;
 
+use feed_edits::FeedEdits;
 use framing::Framer;
 use origins::OriginFilter;
 
+use crate::ddl_record;
 use crate::error::{Error, Result, SqlState};
 use crate::format::native::message::{self, Content};
 use crate::format::native::row::{Row, RowWriter, find_changes};
-use crate::format::native::table;
 use crate::options::{Glob, Options, contradiction};
+use crate::pg::catalog;
 use crate::pg::datum::Cell;
 use crate::pg::decoding::{
-    Action, Context, Decoder, Message, Position, RowChange, Source, Step, Transaction, Truncation,
+    Action, Context, Decoder, Message, RowChange, Source, Step, Transaction, Truncation,
 };
 use crate::pg::settings::application_is;
 use crate::pg::tuple::RowBuffer;
-use crate::plan::{PlanCache, Planner};
+use crate::plan::{PlanCache, Planner, feed};
 use crate::value::Values;
 
 /// `batch-bytes=auto` for pg_recvlogical, which ends each message with a line break.
@@ -30,6 +34,7 @@ const CHANGES_PER_PROGRESS_REPORT: u32 = 100;
 pub struct Session {
     options: Options,
     plans: PlanCache,
+    feed_edits: Option<FeedEdits>,
     origins: OriginFilter,
     framer: Framer,
     values: Values,
@@ -51,6 +56,7 @@ impl Decoder for Session {
         };
         Ok(Self {
             plans: PlanCache::new(Planner::new(options.selection.clone())),
+            feed_edits: options.selection.feed.clone().map(FeedEdits::new),
             origins: OriginFilter::new(options.origins.clone()),
             framer: Framer::new(&options, batch_bytes),
             values: Values::new(charset, options.values),
@@ -65,16 +71,32 @@ impl Decoder for Session {
 
     fn step(&mut self, context: &Context, transaction: &Transaction, step: Step) -> Result<()> {
         self.origins.forget_names();
+        if let Step::StreamStart = step {
+            transaction.forget_what_it_changed();
+        }
+        match (step, &mut self.feed_edits) {
+            (Step::Begin | Step::BeginPrepare | Step::StreamStart, Some(feed)) => feed.begin(),
+            (Step::Commit | Step::Prepare | Step::StreamStop, Some(_)) => {
+                self.settle_feed(context)?
+            }
+            _ => {}
+        }
         self.framer.step(context, transaction, step, &self.values.charset);
         Ok(())
     }
 
     #[inline]
     fn row(&mut self, context: &Context, change: &RowChange) -> Result<()> {
-        if !self.admit(context, change.source) {
+        if change.table_is_named(feed::TABLE_NAME) && catalog::is_extension_table(change.table) {
+            return self.note_feed_edit(context, change);
+        }
+        if !self.admit(context, change.source)? {
             return Ok(());
         }
         let plan = self.plans.get(change.table, &mut self.values)?;
+        if let Some(feed) = &mut self.feed_edits {
+            feed.note_row(context, change.table, &mut self.plans.planner, &self.values.charset)?;
+        }
         let Some(plan) = plan.as_deref().filter(|plan| plan.actions.has(change.action)) else {
             return Ok(());
         };
@@ -109,26 +131,11 @@ impl Decoder for Session {
     }
 
     fn truncate(&mut self, context: &Context, truncation: &Truncation) -> Result<()> {
-        if !self.admit(context, truncation.source) {
-            return Ok(());
+        if self.admit(context, truncation.source)? {
+            self.send_truncation(context, truncation)
+        } else {
+            Ok(())
         }
-        let truncated = self.plans.truncated(&truncation.tables, &mut self.values)?;
-        if truncated.emptied.is_empty() && truncated.thinned.is_empty() {
-            return Ok(());
-        }
-        let tag = self.framer.open(context, truncation.source, &self.values.charset);
-        let position = |more: usize| Position { last: more == 0, ..context.position() };
-        if !truncated.emptied.is_empty() {
-            let tag = self.framer.count(tag);
-            let write = |out: &mut _| table::truncate(out, &tag, &truncated.emptied, truncation);
-            self.framer.output.event(context, position(truncated.thinned.len()), write);
-        }
-        for (plan, more) in truncated.thinned.iter().zip((0..truncated.thinned.len()).rev()) {
-            self.framer
-                .output
-                .event(context, position(more), |out| table::resync(out, &tag, plan, "truncate"));
-        }
-        Ok(())
     }
 
     fn message(
@@ -139,9 +146,17 @@ impl Decoder for Session {
     ) -> Result<()> {
         let origin = self.origins.origin_of_message(message.lsn);
         let source = source.map(|source| Source { origin, ..source });
+        if message.prefix == ddl_record::PREFIX.to_bytes() {
+            return match source {
+                Some(source) if self.options.ddl && self.admit(context, source)? => {
+                    self.send_ddl(context, source, message)
+                }
+                _ => Ok(()),
+            };
+        }
         let content = self.content_rule(message);
         let is_admitted = match source {
-            Some(source) => self.admit(context, source),
+            Some(source) => self.admit(context, source)?,
             None => {
                 self.origins.forget_names();
                 content.is_some() && self.origins.admits(origin, &self.values.charset)
@@ -166,9 +181,10 @@ impl Decoder for Session {
 }
 
 impl Session {
-    /// Counts a change, sent or not, and tells whether its origin lets it through.
+    /// Comes before each change, sent or not, and tells whether its origin lets it through.
     #[inline]
-    fn admit(&mut self, context: &Context, source: Source) -> bool {
+    fn admit(&mut self, context: &Context, source: Source) -> Result<bool> {
+        self.send_feed_edit(context)?;
         if Context::NEEDS_PROGRESS_REPORTS {
             self.changes_unreported += 1;
             if self.changes_unreported >= CHANGES_PER_PROGRESS_REPORT {
@@ -177,7 +193,7 @@ impl Session {
             }
         }
         let mut admits = |origin| self.origins.admits(origin, &self.values.charset);
-        admits(source.origin) && self.framer.final_origin().is_none_or(admits)
+        Ok(admits(source.origin) && self.framer.final_origin().is_none_or(admits))
     }
 
     /// `None` for a message that is not wanted.
@@ -220,7 +236,7 @@ fn negotiate(context: &Context, options: &Options) -> Result<()> {
 #[inline]
 fn fill_from_old<'a>(new: &'a mut [Cell<'a>], old: Option<&[Cell<'a>]>) -> &'a mut [Cell<'a>] {
     for (new, old) in new.iter_mut().zip(old.unwrap_or_default()) {
-        if let (Cell::OnDisk, Cell::Value(_)) = (*new, old) {
+        if let (Cell::OnDisk(_), Cell::Value(_)) = (*new, old) {
             *new = *old;
         }
     }

@@ -145,7 +145,7 @@ impl Values {
     fn cell(&mut self, out: &mut Buffer, encoder: &Encoder, cell: Cell<'_>) -> Written {
         match cell {
             Cell::Value(value) => self.write_json(out, encoder, value),
-            Cell::Null | Cell::OnDisk => {
+            Cell::Null | Cell::OnDisk(_) => {
                 out.extend(b"null");
                 Ok(())
             }

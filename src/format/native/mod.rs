@@ -2,6 +2,7 @@
 
 pub mod message;
 pub mod row;
+pub mod snapshot;
 pub mod table;
 pub mod transaction;
 

@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::pg::charset::InvalidText;
 use crate::pg::datum::Cell;
 use crate::pg::decoding::Action;
-use crate::plan::{Column, Key, Plan};
+use crate::plan::{Column, Plan};
 use crate::value::{Values, close_object};
 
 /// A change that passed the filters, as what it is reported.
@@ -37,12 +37,13 @@ impl RowWriter {
     pub fn write(&self, out: &mut Buffer, tag: &Tag, row: &Row, values: &mut Values) -> Result<()> {
         let (mut event, old, new) = match row.action {
             Action::Insert => (Event::new(out, "insert"), None, row.new),
+            Action::Read => (Event::new(out, "read"), None, row.new),
             Action::Update => (Event::new(out, "update"), row.old, row.new),
             Action::Delete | Action::Truncate => (Event::new(out, "delete"), row.old, None),
         };
         event.tag(tag).0.push(b',');
         event.0.snippet(&row.plan.reported.fields);
-        if row.action != Action::Insert || self.key_on_inserts {
+        if !row.is_new() || self.key_on_inserts {
             key(event.field("key"), row, values)?;
         }
         let old = old.filter(|_| row.plan.has_old_row);
@@ -117,6 +118,11 @@ impl RowWriter {
 
 impl<'a> Row<'a> {
     #[inline(always)]
+    fn is_new(&self) -> bool {
+        matches!(self.action, Action::Insert | Action::Read)
+    }
+
+    #[inline(always)]
     fn columns(&self) -> impl Iterator<Item = &'a Column> {
         let only = self.only;
         let is_sent = move |(place, column)| only.is_none_or(|only| only[place]).then_some(column);
@@ -126,16 +132,15 @@ impl<'a> Row<'a> {
 
 #[inline(always)]
 fn is_unchanged(column: &Column, cell: Cell) -> bool {
-    matches!(cell, Cell::OnDisk) && !matches!(column.mask, Some(Mask::Null))
+    matches!(cell, Cell::OnDisk(_)) && !matches!(column.mask, Some(Mask::Null))
 }
 
 /// The row's identity before the change; for an insert, after it.
 #[inline]
 fn key(out: &mut Buffer, row: &Row, values: &mut Values) -> Result<()> {
-    let cells = if row.action == Action::Insert { row.new } else { row.old.or(row.new) };
+    let cells = if row.is_new() { row.new } else { row.old.or(row.new) };
     match (&row.plan.key, cells) {
-        (Key::Hidden(error), _) if row.action != Action::Insert => return Err(error.clone()),
-        (Key::Columns(places), Some(cells)) => {
+        (Some(places), Some(cells)) => {
             let start = out.len();
             for column in places.iter().map(|&place| &row.plan.columns[place]) {
                 let cell @ Cell::Value(_) = cells[column.source] else {
@@ -166,7 +171,7 @@ fn member(
 }
 
 #[inline(always)]
-fn cell_value(
+pub(super) fn cell_value(
     out: &mut Buffer,
     plan: &Plan,
     column: &Column,
@@ -176,7 +181,7 @@ fn cell_value(
     let written = match (cell, &column.mask) {
         (Cell::Value(value), None) => values.write(out, &column.encoder, value),
         (Cell::Value(value), Some(mask)) => mask.write(out, values, &column.encoder, value),
-        (Cell::Null | Cell::OnDisk, _) => {
+        (Cell::Null | Cell::OnDisk(_), _) => {
             out.extend(b"null");
             Ok(())
         }
@@ -201,7 +206,7 @@ pub fn find_changes(
     for column in &plan.columns {
         let (before, after) = (old[column.source], new[column.source]);
         let differs = match (before, after) {
-            (Cell::Null, Cell::Null) | (_, Cell::OnDisk) => false,
+            (Cell::Null, Cell::Null) | (_, Cell::OnDisk(_)) => false,
             (Cell::Value(before), Cell::Value(after)) => before.bytes() != after.bytes(),
             _ => true,
         };

@@ -2,7 +2,7 @@
 //!
 //! All are unsafe for one reason: the arguments must be those that the server passes.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys::{
     self, LogicalDecodingContext, ReorderBufferChange, ReorderBufferChangeType, ReorderBufferTXN,
@@ -12,7 +12,7 @@ use super::{
     Action, Context, Decoder, Lsn, Message, RowChange, Source, Step, Transaction, Truncation,
 };
 use crate::error::Result;
-use crate::pg::memory::MemoryContext;
+use crate::pg::memory::{self, MemoryContext};
 use crate::pg::{c_bytes, guard};
 
 type RawContext = *mut LogicalDecodingContext;
@@ -90,27 +90,16 @@ unsafe extern "C-unwind" fn startup<D: Decoder>(
     options: *mut pg_sys::OutputPluginOptions,
     _creating_slot: bool,
 ) {
-    // The shutdown callback is skipped after an error, while the context's memory always goes.
-    unsafe extern "C-unwind" fn shut_down<D>(state: *mut c_void) {
-        // SAFETY: the box that startup leaked; the server calls this once.
-        drop(unsafe { Box::from_raw(state.cast::<State<D>>()) });
-    }
-
-    // SAFETY: the server's arguments. The hook lies in the memory that it watches.
+    // SAFETY: the server's arguments. No callback comes after the context has gone.
     unsafe {
         (*options).output_type = pg_sys::OutputPluginOutputType::OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
         (*context).streaming = false;
         guard::entry(|| {
-            let memory = (*context).context;
-            let hook =
-                pg_sys::MemoryContextAllocZero(memory, size_of::<pg_sys::MemoryContextCallback>());
-            let hook = hook.cast::<pg_sys::MemoryContextCallback>();
             let scratch = MemoryContext::scratch(c"walfeed scratch");
             let decoder = scratch.run(|| D::start(&Context(context)))?;
-            let state = Box::into_raw(Box::new(State { decoder, scratch })).cast();
-            ((*hook).func, (*hook).arg) = (Some(shut_down::<D> as _), state);
-            pg_sys::MemoryContextRegisterResetCallback(memory, hook);
-            (*context).output_plugin_private = state;
+            // The shutdown callback is skipped after an error, while this memory always goes.
+            let state = memory::tie((*context).context, State { decoder, scratch });
+            (*context).output_plugin_private = state.cast();
             Ok(())
         });
     }
@@ -161,7 +150,13 @@ unsafe extern "C-unwind" fn change<D: Decoder>(
             _ => return,
         };
         let (table, source) = ((*relation).rd_id, Source::of_change(change));
-        let change = RowChange { table, action, source, raw: &*change };
+        let change = RowChange {
+            table,
+            action,
+            source,
+            raw: &*change,
+            name: &(*(*relation).rd_rel).relname,
+        };
         with_decoder(context, |decoder: &mut D, context| decoder.row(context, &change));
     }
 }

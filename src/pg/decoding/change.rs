@@ -1,5 +1,7 @@
 //! Transactions and changes, as the server hands them over.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
 
 use super::Lsn;
@@ -46,6 +48,17 @@ impl Transaction {
         version::end_time(self.raw())
     }
 
+    /// Drops what the caches hold of objects that this transaction has changed so far. The server
+    /// does so only at the end of a block, and other transactions fill the caches again, with the
+    /// old definitions, before the next.
+    pub fn forget_what_it_changed(&self) {
+        let (messages, count) = (self.raw().invalidations, self.raw().ninvalidations);
+        // SAFETY: the transaction holds that many messages, and each may be executed at any time.
+        (0..count as usize).for_each(|index| unsafe {
+            pg_sys::LocalExecuteInvalidationMessage(messages.add(index))
+        });
+    }
+
     /// Makes sure that the server reports the abort of each subtransaction that `was_sent`. It
     /// reports only those it has marked as streamed, and fails to mark one read back from disk.
     pub fn expect_aborts(&self, was_sent: impl Fn(u32) -> bool) {
@@ -79,6 +92,8 @@ pub enum Action {
     Update,
     Delete,
     Truncate,
+    /// An existing row, in an initial load.
+    Read,
 }
 
 /// Where in its transaction a change comes from.
@@ -113,9 +128,16 @@ pub struct RowChange<'a> {
     pub action: Action,
     pub source: Source,
     pub(super) raw: &'a ReorderBufferChange,
+    pub(super) name: &'a pg_sys::NameData,
 }
 
 impl RowChange<'_> {
+    /// Ask before any catalog is read.
+    #[inline]
+    pub fn table_is_named(&self, name: &CStr) -> bool {
+        self.name.data.iter().zip(name.to_bytes_with_nul()).all(|(own, other)| *own as u8 == *other)
+    }
+
     /// The old and the new tuple, as far as the log holds them.
     #[inline]
     pub fn tuples(&self) -> [Option<Tuple<'_>>; 2] {

@@ -6,6 +6,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, LogicalDecodingContext};
 
 use super::{Lsn, Transaction};
+use crate::pg::catalog::View;
 use crate::pg::{c_bytes, list_cells, version};
 
 // Declared without pgrx's guard, so that one guard can cover all three.
@@ -122,6 +123,12 @@ impl Context {
             // SAFETY: the callback's argument.
             unsafe { version::update_progress(self.0, skipped) }
         }
+    }
+
+    /// The catalogs after every commit that has been read so far.
+    pub fn latest_view(&self) -> View<'_> {
+        // SAFETY: the builder keeps its snapshot until the next record is decoded.
+        unsafe { View::of(version::latest_snapshot(self.raw().snapshot_builder)) }
     }
 
     /// The end of the record that is being read, if it is a logical message.

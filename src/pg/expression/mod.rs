@@ -9,7 +9,7 @@ mod parse;
 mod predicate;
 mod verify;
 
-use pgrx::pg_sys::Node;
+use pgrx::pg_sys::{Node, NodeTag};
 
 pub use parse::{MAX_DEPTH, check_syntax};
 pub use predicate::{Argument, Input, Predicate};
@@ -39,8 +39,9 @@ unsafe fn walk(
     while let Some((node, depth)) = pending.pop() {
         visit(node, depth)?;
         // SAFETY: the caller's promise.
-        let children = unsafe { version::children(tree, node) };
-        pending.extend(children.into_iter().rev().map(|child| (child, depth + 1)));
+        let (children, tag) = unsafe { (version::children(tree, node), (*node).type_) };
+        let below = depth + usize::from(tag != NodeTag::T_List);
+        pending.extend(children.into_iter().rev().map(|child| (child, below)));
     }
     Ok(())
 }

@@ -95,7 +95,8 @@ impl Parsed {
                 NodeTag::T_A_Expr => {
                     let operation = &*node.cast::<pg_sys::A_Expr>();
                     let name = built_in_name(operation.name, "user-defined operators are")?;
-                    if name == b"=" || name == b"<>" {
+                    let gives_operand = operation.kind == pg_sys::A_Expr_Kind::AEXPR_NULLIF;
+                    if (name == b"=" || name == b"<>") && !gives_operand {
                         self.note_comparison(operation.lexpr, operation.rexpr);
                         self.note_comparison(operation.rexpr, operation.lexpr);
                     }
@@ -137,6 +138,7 @@ impl Parsed {
                 | NodeTag::T_BoolExpr
                 | NodeTag::T_BooleanTest
                 | NodeTag::T_CoalesceExpr
+                | NodeTag::T_Integer
                 | NodeTag::T_List
                 | NodeTag::T_MinMaxExpr
                 | NodeTag::T_NamedArgExpr

@@ -69,8 +69,11 @@ impl Predicate {
     }
 
     /// Compiles the OR of publications' filters, which the server checked when they were made.
-    /// Also gives the SQL for it.
-    pub fn from_stored(filters: &[Vec<u8>], relation: &Relation) -> Result<(Self, Vec<u8>)> {
+    /// Also gives the SQL for it, except while decoding, since spelling it locks the table.
+    pub fn from_stored(
+        filters: &[Vec<u8>],
+        relation: &Relation,
+    ) -> Result<(Self, Option<Vec<u8>>)> {
         // SAFETY: the filters are stored expressions over this relation.
         unsafe {
             let mut arms = null_mut();
@@ -81,8 +84,10 @@ impl Predicate {
                 1 => (*(*arms).elements).ptr_value.cast(),
                 _ => pg_sys::make_orclause(arms).cast(),
             };
-            let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), relation.oid());
-            let sql = c_bytes(pg_sys::deparse_expression(node, scope, false, false)).to_vec();
+            let sql = (!pg_sys::HistoricSnapshotActive()).then(|| {
+                let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), relation.oid());
+                c_bytes(pg_sys::deparse_expression(node, scope, false, false)).to_vec()
+            });
             let node = version::expand_virtual_columns(node, relation.raw());
             Ok((Self::compile(node, relation)?, sql))
         }

@@ -2,8 +2,9 @@
 
 use pgrx::pg_sys::Oid;
 
-use super::catalog::{self, Index};
-use super::version;
+use super::view::{Index, View};
+use crate::pg::decoding::Action;
+use crate::pg::version;
 
 const PG_PUBLICATION: u32 = 6104;
 const MEMBERS_BY_TABLE: Index = Index { catalog: 6106, index: 6113, column: 3 };
@@ -16,10 +17,18 @@ pub struct Publication {
     pub via_root: bool,
     pub stored_generated: bool,
     /// Insert, update, delete, truncate.
-    pub actions: [bool; 4],
+    actions: [bool; 4],
+}
+
+impl Publication {
+    /// The existing rows are loaded whatever the actions, as a subscription loads them.
+    pub fn publishes(&self, action: Action) -> bool {
+        action == Action::Read || self.actions[action as usize]
+    }
 }
 
 /// A table's place in a publication.
+#[derive(Clone)]
 pub struct Membership {
     pub publication: Oid,
     /// The row filter, in the form that the server stores expressions in.
@@ -27,8 +36,8 @@ pub struct Membership {
     pub columns: Option<Vec<i16>>,
 }
 
-pub fn all() -> Vec<Publication> {
-    catalog::all(PG_PUBLICATION, |row| {
+pub fn all(view: View) -> Vec<Publication> {
+    view.all(PG_PUBLICATION, |row| {
         Some(Publication {
             oid: row.oid("oid"),
             name: row.name("pubname"),
@@ -41,8 +50,8 @@ pub fn all() -> Vec<Publication> {
     })
 }
 
-pub fn of_table(table: Oid) -> Vec<Membership> {
-    catalog::find(MEMBERS_BY_TABLE, table, |row| {
+pub fn of_table(view: View, table: Oid) -> Vec<Membership> {
+    view.find(MEMBERS_BY_TABLE, table, |row| {
         Some(Membership {
             publication: row.oid("prpubid"),
             filter: row.text("prqual"),
@@ -51,9 +60,9 @@ pub fn of_table(table: Oid) -> Vec<Membership> {
     })
 }
 
-pub fn of_schema(schema: Oid) -> Vec<Oid> {
+pub fn of_schema(view: View, schema: Oid) -> Vec<Oid> {
     if version::MAJOR < 15 {
         return Vec::new();
     }
-    catalog::find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
+    view.find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
 }

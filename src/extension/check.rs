@@ -1,0 +1,151 @@
+//! `walfeed.check_options`: what a reader with these options would get, and what would stop it.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::error::{Error, Result};
+use crate::options::{FilterMode, Partitions, TableName};
+use crate::pg::catalog::{self, View};
+use crate::pg::charset::Charset;
+use crate::pg::decoding::Action;
+use crate::pg::relation::Relation;
+use crate::pg::sql::{Call, Output, RowSource};
+use crate::pg::{Oid, guard};
+use crate::plan::Plan;
+
+pub struct CheckOptions {
+    /// By the reported name; a problem that is no table's has none.
+    rows: std::collections::btree_map::IntoIter<Option<TableName>, Findings>,
+    charset: Charset,
+}
+
+#[derive(Default)]
+struct Findings {
+    columns: Option<Vec<String>>,
+    filters: Vec<String>,
+    problems: Vec<String>,
+}
+
+impl Findings {
+    fn add(&mut self, problem: String) {
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+}
+
+fn explain(error: &Error) -> String {
+    let report = error.report();
+    report
+        .hint
+        .as_ref()
+        .map_or(report.message.clone(), |hint| format!("{}. {hint}", report.message))
+}
+
+impl RowSource for CheckOptions {
+    fn start(call: &Call) -> Result<Self> {
+        let (options, mut planner, charset) = super::start_planner(call)?;
+        let mut rows = BTreeMap::<_, Findings>::new();
+        for (pattern, error) in planner.name_problems(&charset)? {
+            let name = pattern
+                .exact()
+                .map(|(schema, table)| TableName { schema: schema.into(), table: table.into() });
+            rows.entry(name).or_default().add(explain(&error));
+        }
+        if options.ddl && !catalog::event_trigger_is_on(b"walfeed_ddl_end") {
+            let problem = "DDL capture is off, so no ddl event will come. Run SELECT walfeed.capture_ddl(true).";
+            rows.entry(None).or_default().add(problem.into());
+        }
+        for entry in View::NOW.logged_tables() {
+            guard::check_for_interrupts();
+            let lineage = View::NOW.lineage(entry.oid);
+            let Some(placement) = planner.place(&lineage, call.view(), &charset) else { continue };
+            if entry.is_partitioned && options.selection.partitions == Partitions::Leaf {
+                continue;
+            }
+            let findings = rows.entry(Some(placement.reported(&charset).name)).or_default();
+            let examined = guard::attempt(|| {
+                let plan =
+                    planner.plan(&lineage, call.view(), &charset, &mut FxHashSet::default())?;
+                plan.map_or(Ok(()), |plan| {
+                    examine(findings, &plan, (!entry.is_partitioned).then_some(entry.oid))
+                })
+            });
+            if let Err(error) = examined? {
+                findings.add(explain(&error));
+            }
+        }
+        Ok(Self { rows: rows.into_iter(), charset })
+    }
+
+    fn next(&mut self, _: &Call) -> Result<Option<Output<'_>>> {
+        let Some((name, Findings { columns, filters, problems })) = self.rows.next() else {
+            return Ok(None);
+        };
+        let encode = |text: &str| self.charset.encode_lossy(text);
+        let quote =
+            |column: &String| format!("\"{}\"", column.replace('\\', "\\\\").replace('"', "\\\""));
+        let columns = columns.map(|columns| {
+            format!("{{{}}}", columns.iter().map(quote).collect::<Vec<_>>().join(","))
+        });
+        let filter = if filters.len() > 1 {
+            format!("({})", filters.join(") AND ("))
+        } else {
+            filters.concat()
+        };
+        let unless_empty = |text: String| (!text.is_empty()).then(|| encode(&text));
+        Ok(Some(Output::Record(vec![
+            name.map(|name| catalog::qualified(&encode(&name.schema), &encode(&name.table))),
+            columns.as_deref().map(encode),
+            unless_empty(filter),
+            unless_empty(problems.join("\n")),
+        ])))
+    }
+}
+
+/// `table` is the table itself, unless it is partitioned and so has no changes of its own.
+fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<()> {
+    if findings.columns.is_none() {
+        findings.columns = Some(plan.columns.iter().map(|column| column.name.clone()).collect());
+        let filters = plan.filters.all.iter().filter(|filter| filter.actions.has(Action::Read));
+        findings.filters = filters.map(|filter| filter.sql.clone()).collect();
+    }
+    let Some(table) = table else { return Ok(()) };
+    let table = Relation::open(table)?;
+    let attributes = table.attributes();
+    let may_toast = |source: usize| {
+        attributes.iter().any(|each| each.index() == source && table.may_toast(each))
+    };
+    for action in
+        [Action::Update, Action::Delete].into_iter().filter(|&action| plan.actions.has(action))
+    {
+        for filter in plan
+            .filters
+            .all
+            .iter()
+            .filter(|filter| filter.actions.has(action) && !filter.sources.is_empty())
+        {
+            if !filter.in_identity && plan.filters.mode == FilterMode::Exact {
+                findings.add(explain(&plan.filters.outside_identity(filter)));
+            }
+            if action == Action::Delete || plan.has_old_row {
+                continue;
+            }
+            let name = &plan.filters.table;
+            if !filter.in_identity && filter.sources.iter().any(|&source| may_toast(source)) {
+                findings.add(format!(
+                    "the filter for table {name} reads a column that can be TOASTed, and an update that leaves such \
+                     a value alone stops the reader. Set REPLICA IDENTITY FULL on the table."
+                ));
+            }
+            if plan.columns.iter().any(|column| !column.in_key && may_toast(column.source)) {
+                findings.add(format!(
+                    "a row of table {name} that enters the filter may come with large (TOAST) values in \"unchanged\". \
+                     Fetch such a row, or set REPLICA IDENTITY FULL on the table."
+                ));
+            }
+        }
+    }
+    Ok(())
+}

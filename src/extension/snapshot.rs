@@ -1,0 +1,221 @@
+//! `walfeed.snapshot`: the existing rows, through the stream's plans and encoders.
+
+use rustc_hash::FxHashSet;
+
+use crate::error::{Error, Result, SqlState};
+use crate::filter::Mask;
+use crate::format::native::row::{Row, RowWriter};
+use crate::format::native::{Tag, snapshot, table};
+use crate::json::Buffer;
+use crate::options::Partitions;
+use crate::pg::catalog::{TableEntry, View};
+use crate::pg::charset::Charset;
+use crate::pg::datum::Cell;
+use crate::pg::decoding::Action;
+use crate::pg::relation::Relation;
+use crate::pg::sql::{self, Call, Output, RowSource, TableScan, privileges};
+use crate::pg::{Oid, guard};
+use crate::plan::{Plan, Planner};
+use crate::value::Values;
+
+pub struct Snapshot {
+    /// Those that are reported under one name stand together.
+    tables: Vec<Table>,
+    stage: Stage,
+    scan: Option<TableScan>,
+    relations: bool,
+    described: Option<[u8; 32]>,
+    rows: u64,
+    writer: RowWriter,
+    values: Values,
+    out: Buffer,
+}
+
+struct Table {
+    oid: Oid,
+    is_partitioned: bool,
+    plan: Plan,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Begin,
+    /// By the table's place.
+    Describe(usize),
+    Read(usize),
+    Done,
+}
+
+impl RowSource for Snapshot {
+    fn start(call: &Call) -> Result<Self> {
+        let (options, mut planner, charset) = super::start_planner(call)?;
+        planner.check_names(&charset)?;
+        let mut tables = Vec::new();
+        for entry in call.view().logged_tables() {
+            guard::check_for_interrupts();
+            tables.extend(open(&entry, &planner, call.view(), &charset)?);
+        }
+        // A partitioned table holds no rows. It stays only to be named when it has no partition.
+        let with_rows: FxHashSet<_> = tables
+            .iter()
+            .filter(|table| !table.is_partitioned)
+            .map(|table| table.plan.reported.oid)
+            .collect();
+        let names_parents = options.selection.partitions != Partitions::Leaf;
+        tables.retain(|Table { oid, is_partitioned, plan }| {
+            !is_partitioned
+                || (names_parents && plan.reported.oid == *oid && !with_rows.contains(oid))
+        });
+        tables.sort_by(|one, other| one.plan.reported.name.cmp(&other.plan.reported.name));
+        Ok(Self {
+            tables,
+            stage: Stage::Begin,
+            scan: None,
+            relations: options.relations,
+            described: None,
+            rows: 0,
+            writer: RowWriter::new(&options),
+            values: Values::new(charset, options.values),
+            out: Buffer::default(),
+        })
+    }
+
+    fn next(&mut self, call: &Call) -> Result<Option<Output<'_>>> {
+        const KEEP: usize = 4 << 20;
+        self.out.reset(KEEP);
+        while self.out.len() == 0 {
+            guard::check_for_interrupts();
+            self.stage = match self.stage {
+                Stage::Begin => {
+                    let groups = self
+                        .tables
+                        .chunk_by(|one, other| one.plan.reported.oid == other.plan.reported.oid);
+                    snapshot::begin(&mut self.out, groups.map(|group| &group[0].plan.reported));
+                    Stage::Describe(0)
+                }
+                Stage::Describe(place) if place == self.tables.len() => {
+                    snapshot::end(&mut self.out, self.rows);
+                    Stage::Done
+                }
+                Stage::Describe(place) => self.describe(place, call),
+                Stage::Read(place) => self.read(place)?,
+                Stage::Done => return Ok(None),
+            };
+        }
+        Ok(Some(Output::Text(self.out.bytes())))
+    }
+
+    fn close(&mut self) {
+        if let Some(scan) = self.scan.take() {
+            scan.close();
+        }
+    }
+}
+
+impl Snapshot {
+    /// An empty table is described too, so that a reader can create it.
+    fn describe(&mut self, place: usize, call: &Call) -> Stage {
+        let Table { oid, is_partitioned, plan } = &self.tables[place];
+        if self.relations {
+            let description = table::description(plan, &self.values.charset);
+            if self.described.replace(description.digest) != Some(description.digest) {
+                table::relation(&mut self.out, &Tag::default(), &description.bytes);
+            }
+        }
+        self.scan = (!is_partitioned).then(|| TableScan::open(*oid, call));
+        Stage::Read(place)
+    }
+
+    /// Reads one row, and writes it if it passes.
+    #[inline]
+    fn read(&mut self, place: usize) -> Result<Stage> {
+        let plan = &self.tables[place].plan;
+        let write = |cells: &[Cell]| {
+            if let Some(action) =
+                plan.filters.judge(Action::Read, None, Some(cells), &mut self.values.labels)?
+            {
+                let row = Row { plan, action, old: None, new: Some(cells), only: None };
+                self.writer.write(&mut self.out, &Tag::default(), &row, &mut self.values)?;
+                self.rows += 1;
+            }
+            Ok(Stage::Read(place))
+        };
+        self.scan.as_mut().and_then(|scan| scan.next(&plan.layout, write)).unwrap_or_else(|| {
+            self.close();
+            Ok(Stage::Describe(place + 1))
+        })
+    }
+}
+
+/// Locks and plans a table that the snapshot sees, if it is selected.
+fn open(
+    entry: &TableEntry,
+    planner: &Planner,
+    then: View,
+    charset: &Charset,
+) -> Result<Option<Table>> {
+    let lineage = then.lineage(entry.oid);
+    let is_selected = |lineage: &[TableEntry]| planner.place(lineage, then, charset).is_some();
+    if !is_selected(&lineage) && !is_selected(&View::NOW.lineage(entry.oid)) {
+        return Ok(None);
+    }
+    lineage.iter().rev().for_each(|member| sql::lock(member.oid));
+    let now = View::NOW.lineage(entry.oid);
+    if now.is_empty() && !entry.is_partition {
+        return Ok(None);
+    }
+    // A rewritten table looks empty in an older snapshot, and a moved one goes by another name.
+    if now != lineage {
+        let name = crate::options::TableName::decode(&entry.schema_name, &entry.name, charset);
+        return Err(Error::new(
+            SqlState::SERIALIZATION_FAILURE,
+            format!("table {name} has changed since the snapshot was taken"),
+        )
+        .detail("It was rewritten, truncated, renamed, attached, detached or dropped.")
+        .hint("Start over, with a new slot and its snapshot."));
+    }
+    let Some(plan) = planner.plan(&lineage, then, charset, &mut FxHashSet::default())? else {
+        return Ok(None);
+    };
+    check_privileges(entry.oid, &plan)?;
+    Ok(Some(Table { oid: entry.oid, is_partitioned: entry.is_partitioned, plan }))
+}
+
+/// As for a query on the reported table, with the filters as its `WHERE`.
+fn check_privileges(table: Oid, plan: &Plan) -> Result<()> {
+    let name = &plan.reported.name;
+    let denied = |message: String, hint: &str| {
+        Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).hint(hint))
+    };
+    let attributes = Relation::open(plan.reported.oid)?.attributes();
+    let mut columns: Vec<_> = plan.columns.iter().map(|column| column.attribute.number).collect();
+    // An inheritance child's filter may read a column that its parent lacks.
+    let mut own_columns = Vec::new();
+    for filter in &plan.filters.all {
+        for (input, &source) in filter.predicate.inputs().iter().zip(&filter.sources) {
+            match attributes.iter().find(|attribute| attribute.name == input.column) {
+                Some(attribute) => columns.push(attribute.number),
+                None => own_columns.push(source as i16 + 1),
+            }
+        }
+    }
+    if !privileges::may_select(plan.reported.oid, &columns)
+        || !(own_columns.is_empty() || privileges::may_select(table, &own_columns))
+    {
+        let hint = "It needs SELECT on the columns that are sent or filtered on. Leave others out with the option \"tables\".";
+        return denied(format!("permission denied for table {name}"), hint);
+    }
+    if privileges::row_security_applies(plan.reported.oid)
+        || (!own_columns.is_empty() && privileges::row_security_applies(table))
+    {
+        let hint = "The stream ignores row security, so the two would not meet. Use a role with BYPASSRLS.";
+        return denied(format!("row security would hide rows of table {name}"), hint);
+    }
+    if plan.columns.iter().any(|column| matches!(column.mask, Some(Mask::Hash(_))))
+        && !privileges::may_replicate()
+    {
+        let hint = "Whoever can hash values of their choice can undo the mask. Use a role with REPLICATION.";
+        return denied(format!("permission denied to use the mask \"hash\" on table {name}"), hint);
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! What the catalogs say about tables.
+
+use pgrx::pg_sys::Oid;
+
+use super::view::{Index, Row, View};
+use crate::pg::is_built_in;
+
+const CLASSES: Index = Index { catalog: 1259, index: 2662, column: 1 };
+const SCHEMAS: Index = Index { catalog: 2615, index: 2685, column: 1 };
+const COLUMNS: Index = Index { catalog: 1249, index: 2659, column: 1 };
+const INHERITS_BY_CHILD: Index = Index { catalog: 2611, index: 2680, column: 1 };
+const INHERITS_BY_PARENT: Index = Index { catalog: 2611, index: 2187, column: 2 };
+const PARTITION_KEYS: Index = Index { catalog: 3350, index: 3351, column: 1 };
+const INDEXES: Index = Index { catalog: 2610, index: 2679, column: 1 };
+const INDEXES_BY_TABLE: Index = Index { catalog: 2610, index: 2678, column: 2 };
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct TableEntry {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub schema_name: Vec<u8>,
+    pub name: Vec<u8>,
+    /// An ordinary or partitioned table that a user made, and whose changes are logged. Not a
+    /// materialized view, say, or the copy that a rewrite fills.
+    pub is_logged_table: bool,
+    pub is_partitioned: bool,
+    pub is_partition: bool,
+    pub file: Oid,
+}
+
+impl TableEntry {
+    fn read(row: &Row) -> Self {
+        let (oid, kind) = (row.oid("oid"), row.byte("relkind"));
+        Self {
+            oid,
+            schema: row.oid("relnamespace"),
+            schema_name: Vec::new(),
+            name: row.name("relname"),
+            is_logged_table: matches!(kind, b'r' | b'p')
+                && row.byte("relpersistence") == b'p'
+                && row.oid("relrewrite") == Oid::INVALID
+                && !is_built_in(oid),
+            is_partitioned: kind == b'p',
+            is_partition: row.flag("relispartition"),
+            file: row.oid("relfilenode"),
+        }
+    }
+}
+
+impl View<'_> {
+    pub fn table(self, oid: Oid) -> Option<TableEntry> {
+        let entry = self.find(CLASSES, oid, |row| Some(TableEntry::read(row))).pop()?;
+        let schema_name =
+            self.find(SCHEMAS, entry.schema, |row| Some(row.name("nspname"))).pop()?;
+        Some(TableEntry { schema_name, ..entry })
+    }
+
+    /// In the order of their names.
+    pub fn logged_tables(self) -> Vec<TableEntry> {
+        let schemas = self.all(SCHEMAS.catalog, |row| Some((row.oid("oid"), row.name("nspname"))));
+        let schemas: rustc_hash::FxHashMap<_, _> = schemas.into_iter().collect();
+        let mut tables = self.all(CLASSES.catalog, |row| {
+            let entry = Some(TableEntry::read(row)).filter(|entry| entry.is_logged_table)?;
+            Some(TableEntry { schema_name: schemas.get(&entry.schema)?.clone(), ..entry })
+        });
+        tables.sort_by(|one, other| {
+            (&one.schema_name, &one.name).cmp(&(&other.schema_name, &other.name))
+        });
+        tables
+    }
+
+    /// The table, then its ancestors from the nearest up; empty if there is no such table. Among
+    /// several parents the first comes last, as the highest.
+    pub fn lineage(self, table: Oid) -> Vec<TableEntry> {
+        self.climb(table, false)
+    }
+
+    /// As [`View::lineage`], but a partition that is being detached still has its parent.
+    pub fn lineage_until_detached(self, table: Oid) -> Vec<TableEntry> {
+        self.climb(table, true)
+    }
+
+    fn climb(self, table: Oid, through_pending: bool) -> Vec<TableEntry> {
+        let mut lineage = Vec::from_iter(self.table(table));
+        let mut next = 0;
+        while let Some(member) = lineage.get(next) {
+            let parent = |row: &Row| {
+                (through_pending || !row.flag("inhdetachpending")).then(|| row.oid("inhparent"))
+            };
+            for parent in self.find(INHERITS_BY_CHILD, member.oid, parent).into_iter().rev() {
+                if lineage.iter().all(|known| known.oid != parent) {
+                    lineage.extend(self.table(parent));
+                }
+            }
+            next += 1;
+        }
+        lineage
+    }
+
+    pub fn children(self, table: Oid) -> Vec<Oid> {
+        self.find(INHERITS_BY_PARENT, table, |row| {
+            (!row.flag("inhdetachpending")).then(|| row.oid("inhrelid"))
+        })
+    }
+
+    /// Bytes that differ between two views if the table's columns or its identity do.
+    pub fn shape(self, table: Oid) -> Vec<u8> {
+        let bytes = |row: &Row, names: &[&str]| -> Vec<u8> {
+            names
+                .iter()
+                .filter_map(|name| row.value(name))
+                .flat_map(|value| value.bytes())
+                .copied()
+                .collect()
+        };
+        let columns = ["attname", "attnum", "atttypid", "atttypmod", "attnotnull", "attgenerated"];
+        let mut parts = self.find(COLUMNS, table, |row| Some(bytes(row, &columns)));
+        parts.extend(self.find(CLASSES, table, |row| Some(bytes(row, &["relreplident"]))));
+        parts.extend(self.find(INDEXES_BY_TABLE, table, |row| {
+            (row.flag("indisprimary") || row.flag("indisreplident"))
+                .then(|| bytes(row, &["indkey", "indisprimary", "indisreplident", "indimmediate"]))
+        }));
+        parts.sort();
+        parts.concat()
+    }
+}
+
+/// The column numbers that a table is partitioned by, with 0 for an expression.
+pub fn partition_key(table: Oid) -> Vec<i16> {
+    View::NOW.find(PARTITION_KEYS, table, |row| row.numbers("partattrs")).concat()
+}
+
+/// The numbers of a unique index's key columns, unless it is deferrable and so may hold duplicates.
+pub fn immediate_key(index: Oid) -> Option<Vec<i16>> {
+    let read = |row: &Row| {
+        let mut columns = row.numbers("indkey")?;
+        columns.truncate(i16::from_le_bytes(row.value("indnkeyatts")?.fixed()) as usize);
+        row.flag("indimmediate").then_some(columns)
+    };
+    (index != Oid::INVALID).then(|| View::NOW.find(INDEXES, index, read).pop())?
+}

@@ -1,0 +1,217 @@
+//! Following a DDL statement from its start to its end.
+//!
+//! The server tells its own caches of every table that a statement changes, by whatever cascade,
+//! so listening to that finds them all.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_void};
+
+use pgrx::pg_sys::{self, Datum, Node, NodeTag, Oid};
+use rustc_hash::FxHashSet;
+
+use super::Call;
+use crate::error::Result;
+use crate::pg::catalog::View;
+use crate::pg::relation::Relation;
+use crate::pg::{c_bytes, is_built_in, list_cells, version};
+
+/// A statement that is running, or has just ended.
+pub struct Statement {
+    pub tag: Vec<u8>,
+    /// Absent inside a function, where only the outer statement's text is known.
+    pub sql: Option<Vec<u8>>,
+    /// The relations that it may have changed, and perhaps some that others changed meanwhile.
+    pub touched: FxHashSet<Oid>,
+    /// The tables whose values it computed anew.
+    pub rewritten: FxHashSet<Oid>,
+    /// The table that an `ALTER TABLE` or a `CREATE INDEX` names.
+    pub target: Option<Oid>,
+    /// Whether it fills a table from a query.
+    pub has_query: bool,
+    tree: *mut Node,
+    nesting: i32,
+    /// The first command that is its own.
+    command: pg_sys::CommandId,
+}
+
+thread_local! {
+    /// Innermost last.
+    static RUNNING: RefCell<Vec<Statement>> = const { RefCell::new(Vec::new()) };
+    static LISTENING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn with_running(change: impl FnOnce(&mut Vec<Statement>)) {
+    let _ = RUNNING.try_with(|running| change(&mut running.borrow_mut()));
+}
+
+/// Takes note of an event, and returns the statement if this is its end.
+pub fn follow(call: &Call) -> Result<Option<Statement>> {
+    // SAFETY: the node's tag is checked, and it lasts for the call.
+    let event = unsafe { &*call.context::<pg_sys::EventTriggerData>(NodeTag::T_EventTriggerData)? };
+    // SAFETY: a backend has one thread; the event has its name and its statement's tree.
+    unsafe {
+        if (pg_sys::wal_level as u32) < pg_sys::WalLevel::WAL_LEVEL_LOGICAL {
+            return Ok(None);
+        }
+        match c_bytes(event.event) {
+            b"ddl_command_start" => start(event),
+            b"table_rewrite" => note_rewrite(),
+            _ => return Ok(end(event.parsetree)),
+        }
+    }
+    Ok(None)
+}
+
+unsafe fn start(event: &pg_sys::EventTriggerData) {
+    // SAFETY: the event is valid, and the library is never unloaded.
+    let statement = unsafe {
+        if !LISTENING.replace(true) {
+            pg_sys::CacheRegisterRelcacheCallback(Some(relation_changed), Datum::from(0));
+            pg_sys::RegisterXactCallback(Some(transaction_ended), std::ptr::null_mut());
+            pg_sys::RegisterSubXactCallback(Some(subtransaction_ended), std::ptr::null_mut());
+        }
+        pg_sys::CommandCounterIncrement();
+        Statement {
+            tag: c_bytes(pg_sys::GetCommandTagName(event.tag)).to_vec(),
+            sql: statement_text(event.parsetree),
+            touched: FxHashSet::default(),
+            rewritten: FxHashSet::default(),
+            target: None,
+            has_query: (*event.parsetree).type_ == NodeTag::T_CreateTableAsStmt,
+            tree: event.parsetree,
+            nesting: pg_sys::GetCurrentTransactionNestLevel(),
+            command: pg_sys::GetCurrentCommandId(false),
+        }
+    };
+    with_running(|running| running.push(statement));
+}
+
+/// The text of the client's statement, if that is the one that `tree` stands for.
+unsafe fn statement_text(tree: *mut Node) -> Option<Vec<u8>> {
+    // SAFETY: an active portal keeps its text and its planned statements.
+    unsafe {
+        let portal = pg_sys::ActivePortal.as_ref()?;
+        let planned = list_cells(portal.stmts)
+            .iter()
+            .map(|cell| &*cell.ptr_value.cast::<pg_sys::PlannedStmt>());
+        let own = planned
+            .into_iter()
+            .find(|planned| pg_sys::equal(planned.utilityStmt.cast(), tree.cast()))?;
+        let text = CStr::from_ptr(portal.sourceText)
+            .to_bytes()
+            .get(usize::try_from(own.stmt_location).ok()?..)?;
+        // A length of zero means the rest.
+        let text = if own.stmt_len > 0 { text.get(..own.stmt_len as usize)? } else { text };
+        Some(text.trim_ascii().to_vec())
+    }
+}
+
+unsafe fn note_rewrite() {
+    const REWRITE_OID: u32 = 4566;
+    const REWRITE_REASON: u32 = 4567;
+    const NEW_ACCESS_METHOD: usize = 8;
+    // SAFETY: both take no argument, and this is the event that they are for.
+    let [table, reason] = [REWRITE_OID, REWRITE_REASON].map(|function| {
+        unsafe { pg_sys::OidFunctionCall0Coll(function.into(), Oid::INVALID) }.value()
+    });
+    if reason != NEW_ACCESS_METHOD {
+        with_running(|running| {
+            _ = running
+                .last_mut()
+                .map(|statement| statement.rewritten.insert((table as u32).into()))
+        });
+    }
+}
+
+unsafe fn end(tree: *mut Node) -> Option<Statement> {
+    let mut ended = None;
+    with_running(|running| {
+        if let Some(place) = running.iter().rposition(|statement| statement.tree == tree) {
+            ended = running.drain(place..).next();
+        }
+    });
+    let mut statement = ended?;
+    // SAFETY: the tree is read as what its tag says, and the statement has locked what it names.
+    unsafe {
+        let name = match (*tree).type_ {
+            NodeTag::T_AlterTableStmt => (*tree.cast::<pg_sys::AlterTableStmt>()).relation,
+            NodeTag::T_IndexStmt => (*tree.cast::<pg_sys::IndexStmt>()).relation,
+            _ => return Some(statement),
+        };
+        let (lock, missing_ok) =
+            (pg_sys::NoLock as pg_sys::LOCKMODE, pg_sys::RVROption::RVR_MISSING_OK);
+        let table =
+            pg_sys::RangeVarGetRelidExtended(name, lock, missing_ok, None, std::ptr::null_mut());
+        statement.target = (table != Oid::INVALID).then_some(table);
+    }
+    Some(statement)
+}
+
+extern "C-unwind" fn relation_changed(_: Datum, relation: Oid) {
+    if !is_built_in(relation) {
+        with_running(|running| {
+            _ = running.last_mut().map(|statement| statement.touched.insert(relation))
+        });
+    }
+}
+
+extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c_void) {
+    with_running(|running| match event {
+        pg_sys::XactEvent::XACT_EVENT_ABORT => running.clear(),
+        // A statement that works CONCURRENTLY goes on in a new transaction, which counts from zero.
+        pg_sys::XactEvent::XACT_EVENT_COMMIT => {
+            running.iter_mut().for_each(|statement| statement.command = 0)
+        }
+        _ => {}
+    });
+}
+
+extern "C-unwind" fn subtransaction_ended(
+    event: pg_sys::SubXactEvent::Type,
+    _: u32,
+    _: u32,
+    _: *mut c_void,
+) {
+    unsafe extern "C" {
+        fn GetCurrentTransactionNestLevel() -> i32;
+    }
+    if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+        // SAFETY: only reads a variable.
+        let aborted = unsafe { GetCurrentTransactionNestLevel() };
+        with_running(|running| running.retain(|statement| statement.nesting < aborted));
+    }
+}
+
+impl Statement {
+    /// Lends two views that differ only by what this statement did.
+    pub fn before_and_after<T>(&self, compare: impl FnOnce(View, View) -> T) -> T {
+        // SAFETY: both are private copies, which last until they are popped here or by an abort.
+        unsafe {
+            pg_sys::PushCopiedSnapshot(pg_sys::GetLatestSnapshot());
+            let after = pg_sys::GetActiveSnapshot();
+            pg_sys::PushCopiedSnapshot(after);
+            let before = pg_sys::GetActiveSnapshot();
+            (*before).curcid = self.command;
+            let result = compare(View::of(before), View::of(after));
+            pg_sys::PopActiveSnapshot();
+            pg_sys::PopActiveSnapshot();
+            result
+        }
+    }
+}
+
+/// Whether this transaction has a lock on the table, as it has on all that a statement uses.
+pub fn holds_lock_on(table: Oid) -> bool {
+    let weakest = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
+    // SAFETY: the relation is open.
+    Relation::open(table)
+        .is_ok_and(|table| unsafe { pg_sys::CheckRelationLockedByMe(table.raw(), weakest, true) })
+}
+
+/// The xid of the top transaction, which gets one if it has none.
+pub fn transaction_id() -> u32 {
+    // SAFETY: DDL runs in a transaction that may write.
+    unsafe { pg_sys::GetTopTransactionId() }.into()
+}
+
+pub use version::log_message;
