@@ -1,0 +1,56 @@
+"""A consumer that loses nothing and needs no heartbeat table, with psycopg2 2.9 or later.
+
+python3 consumer.py 'dbname=shop' my_feed tables=orders
+"""
+
+import json
+import sys
+from decimal import Decimal
+from typing import Any
+
+import psycopg2
+from psycopg2.extras import LogicalReplicationConnection, ReplicationMessage
+
+Event = dict[str, Any]
+
+
+def store(events: list[Event]) -> None:
+    """Your work goes here. It must be durable on return, and may be repeated after a crash."""
+    print(json.dumps(events, default=str), flush=True)
+
+
+def quote(text: str, mark: str) -> str:
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def follow(dsn: str, slot: str, options: dict[str, str]) -> None:
+    pending: list[Event] = []
+
+    def on_message(message: ReplicationMessage) -> None:
+        for line in message.payload.split(b"\n"):
+            event = json.loads(line, parse_float=Decimal)
+            pending.append(event)
+            # Only the last event of a transaction, or one that stands alone, has this field.
+            if "end_lsn" in event:
+                store(pending)
+                pending.clear()
+                # It is the message's position too. Once the last message is confirmed, psycopg2
+                # confirms keepalives by itself, which moves the slot while the tables are idle.
+                message.cursor.send_feedback(flush_lsn=message.data_start)
+
+    connection = psycopg2.connect(
+        dsn, connection_factory=LogicalReplicationConnection, client_encoding="UTF8"
+    )
+    cursor = connection.cursor()
+    # Not start_replication(): it garbles options that hold a backslash or are not ASCII.
+    listed = ", ".join(
+        quote(name, '"') + " " + quote(value, "'")
+        for name, value in {"batch-bytes": "64kB", **options}.items()
+    )
+    command = "START_REPLICATION SLOT {} LOGICAL 0/0 ({})".format(quote(slot, '"'), listed)
+    cursor.start_replication_expert(command, status_interval=1)  # type: ignore[no-untyped-call]
+    cursor.consume_stream(on_message)
+
+
+if __name__ == "__main__":
+    follow(sys.argv[1], sys.argv[2], dict(option.split("=", 1) for option in sys.argv[3:]))
