@@ -1,15 +1,20 @@
-# make            build the plugin, optimised
+# make            build the plugin and the command, optimised
 # make demo       show it at work on a scratch server
 # make test       lint, unit, regress and e2e, each also a target of its own
 # make test-all   the same on PostgreSQL 14 to 18
 # make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
 #
+# make build-command, install-command, uninstall-command
+#                 the command alone, which needs no server (PREFIX=/usr/local)
+#
 # PG_CONFIG=...        chooses the PostgreSQL installation
-# WALFEED_LIBRARY=...  uses a plugin that is already built, so cargo is not needed:
+# WALFEED_LIBRARY=...  uses a plugin that is already built, and
+# WALFEED_COMMAND=...  a command; with both, cargo is not needed:
 #                      make e2e WALFEED_LIBRARY=walfeed.so PYTEST_ARGS='-k toast'
 
 PG_CONFIG ?= pg_config
+PREFIX ?= /usr/local
 PYTEST_ARGS ?= -n 2
 export PG_CONFIG
 
@@ -23,11 +28,22 @@ library = $(abspath $(or $(WALFEED_LIBRARY),target/pg$(MAJOR)/$(1)/libwalfeed.so
 unless_prebuilt = $(if $(WALFEED_LIBRARY),,$(1))
 SOURCES = Cargo.toml Cargo.lock $(wildcard build.rs) src
 
-.PHONY: build build-dev demo test test-all lint lint-rust lint-python unit regress e2e bench \
-	build-if-stale install uninstall clean setup-build setup-server setup-python
+# One build of the command serves every server version.
+COMMAND_FLAGS = -p walfeed-cli --target-dir target
+command = $(abspath $(or $(WALFEED_COMMAND),target/$(1)/walfeed))
+unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
+COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
+
+.PHONY: build build-plugin build-dev build-command build-command-dev demo \
+	test test-all test-once test-version lint lint-plugin lint-command lint-python \
+	unit unit-plugin unit-command regress e2e bench plugin-if-stale command-if-stale \
+	install install-command uninstall uninstall-command clean \
+	setup-build setup-command setup-server setup-python
 .NOTPARALLEL:
 
-build: setup-build
+build: build-plugin build-command
+
+build-plugin: setup-build
 	$(CARGO) build --release $(CARGO_FLAGS)
 	@touch target/pg$(MAJOR)/release/libwalfeed.so
 
@@ -35,53 +51,92 @@ build: setup-build
 build-dev: setup-build
 	$(CARGO) build $(CARGO_FLAGS)
 
+build-command: setup-command
+	cargo build --release $(COMMAND_FLAGS)
+	@touch target/release/walfeed
+
+build-command-dev: setup-command
+	cargo build $(COMMAND_FLAGS)
+
 demo: setup-server $(call unless_prebuilt,build-dev)
 	@WALFEED_LIBRARY=$(call library,debug) python3 -m scripts.demo
 
-test: setup-server lint unit regress e2e
+test: test-once test-version
+
+# What does not depend on the server's version, and what does.
+test-once: lint-command lint-python unit-command
+test-version: setup-server lint-plugin unit-plugin regress e2e
 
 test-all:
 	scripts/test-versions.sh 14 15 16 17 18
 
-lint: lint-rust lint-python
+lint: lint-plugin lint-command lint-python
 
-lint-rust: setup-build
+lint-plugin: setup-build
 	@scripts/setup.sh clippy
-	cargo fmt --all --check
+	cargo fmt -p walfeed --check
 	$(CARGO) clippy --all-targets $(CARGO_FLAGS) -- -D warnings
+
+lint-command: setup-command
+	@scripts/setup.sh clippy
+	cargo fmt -p walfeed-cli --check
+	cargo clippy --all-targets $(COMMAND_FLAGS) -- -D warnings
 
 lint-python: setup-python
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
 
-unit: setup-build
+unit: unit-plugin unit-command
+
+unit-command: setup-command
+	cargo test $(COMMAND_FLAGS)
+
+unit-plugin: setup-build
 	$(CARGO) test --lib $(CARGO_FLAGS)
 
 regress: setup-server $(call unless_prebuilt,build-dev)
 	WALFEED_LIBRARY=$(call library,debug) python3 -m scripts.regress $(REGRESS)
 
-e2e: setup-server setup-python $(call unless_prebuilt,build-dev)
-	WALFEED_LIBRARY=$(call library,debug) .venv/bin/pytest -q $(PYTEST_ARGS)
+e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
+	$(call unless_command_prebuilt,build-command-dev)
+	@scripts/setup.sh clients
+	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
+		.venv/bin/pytest -q $(PYTEST_ARGS)
 
-bench: setup-server setup-python $(call unless_prebuilt,build)
+bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
+	$(call unless_command_prebuilt,build-command)
 	@scripts/setup.sh wal2json
-	WALFEED_LIBRARY=$(call library,release) .venv/bin/python -m bench $(BENCH_ARGS)
+	WALFEED_LIBRARY=$(call library,release) WALFEED_COMMAND=$(call command,release) \
+		.venv/bin/python -m bench $(BENCH_ARGS)
 
 # Under sudo there is usually no cargo on PATH, so a fresh build is left alone.
-build-if-stale:
-	@if [ ! -f $(call library,release) ] || \
-	    [ -n "$$(find $(SOURCES) -newer $(call library,release))" ]; then \
-		command -v cargo >/dev/null || \
-			{ echo "The build is missing or stale: run make first, without sudo." >&2; exit 1; }; \
-		$(MAKE) --no-print-directory build; \
+# The arguments are the built file, its sources and the target that builds it.
+define build_if_stale
+	@if [ ! -f $(1) ] || [ -n "$$(find $(2) -newer $(1))" ]; then \
+		command -v cargo >/dev/null || { \
+			echo "The build is missing or stale: run make $(3) first, without sudo." >&2; exit 1; }; \
+		$(MAKE) --no-print-directory $(3); \
 	fi
+endef
 
-install: $(call unless_prebuilt,build-if-stale)
-	@DESTDIR='$(DESTDIR)' scripts/install.sh install $(call library,release)
+plugin-if-stale:
+	$(call build_if_stale,$(call library,release),$(SOURCES),build-plugin)
+
+command-if-stale:
+	$(call build_if_stale,$(call command,release),$(COMMAND_SOURCES),build-command)
+
+install: $(call unless_prebuilt,plugin-if-stale) $(call unless_command_prebuilt,command-if-stale)
+	@DESTDIR='$(DESTDIR)' scripts/install.sh install $(call library,release) $(call command,release)
+
+install-command: $(call unless_command_prebuilt,command-if-stale)
+	@install -vD -m 755 $(call command,release) '$(DESTDIR)$(PREFIX)/bin/walfeed'
 
 uninstall:
 	@DESTDIR='$(DESTDIR)' scripts/install.sh uninstall
+
+uninstall-command:
+	@rm -fv '$(DESTDIR)$(PREFIX)/bin/walfeed'
 
 clean:
 	rm -rf target .venv .mypy_cache .pytest_cache .ruff_cache regress/results regress/regression.*
@@ -89,6 +144,9 @@ clean:
 
 setup-build:
 	@scripts/setup.sh build
+
+setup-command:
+	@scripts/setup.sh command
 
 setup-server:
 	@scripts/setup.sh server

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# install.sh install LIBRARY | uninstall
+# install.sh install LIBRARY COMMAND | uninstall
 # Adds walfeed to the installation of $PG_CONFIG, under $DESTDIR, or removes it.
 set -euo pipefail
 shopt -s nullglob
@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 pkglibdir=$("$PG_CONFIG" --pkglibdir)
 sharedir=$("$PG_CONFIG" --sharedir)
 library=${DESTDIR:-}$pkglibdir/walfeed.so
+command=${DESTDIR:-}$("$PG_CONFIG" --bindir)/walfeed
 extensions=${DESTDIR:-}$sharedir/extension
 
 print_remaining_steps() {
@@ -32,21 +33,24 @@ TEXT
   -- In the database to follow. A slot keeps WAL until it is read or dropped.
   SELECT pg_create_logical_replication_slot('my_feed', 'walfeed');
 TEXT
+    echo
+    echo "Or let the command see to the settings: $("$PG_CONFIG" --bindir)/walfeed setup"
 }
 
 case $1 in
 install)
     # `install` makes a new file, so running backends keep the library they have mapped.
     install -vD -m 755 "$2" "$library"
+    install -vD -m 755 "$3" "$command"
     scripts/extension-files.sh "$extensions"
     print_remaining_steps
     ;;
 uninstall)
-    rm -fv "$library" "$extensions"/walfeed.control "$extensions"/walfeed--*.sql
+    rm -fv "$library" "$command" "$extensions"/walfeed.control "$extensions"/walfeed--*.sql
     echo "Drop any slot that uses walfeed: it can no longer be read, yet still keeps WAL."
     ;;
 *)
-    echo "usage: install.sh install LIBRARY | uninstall" >&2
+    echo "usage: install.sh install LIBRARY COMMAND | uninstall" >&2
     exit 2
     ;;
 esac

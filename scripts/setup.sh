@@ -2,6 +2,8 @@
 # Installs whatever is missing for the named needs, and says so.
 #
 #   build     a C toolchain, libclang, rustfmt and the server's headers
+#   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
+#   clients   what the tests read with: kcat, Java and pgJDBC
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
@@ -28,7 +30,7 @@ update_package_lists() {
 install_packages() {
     echo "setup: installing ${packages[*]}"
     update_package_lists "${packages[@]}"
-    if [[ " ${packages[*]} " == *" postgresql-$major "* ]]; then
+    if [[ " ${packages[*]} " == *" postgresql-${major:-} "* ]]; then
         # Left to itself, Debian's server package creates a cluster and starts it.
         no_cluster=/etc/postgresql-common/createcluster.d/walfeed-setup.conf
         trap 'as_root rm -f "$no_cluster"' EXIT
@@ -88,22 +90,39 @@ install_python_tools() {
     cp scripts/requirements.txt .venv/requirements.txt
 }
 
-choose_postgres
 for need in "$@"; do
     case $need in
     build)
+        choose_postgres
         need_rust_component rustfmt fmt # The bindings generator runs it.
         have cc || packages+=(build-essential)
         have_libclang || packages+=(libclang-dev)
         need_postgres_file --includedir-server postgres.h "postgresql-server-dev-$major"
         ;;
+    command)
+        need_rust_component rustfmt fmt
+        have cc || packages+=(build-essential)
+        have pkg-config || packages+=(pkg-config)
+        pkg-config --exists libpq 2>/dev/null || packages+=(libpq-dev)
+        pkg-config --exists rdkafka 2>/dev/null || packages+=(librdkafka-dev)
+        ;;
+    clients)
+        have kcat || packages+=(kcat)
+        have javac || packages+=(default-jdk-headless)
+        [[ -f ${WALFEED_JDBC_JAR:-/usr/share/java/postgresql.jar} ]] ||
+            packages+=(libpostgresql-jdbc-java)
+        ;;
     server)
+        choose_postgres
         have python3 || packages+=(python3)
         need_postgres_file --bindir postgres "postgresql-$major"
         ;;
     clippy) need_rust_component clippy clippy ;;
     python) python3 -c 'import ensurepip' &>/dev/null || packages+=(python3-venv) ;;
-    wal2json) need_postgres_file --pkglibdir wal2json.so "postgresql-$major-wal2json" ;;
+    wal2json)
+        choose_postgres
+        need_postgres_file --pkglibdir wal2json.so "postgresql-$major-wal2json"
+        ;;
     *) fail "unknown need: $need" ;;
     esac
 done
