@@ -242,7 +242,7 @@ def test_depth_and_length_are_limited_but_long_lists_work(db, reader):
     refused(reader, "", '"tables"', "1 MB", tables="t" + " " * 2**20)
     for where in [
         "(" * 190 + "id > 0" + ")" * 190,
-        "NOT " * 90 + "id > 0",
+        "NOT " * 190 + "id > 0",
         f"id IN ({', '.join(map(str, range(20_000)))})",
         " OR ".join(f"id = {number}" for number in range(2_000)),
     ]:

@@ -67,7 +67,7 @@ def test_names_and_literals_in_another_encoding(db, sql_reader):
     tables = "größe EXCEPT (ñ) WHERE (é = 'ü')"
     assert sent(sql_reader, tables=tables) == [("insert", "größe", {"é": "ü"})]
     refused(sql_reader, "42703", "à", tables="größe WHERE (à = 1)")
-    refused(sql_reader, "22P02", 'integer: "ü"', tables="größe WHERE (length(é) = 'ü')")
+    refused(sql_reader, "22P02", "größe", tables="größe WHERE (length(é) = 'ü')")
 
 
 def test_a_mistake_in_the_text_is_pointed_at(db, reader):
