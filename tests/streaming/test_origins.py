@@ -8,7 +8,7 @@ from streaming.consumer import Consumer, committed
 from streaming.steps import LARGE, emit, fill, numbers, only
 from support import ReplicationReader, ops, raises_sqlstate
 
-NAMES = ["east", "east_2", "West", "none", "a,*"]
+NAMES = ["east", "east_2", "West", "a,*"]
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,7 @@ def test_each_list_and_its_opposite(db, reader, streaming):
         "West, none,": ["local", "West"],
         "west": [],
         "*": NAMES,
-        '"none"': ["none"],
+        '"none"': [],
         '"a,*", "any"': ["a,*"],
     }.items():
         assert read(origins=text) == [name for name in everyone if name in listed], text

@@ -50,7 +50,7 @@ def test_the_consumer_ends_with_what_was_committed(db, streaming, two_phase, see
     random = Random(f"{seed} {streaming} {two_phase}")
     messages = []
     db.run(f"CREATE TABLE shared {COLUMNS}")
-    writers = [Writer(db, number, random, messages) for number in (1, 2, 3)]
+    writers = [Writer(db, number, random, messages, streaming) for number in (1, 2, 3)]
     tables = ["shared", *(writer.table for writer in writers)]
     reader = ReplicationReader(db, db.create_slot("model", two_phase=two_phase))
     consumer, seen = Consumer(relations=True), Counter()

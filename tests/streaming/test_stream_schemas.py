@@ -2,8 +2,10 @@
 
 import pytest
 
+from scripts.scratch import Server
+from scripts.scratch.commands import CommandError
 from streaming.consumer import committed
-from streaming.steps import fill, only
+from streaming.steps import LARGE, fill, only
 from support import ops
 
 
@@ -76,3 +78,30 @@ def test_another_transaction_between_two_blocks_hides_no_ddl(db, reader, case):
     streamed, plain = committed(events, relations=True), committed(reader.events(**options))
     for early, late in zip(streamed, plain, strict=True):
         assert early == late
+
+
+def test_streaming_off_gets_past_ddl_that_the_server_cannot_stream():
+    """A defect of PostgreSQL. It logs an internal error, so the test has a server of its own."""
+    with Server(settings={"logical_decoding_work_mem": "64kB"}) as server:
+        server.psql(
+            f"""CREATE TABLE t (a int);
+                SELECT pg_create_logical_replication_slot(plugin, plugin)
+                FROM unnest(ARRAY['walfeed', 'test_decoding']) plugin;
+                BEGIN; SAVEPOINT s; ALTER TABLE t ADD b int; ROLLBACK TO s;
+                CREATE TABLE unrelated ();
+                {fill()}; ALTER TABLE t ADD c int; COMMIT"""
+        )
+
+        def count(slot, option, value):
+            changes = f"pg_logical_slot_peek_changes('{slot}', NULL, NULL, '{option}', '{value}')"
+            return int(server.psql(f"SELECT count(*) FROM {changes}"))
+
+        try:
+            count("test_decoding", "stream-changes", "on")
+        except CommandError as error:
+            assert "could not map" in str(error)
+        else:
+            pytest.skip("this server can stream it")
+        with pytest.raises(CommandError, match="could not map"):
+            count("walfeed", "streaming", "on")
+        assert count("walfeed", "streaming", "off") == LARGE + 2

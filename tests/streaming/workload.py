@@ -8,9 +8,13 @@ COLUMNS = "(a int PRIMARY KEY, n int DEFAULT 0, s text)"
 
 
 class Writer:
-    """One connection. It has its own table and its own keys in `shared`, so it never waits."""
+    """One connection. It has its own table and its own keys in `shared`, so it never waits.
 
-    def __init__(self, db, number, random, messages):
+    PostgreSQL cannot stream DDL that follows rolled-back DDL on the same table, whatever the
+    plugin (see test_stream_schemas.py). With `streaming`, no transaction does that.
+    """
+
+    def __init__(self, db, number, random, messages, streaming):
         self.table = f"own_{number}"
         self._connection = db.connect()
         self._random = random
@@ -20,6 +24,9 @@ class Writer:
         self._names = (f"x{number}_{n}" for n in itertools.count())
         self._levels = []  # The messages of the transaction, then those of each savepoint.
         self._is_prepared = False
+        self._streaming = streaming
+        self._ddl_level = 0  # The deepest level that holds DDL.
+        self._allows_ddl = True
         db.run(f"CREATE TABLE {self.table} {COLUMNS}")
         db.run(f"ALTER TABLE {self.table} ALTER s SET STORAGE EXTERNAL")
 
@@ -28,15 +35,15 @@ class Writer:
             return self.finish()
         if not self._levels:
             self._run("BEGIN")
-            self._levels = [[]]
+            self._levels, self._ddl_level, self._allows_ddl = [[]], 0, True
         weights = {
             self._insert: 24,
             self._update: 8,
             self._upsert: 3,
             self._write_large_value: 3,
             self._delete: 8,
-            self._truncate: 1,
-            self._alter: 7,
+            self._truncate: 1 if self._allows_ddl else 0,
+            self._alter: 7 if self._allows_ddl else 0,
             self._message: 12,
             self._lone_message: 2,
             self._savepoint: 14,
@@ -59,6 +66,10 @@ class Writer:
 
     def _run(self, statement):
         self._connection.run(statement)
+
+    def _run_ddl(self, statement):
+        self._run(statement)
+        self._ddl_level = len(self._levels) - 1
 
     def _some_table(self):
         return self._random.choice([self.table, self.table, "shared"])
@@ -98,7 +109,7 @@ class Writer:
         self._run(f"DELETE FROM {self._some_table()} WHERE a BETWEEN {first} AND {last}")
 
     def _truncate(self):
-        self._run(f"TRUNCATE {self.table}")
+        self._run_ddl(f"TRUNCATE {self.table}")
 
     def _alter(self):
         """A name is never used twice, and only new rows get a new column's default."""
@@ -109,10 +120,10 @@ class Writer:
         )
         name = next(self._names)
         if len(added) > self._random.randrange(4):
-            self._run(f"ALTER TABLE {self.table} DROP {self._random.choice(added)}")
+            self._run_ddl(f"ALTER TABLE {self.table} DROP {self._random.choice(added)}")
         else:
-            self._run(f"ALTER TABLE {self.table} ADD {name} int")
-            self._run(f"ALTER TABLE {self.table} ALTER {name} SET DEFAULT 7")
+            self._run_ddl(f"ALTER TABLE {self.table} ADD {name} int")
+            self._run_ddl(f"ALTER TABLE {self.table} ALTER {name} SET DEFAULT 7")
 
     def _message(self):
         self._levels[-1].append(next(self._names))
@@ -130,6 +141,7 @@ class Writer:
         if len(self._levels) > 1:
             level = self._random.randrange(1, len(self._levels))
             self._run(f"RELEASE s{level}")
+            self._ddl_level = min(self._ddl_level, level - 1)
             self._levels[level - 1 :] = [list(itertools.chain(*self._levels[level - 1 :]))]
 
     def _roll_back_to(self):
@@ -137,6 +149,8 @@ class Writer:
             level = self._random.randrange(1, len(self._levels))
             self._run(f"ROLLBACK TO s{level}")
             self._levels[level:] = [[]]
+            if self._streaming and self._ddl_level >= level:
+                self._allows_ddl = False
 
     def _prepare(self):
         self._run(f"PREPARE TRANSACTION '{self.table}'")
