@@ -12,6 +12,7 @@ pub mod function;
 pub mod guard;
 pub mod invalidation;
 mod memory;
+pub mod range;
 pub mod relation;
 pub mod settings;
 pub mod sql;

@@ -65,6 +65,8 @@ pub enum Kind {
     Domain { base: Oid },
     Array { element: Oid },
     Composite { relation: Oid },
+    Range,
+    Multirange,
     Other,
 }
 
@@ -90,6 +92,8 @@ impl Type {
             kind: match row.typtype as u8 {
                 b'd' => Kind::Domain { base: row.typbasetype },
                 b'e' => Kind::Enum,
+                b'r' => Kind::Range,
+                b'm' => Kind::Multirange,
                 b'c' => Kind::Composite { relation: row.typrelid },
                 // Not the two vector types: they start at 0, and have a literal of their own.
                 _ if row.typoutput == ARRAY_OUT => Kind::Array { element: row.typelem },
@@ -108,35 +112,37 @@ impl Type {
         (!is_built_in(self.oid)).then(all).into_iter().flatten()
     }
 
+    /// The type of the bounds of a range or a multirange.
+    pub fn subtype(&self) -> Oid {
+        // SAFETY: these only read the catalogs.
+        unsafe {
+            let is_multi = matches!(self.kind, Kind::Multirange);
+            pg_sys::get_range_subtype(if is_multi {
+                pg_sys::get_multirange_range(self.oid)
+            } else {
+                self.oid
+            })
+        }
+    }
+
     pub fn output_function(&self) -> OutputFunction {
         OutputFunction::new(self.output, self.storage, names_objects(self.oid))
     }
 }
 
 fn names_objects(oid: Oid) -> bool {
-    // SAFETY: these only read the catalogs, and give no oid for a type of another kind.
-    let inner = unsafe {
-        [
-            pg_sys::get_multirange_range(oid),
-            pg_sys::get_range_subtype(oid),
-            pg_sys::get_element_type(oid),
-        ]
-    };
-    match inner.into_iter().find(|&inner| inner != Oid::INVALID) {
-        Some(inner) => names_objects(base_type(inner, -1).0),
-        None => matches!(
-            oid,
-            pg_sys::REGCLASSOID
-                | pg_sys::REGCOLLATIONOID
-                | pg_sys::REGCONFIGOID
-                | pg_sys::REGDICTIONARYOID
-                | pg_sys::REGOPEROID
-                | pg_sys::REGOPERATOROID
-                | pg_sys::REGPROCOID
-                | pg_sys::REGPROCEDUREOID
-                | pg_sys::REGTYPEOID
-        ),
-    }
+    matches!(
+        oid,
+        pg_sys::REGCLASSOID
+            | pg_sys::REGCOLLATIONOID
+            | pg_sys::REGCONFIGOID
+            | pg_sys::REGDICTIONARYOID
+            | pg_sys::REGOPEROID
+            | pg_sys::REGOPERATOROID
+            | pg_sys::REGPROCOID
+            | pg_sys::REGPROCEDUREOID
+            | pg_sys::REGTYPEOID
+    )
 }
 
 /// The type under any number of domains, with its modifier.

@@ -65,6 +65,10 @@ impl Framer {
         }
     }
 
+    pub fn was_streamed(&self, xid: u32) -> bool {
+        self.streams.contains_key(&xid)
+    }
+
     pub fn xid(&self) -> u32 {
         self.current.xid
     }

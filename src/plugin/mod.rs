@@ -49,6 +49,7 @@ impl Decoder for Session {
     fn start(context: &Context) -> Result<Self> {
         let (options, charset) = Options::read(&context.options())?;
         negotiate(context, &options)?;
+        let is_two_phase = context.slot_is_two_phase() || options.two_phase == Some(true);
         let batch_bytes = match options.batch_bytes {
             _ if !context.is_replication_stream() => 0,
             None if application_is("pg_recvlogical") => RECVLOGICAL_BATCH_BYTES,
@@ -57,7 +58,7 @@ impl Decoder for Session {
         Ok(Self {
             plans: PlanCache::new(Planner::new(options.selection.clone())),
             feed_edits: options.selection.feed.clone().map(FeedEdits::new),
-            origins: OriginFilter::new(options.origins.clone()),
+            origins: OriginFilter::new(options.origins.clone(), options.streaming || is_two_phase),
             framer: Framer::new(&options, batch_bytes),
             values: Values::new(charset, options.values),
             writer: RowWriter::new(&options),
@@ -70,7 +71,10 @@ impl Decoder for Session {
     }
 
     fn step(&mut self, context: &Context, transaction: &Transaction, step: Step) -> Result<()> {
-        self.origins.forget_names();
+        if self.origins.drops_step(transaction.xid(), step) {
+            context.report_progress(true);
+            return Ok(());
+        }
         if let Step::StreamStart = step {
             transaction.forget_what_it_changed();
         }
@@ -176,7 +180,7 @@ impl Decoder for Session {
     }
 
     fn drops_origin(&mut self, context: &Context, origin: u16) -> bool {
-        self.origins.drops_record(context, origin)
+        self.origins.drops_record(context, origin, |xid| self.framer.was_streamed(xid))
     }
 }
 

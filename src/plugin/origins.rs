@@ -5,15 +5,20 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashSet;
+
 use crate::options::Origins;
 use crate::pg::catalog;
 use crate::pg::charset::Charset;
-use crate::pg::decoding::{Context, Lsn};
+use crate::pg::decoding::{Context, Lsn, Record, Step};
 
 const LOCAL: u16 = 0;
 
 pub(super) struct OriginFilter {
     wanted: Origins,
+    /// Whether changes can be sent before their commit: with streaming or two-phase.
+    sends_early: bool,
+    dropped_prepares: FxHashSet<u32>,
     /// The last origin judged by its name. An id can pass to a new name, so this is short-lived.
     judged: Option<(u16, bool)>,
     /// The server forgets a message's origin. Each entry holds from its position to the next's.
@@ -21,20 +26,35 @@ pub(super) struct OriginFilter {
 }
 
 impl OriginFilter {
-    pub fn new(wanted: Origins) -> Self {
-        Self { wanted, judged: None, message_origins: VecDeque::new() }
+    pub fn new(wanted: Origins, sends_early: bool) -> Self {
+        let (message_origins, dropped_prepares) = Default::default();
+        Self { wanted, sends_early, judged: None, message_origins, dropped_prepares }
     }
 
-    /// Whether to drop the record that is being read.
-    pub fn drops_record(&mut self, context: &Context, origin: u16) -> bool {
+    /// Whether to drop the record that is being read. What the reader has seen of a transaction
+    /// must come to an end, under whatever origin that happens.
+    pub fn drops_record(
+        &mut self,
+        context: &Context,
+        origin: u16,
+        was_streamed: impl Fn(u32) -> bool,
+    ) -> bool {
         if self.admits_id(origin) == Some(false) {
-            return true;
+            return match context.record() {
+                Record::Outcome { .. } => !self.sends_early,
+                Record::Prepare { xid } if was_streamed(xid) => false,
+                Record::Prepare { xid } => {
+                    self.dropped_prepares.insert(xid);
+                    true
+                }
+                Record::Message { .. } | Record::Other => true,
+            };
         }
         let last = self.message_origins.back().map_or(LOCAL, |(_, origin)| *origin);
         if origin != last
-            && let Some(lsn) = context.message_being_read()
+            && let Record::Message { end } = context.record()
         {
-            self.message_origins.push_back((lsn, origin));
+            self.message_origins.push_back((end, origin));
             while self
                 .message_origins
                 .get(1)
@@ -46,22 +66,29 @@ impl OriginFilter {
         false
     }
 
+    /// Whether to pass over this step: the outcome of a prepared transaction that was dropped.
+    #[inline]
+    pub fn drops_step(&mut self, xid: u32, step: Step) -> bool {
+        self.judged = None;
+        let was_dropped = !self.dropped_prepares.is_empty() && self.dropped_prepares.remove(&xid);
+        was_dropped && matches!(step, Step::CommitPrepared | Step::RollbackPrepared { .. })
+    }
+
     pub fn origin_of_message(&self, lsn: Lsn) -> u16 {
         let after = self.message_origins.partition_point(|(start, _)| *start <= lsn);
         after.checked_sub(1).map_or(LOCAL, |entry| self.message_origins[entry].1)
     }
 
-    /// For a record that was not dropped.
     #[inline]
     pub fn admits(&mut self, origin: u16, charset: &Charset) -> bool {
-        self.wanted.names.is_empty()
-            || self.admits_id(origin).unwrap_or_else(|| self.admits_name(origin, charset))
+        self.admits_id(origin).unwrap_or_else(|| self.admits_name(origin, charset))
     }
 
     pub fn forget_names(&mut self) {
         self.judged = None;
     }
 
+    #[inline]
     fn admits_id(&self, origin: u16) -> Option<bool> {
         match origin {
             LOCAL => Some(self.wanted.local != self.wanted.exclude),

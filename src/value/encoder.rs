@@ -25,9 +25,12 @@ pub enum Encoder {
     Jsonb(Rc<OutputFunction>),
     Array(Rc<Elements>),
     Composite(Rc<Composite>),
+    Range(Rc<Elements>),
+    Multirange(Rc<Elements>),
     Other(Rc<OutputFunction>),
 }
 
+/// What an array or a range holds.
 pub struct Elements {
     pub encoder: Encoder,
     pub storage: Storage,
@@ -72,19 +75,19 @@ impl<'a> EncoderBuilder<'a> {
             Kind::Enum => Encoder::Enum,
             Kind::Money => Encoder::Money(output()),
             Kind::Jsonb => Encoder::Jsonb(output()),
-            Kind::Array { element } => {
-                let Type { storage, delimiter, .. } = Type::get(element)?;
-                Encoder::Array(Rc::new(Elements {
-                    encoder: self.build(element)?,
-                    storage,
-                    delimiter,
-                }))
-            }
+            Kind::Array { element } => Encoder::Array(self.elements(element)?),
+            Kind::Range => Encoder::Range(self.elements(described.subtype())?),
+            Kind::Multirange => Encoder::Multirange(self.elements(described.subtype())?),
             Kind::Composite { relation } => Encoder::Composite(Rc::new(self.composite(relation)?)),
             Kind::Other => Encoder::Other(output()),
         };
         self.built.insert(oid, encoder.clone());
         Ok(encoder)
+    }
+
+    fn elements(&mut self, oid: Oid) -> Result<Rc<Elements>> {
+        let Type { storage, delimiter, .. } = Type::get(oid)?;
+        Ok(Rc::new(Elements { encoder: self.build(oid)?, storage, delimiter }))
     }
 
     fn composite(&mut self, oid: Oid) -> Result<Composite> {

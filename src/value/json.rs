@@ -35,6 +35,9 @@ impl Values {
             }
             Encoder::Array(elements) => self.array(out, encoder, elements, value),
             Encoder::Composite(composite) => self.composite(out, composite, value),
+            Encoder::Range(_) | Encoder::Multirange(_) => {
+                self.write_quoted_literal(out, encoder, value)
+            }
             Encoder::Other(function) => {
                 function.call(value, |bytes| text(out, bytes, &self.charset))
             }
@@ -57,6 +60,8 @@ impl Values {
             | Encoder::Money(_)
             | Encoder::Jsonb(_)
             | Encoder::Array(_)
+            | Encoder::Range(_)
+            | Encoder::Multirange(_)
             | Encoder::Composite(_) => {
                 self.with_literal(encoder, value, |bytes, charset| text(out, bytes, charset))
             }

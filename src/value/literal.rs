@@ -1,6 +1,6 @@
 //! Values as their output functions give them, in the database's encoding.
 //!
-//! Arrays and composites are written here too, because the server's function for a composite locks
+//! Containers are written here too, because the server's function for a composite locks
 //! its table.
 
 use std::convert::Infallible;
@@ -12,6 +12,7 @@ use super::{Encoder, Values};
 use crate::json::Buffer;
 use crate::pg::array::Array;
 use crate::pg::datum::{Cell, Value};
+use crate::pg::range::{self, Range};
 use crate::pg::tuple::Tuple;
 use crate::pg::types::Scalar;
 use crate::pg::{guard, until_nul};
@@ -26,7 +27,37 @@ impl Values {
             }
             Encoder::Array(elements) => self.array_literal(out, elements, value),
             Encoder::Composite(composite) => self.composite_literal(out, composite, value),
+            Encoder::Range(bounds) => {
+                self.range_literal(out, bounds, range::range(value, bounds.storage))
+            }
+            Encoder::Multirange(bounds) => {
+                out.push(b'{');
+                for (index, range) in range::multirange(value, bounds.storage).enumerate() {
+                    if index > 0 {
+                        out.push(b',');
+                    }
+                    self.range_literal(out, bounds, range);
+                }
+                out.push(b'}');
+            }
         }
+    }
+
+    fn range_literal(&mut self, out: &mut Buffer, bounds: &Elements, range: Range<'_>) {
+        guard::check_stack_depth();
+        let Some([lower, upper]) = range else { return out.extend(b"empty") };
+        let mut item = Buffer::default();
+        for (before, bound) in
+            [(if lower.is_inclusive { b'[' } else { b'(' }, &lower), (b',', &upper)]
+        {
+            out.push(before);
+            if let Cell::Value(value) = bound.value {
+                item.truncate(0);
+                self.write_literal(&mut item, &bounds.encoder, value);
+                member(out, item.bytes(), b"[(,)]", false, |byte| byte);
+            }
+        }
+        out.push(if upper.is_inclusive { b']' } else { b')' });
     }
 
     fn array_literal(&mut self, out: &mut Buffer, elements: &Elements, value: Value<'_>) {
@@ -45,7 +76,7 @@ impl Values {
                 item.truncate(0);
                 self.write_literal(&mut item, &elements.encoder, value);
                 let reads_as_null = item.bytes().eq_ignore_ascii_case(b"NULL");
-                member(out, item.bytes(), special, reads_as_null, |_| b'\\');
+                member(out, item.bytes(), &special, reads_as_null, |_| b'\\');
             } else {
                 out.extend(b"NULL");
             }
@@ -67,22 +98,16 @@ impl Values {
             if let Cell::Value(value) = cell {
                 item.truncate(0);
                 self.write_literal(&mut item, &field.encoder, value);
-                member(out, item.bytes(), *b"(,)", false, |byte| byte);
+                member(out, item.bytes(), b"(,)", false, |byte| byte);
             }
         }
         out.push(b')');
     }
 }
 
-/// Writes an element or a field, in quotes if it needs them. `escape` gives the byte that goes
+/// Writes an element, a field or a bound, in quotes if it needs them. `escape` gives the byte that goes
 /// before a quote or a backslash.
-fn member(
-    out: &mut Buffer,
-    text: &[u8],
-    special: [u8; 3],
-    force_quotes: bool,
-    escape: fn(u8) -> u8,
-) {
+fn member(out: &mut Buffer, text: &[u8], special: &[u8], force_quotes: bool, escape: fn(u8) -> u8) {
     let needs_quotes = |byte: &u8| special.contains(byte) || b"\"\\ \t\n\x0B\x0C\r".contains(byte);
     if !force_quotes && !text.is_empty() && !text.iter().any(needs_quotes) {
         return out.extend(text);
@@ -113,6 +138,7 @@ pub(super) fn nest<'a, E>(
     let mut done = [0; 6];
     let mut depth = 0;
     loop {
+        guard::check_for_interrupts();
         (depth..rank).for_each(|_| out.push(open));
         element(out, array.next_element())?;
         depth = rank;

@@ -44,6 +44,10 @@ impl Transaction {
         if gid.is_null() { b"" } else { unsafe { c_bytes(gid) } }
     }
 
+    pub(super) fn lacks_time(&self) -> bool {
+        self.recorded_time() == 0 || (self.origin() != 0 && self.raw().origin_lsn == 0)
+    }
+
     pub(super) fn recorded_time(&self) -> i64 {
         version::end_time(self.raw())
     }

@@ -28,6 +28,20 @@ pub struct Position {
     pub last: bool,
 }
 
+pub enum Record {
+    Message {
+        end: Lsn,
+    },
+    Prepare {
+        xid: u32,
+    },
+    /// A commit or an abort, of a prepared transaction too.
+    Outcome {
+        time: i64,
+    },
+    Other,
+}
+
 /// Lives within one callback.
 pub struct Context(pub(super) *mut LogicalDecodingContext);
 
@@ -97,6 +111,7 @@ impl Context {
     /// Sends one message, or adds one row to a SQL function's result.
     #[inline]
     pub fn send(&self, payload: &[u8], position: Position) {
+        const KEEP: c_int = 4 << 20;
         let context = self.0;
         // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server
         // refuses the write, with an error, in a callback that may not write.
@@ -112,6 +127,12 @@ impl Context {
                 OutputPluginWrite(context, position.last);
             });
             (*context).write_location = own;
+            // The server's buffer only ever grows.
+            let out = &mut *(*context).out;
+            if out.maxlen > KEEP {
+                out.data = pg_sys::repalloc(out.data.cast(), KEEP as usize).cast();
+                (out.len, out.maxlen, *out.data) = (0, KEEP, 0);
+            }
         }
     }
 
@@ -131,32 +152,36 @@ impl Context {
         unsafe { View::of(version::latest_snapshot(self.raw().snapshot_builder)) }
     }
 
-    /// The end of the record that is being read, if it is a logical message.
-    pub fn message_being_read(&self) -> Option<Lsn> {
+    /// What is being read from the log.
+    pub fn record(&self) -> Record {
         let reader = self.raw().reader;
         // SAFETY: decoding has a reader.
-        let ((header, _), end) = unsafe { (version::current_record(reader)?, (*reader).EndRecPtr) };
-        (u32::from(header.xl_rmid) == pg_sys::RmgrIds::RM_LOGICALMSG_ID).then_some(Lsn(end))
+        let Some((header, data)) = (unsafe { version::current_record(reader) }) else {
+            return Record::Other;
+        };
+        match (u32::from(header.xl_rmid), u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK) {
+            // SAFETY: as above.
+            (pg_sys::RmgrIds::RM_LOGICALMSG_ID, _) => {
+                Record::Message { end: Lsn(unsafe { (*reader).EndRecPtr }) }
+            }
+            (pg_sys::RmgrIds::RM_XACT_ID, pg_sys::XLOG_XACT_PREPARE) => {
+                Record::Prepare { xid: header.xl_xid.into() }
+            }
+            (pg_sys::RmgrIds::RM_XACT_ID, ..=pg_sys::XLOG_XACT_ABORT_PREPARED) => {
+                // SAFETY: each of these records starts with its time.
+                Record::Outcome { time: unsafe { data.cast::<i64>().read_unaligned() } }
+            }
+            _ => Record::Other,
+        }
     }
 
-    /// When the transaction ended. Under an origin that gave no time the server reports zero, and
-    /// then the local time is taken from the commit or abort record.
+    /// When the transaction ended. Under an origin that told nothing of it, the server reports zero
+    /// or the time of the session's previous commit, and then the local time is taken.
+    #[inline]
     pub fn end_time(&self, transaction: &Transaction) -> i64 {
-        let recorded = transaction.recorded_time();
-        if recorded != 0 {
-            return recorded;
-        }
-        // SAFETY: decoding has a reader.
-        match unsafe { version::current_record(self.raw().reader) } {
-            Some((header, data))
-                if u32::from(header.xl_rmid) == pg_sys::RmgrIds::RM_XACT_ID
-                    && u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK
-                        <= pg_sys::XLOG_XACT_ABORT_PREPARED
-                    && u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK
-                        != pg_sys::XLOG_XACT_PREPARE =>
-            // SAFETY: each of these records starts with its time.
-            unsafe { data.cast::<i64>().read_unaligned() },
-            _ => recorded,
+        match transaction.lacks_time().then(|| self.record()) {
+            Some(Record::Outcome { time }) => time,
+            _ => transaction.recorded_time(),
         }
     }
 }
