@@ -28,71 +28,57 @@ pub fn string(out: &mut Buffer, text: &str, escapes: Escapes) {
 #[inline]
 pub fn plain_string(out: &mut Buffer, text: &[u8]) -> bool {
     let len = text.len();
-    if len > SHORT {
-        return false;
-    }
-    let mut plain = true;
-    if let Some(last) = text.last_chunk::<16>() {
-        out.window(|window: &mut [u8; SHORT + 2]| {
-            for (index, chunk) in text.as_chunks::<16>().0.iter().enumerate() {
-                plain &= is_plain(chunk);
-                window[1 + index * 16..][..16].copy_from_slice(chunk);
-            }
-            plain &= is_plain(last);
-            window[len - 15..][..16].copy_from_slice(last);
-            (window[0], window[len + 1]) = (b'"', b'"');
-            if plain { len + 2 } else { 0 }
-        });
-    } else {
+    let mut special = 0;
+    if len <= 16 {
         out.window(|window: &mut [u8; 18]| {
-            plain = copy_under_16(text, &mut window[1..]);
+            special = copy_ends(text, &mut window[1..]);
             (window[0], window[len + 1]) = (b'"', b'"');
-            if plain { len + 2 } else { 0 }
+            if special == 0 { len + 2 } else { 0 }
+        });
+    } else if len <= SHORT {
+        out.window(|window: &mut [u8; SHORT + 2]| {
+            for (chunk, to) in text.chunks_exact(16).zip(window[1..].chunks_exact_mut(16)) {
+                special |= copy_ends(chunk, to);
+            }
+            special |= copy_ends(&text[len - 16..][..16], &mut window[len - 15..]);
+            (window[0], window[len + 1]) = (b'"', b'"');
+            if special == 0 { len + 2 } else { 0 }
         });
     }
-    plain
+    len <= SHORT && special == 0
 }
 
-/// Copies by two loads that overlap, and returns whether the text is plain.
+/// Copies up to 16 bytes by two loads, which may overlap. Returns zero if they are plain.
 #[inline(always)]
-fn copy_under_16(text: &[u8], to: &mut [u8]) -> bool {
+fn copy_ends(text: &[u8], to: &mut [u8]) -> u64 {
     let len = text.len();
     if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
         to[..8].copy_from_slice(first);
         to[len - 8..][..8].copy_from_slice(last);
-        is_plain_word(u64::from_le_bytes(*first)) & is_plain_word(u64::from_le_bytes(*last))
+        special_bits(u64::from_le_bytes(*first)) | special_bits(u64::from_le_bytes(*last))
     } else if let (Some(first), Some(last)) = (text.first_chunk::<4>(), text.last_chunk::<4>()) {
         to[..4].copy_from_slice(first);
         to[len - 4..][..4].copy_from_slice(last);
-        let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(*half)));
-        is_plain_word(first | last << 32)
+        let [first, last] = [*first, *last].map(u32::from_le_bytes);
+        special_bits(u64::from(first) | u64::from(last) << 32)
+    } else if let (Some(&first), Some(&last)) = (text.first(), text.last()) {
+        let middle = text[len / 2];
+        (to[0], to[len / 2], to[len - 1]) = (first, middle, last);
+        special_bits(u64::from_le_bytes([first, middle, last, b' ', b' ', b' ', b' ', b' ']))
     } else {
-        text.iter().zip(to).all(|(&byte, to)| {
-            *to = byte;
-            !is_special(byte)
-        })
+        0
     }
 }
 
+/// Not zero if one of the eight bytes needs an escape, or is not ASCII.
 #[inline(always)]
-fn is_special(byte: u8) -> bool {
-    ((byte as i8) < 0x20) | (byte == b'"') | (byte == b'\\')
-}
-
-/// Without an early exit, so that it compiles to a few vector instructions.
-#[inline(always)]
-fn is_plain(chunk: &[u8; 16]) -> bool {
-    chunk.iter().fold(0, |found, &byte| found | u8::from(is_special(byte))) == 0
-}
-
-#[inline(always)]
-fn is_plain_word(word: u64) -> bool {
+fn special_bits(word: u64) -> u64 {
     const EACH: u64 = u64::MAX / 255;
     // Among ASCII bytes, only one below the amount subtracted turns its high bit on.
     let control = word.wrapping_sub(EACH * 0x20);
     let quote = (word ^ (EACH * b'"' as u64)).wrapping_sub(EACH);
     let backslash = (word ^ (EACH * b'\\' as u64)).wrapping_sub(EACH);
-    (word | control | quote | backslash) & (EACH * 0x80) == 0
+    (word | control | quote | backslash) & (EACH * 0x80)
 }
 
 /// Writes the characters of `escapes` as `\uXXXX`, and hands the text between them to `between`.

@@ -4,6 +4,8 @@ use pgrx::pg_sys::{self, Datum};
 
 const TAG_INDIRECT: u8 = 1;
 const TAG_ON_DISK: u8 = 18;
+const INDIRECT_LEN: usize = 10;
+const ON_DISK_LEN: usize = 18;
 
 /// How a type's values are laid out in a row or an array.
 #[derive(Clone, Copy)]
@@ -44,8 +46,8 @@ impl Storage {
         let start = if data[*offset] == 0 { self.align(*offset) } else { *offset };
         let value = Value::variable(&data[start..]);
         *offset = start + value.stored.len();
-        match value.stored {
-            [1, TAG_ON_DISK, ..] => Cell::OnDisk(Pointer(value)),
+        match (value.form, value.stored.first_chunk::<ON_DISK_LEN>()) {
+            (Form::Packed, Some(pointer @ [1, TAG_ON_DISK, ..])) => Cell::OnDisk(Pointer(pointer)),
             _ => Cell::Value(value),
         }
     }
@@ -80,13 +82,13 @@ pub enum Cell<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Pointer<'a>(Value<'a>);
+pub struct Pointer<'a>(&'a [u8; ON_DISK_LEN]);
 
 impl<'a> Pointer<'a> {
     /// # Safety
     /// The pointer is from a row that a live snapshot sees, which keeps the value on disk.
     pub(super) unsafe fn follow(self) -> Value<'a> {
-        self.0
+        Value { stored: self.0, form: Form::Packed }
     }
 }
 
@@ -113,7 +115,7 @@ impl<'a> Value<'a> {
     #[inline(always)]
     fn variable(data: &'a [u8]) -> Self {
         let (len, form) = match data[0] {
-            1 => (if data[1] == TAG_ON_DISK { 18 } else { 10 }, Form::Packed),
+            1 => (if data[1] == TAG_ON_DISK { ON_DISK_LEN } else { INDIRECT_LEN }, Form::Packed),
             short if short & 1 == 1 => (usize::from(short >> 1), Form::Short),
             long => {
                 let len = u32::from_le_bytes(bytes_at(data, 0)) as usize >> 2;

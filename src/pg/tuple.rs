@@ -26,6 +26,33 @@ impl<'a> Tuple<'a> {
     }
 }
 
+/// A place among the columns that a tuple stores.
+struct Columns<'a> {
+    count: usize,
+    /// A bit for each column; empty when none is null.
+    present: &'a [u8],
+    data: &'a [u8],
+    offset: usize,
+}
+
+impl<'a> Columns<'a> {
+    #[inline(always)]
+    fn new(Tuple(bytes): Tuple<'a>) -> Self {
+        let word = |at| u32::from(u16::from_le_bytes(bytes_at(bytes, at)));
+        let (header, data) = bytes.split_at(usize::from(bytes[18]) - 4);
+        let present = if word(16) & pg_sys::HEAP_HASNULL == 0 { &[] } else { &header[19..] };
+        Self { count: (word(14) & pg_sys::HEAP_NATTS_MASK) as usize, present, data, offset: 0 }
+    }
+
+    #[inline(always)]
+    fn next(&mut self, index: usize, storage: Storage) -> Cell<'a> {
+        match self.present.get(index / 8) {
+            Some(bits) if bits & (1 << (index % 8)) == 0 => Cell::Null,
+            _ => storage.read(self.data, &mut self.offset),
+        }
+    }
+}
+
 /// The server's `AttrMissing`, which pgrx leaves opaque.
 #[repr(C)]
 struct Missing {
@@ -65,22 +92,10 @@ impl Layout {
         self.storage[index]
     }
 
-    #[inline(always)]
     pub fn cells<'a>(&'a self, tuple: Tuple<'a>) -> impl Iterator<Item = Cell<'a>> {
-        let [count, flags] =
-            [14, 16].map(|at| u32::from(u16::from_le_bytes(bytes_at(tuple.0, at))));
-        let count = (count & pg_sys::HEAP_NATTS_MASK) as usize;
-        let (header, data) = tuple.0.split_at(usize::from(tuple.0[18]) - 4);
-        let present = (flags & pg_sys::HEAP_HASNULL != 0).then(|| &header[19..]);
-        let mut offset = 0;
-        self.storage.iter().enumerate().map(move |(index, storage)| {
-            if index >= count {
-                self.default(index)
-            } else if present.is_some_and(|bits| bits[index / 8] & (1 << (index % 8)) == 0) {
-                Cell::Null
-            } else {
-                storage.read(data, &mut offset)
-            }
+        let mut columns = Columns::new(tuple);
+        self.storage.iter().enumerate().map(move |(index, &storage)| {
+            if index < columns.count { columns.next(index, storage) } else { self.default(index) }
         })
     }
 
@@ -97,13 +112,25 @@ impl Layout {
 pub struct RowBuffer(Vec<Cell<'static>>);
 
 impl RowBuffer {
-    #[inline]
     pub fn deform<'a>(&'a mut self, layout: &'a Layout, tuple: Tuple<'a>) -> &'a mut [Cell<'a>] {
-        self.0.clear();
-        // SAFETY: only the lifetime changes. The cells are reachable through the returned borrow
-        // alone, and the next call clears them unread.
-        let cells = unsafe { &mut *(&raw mut self.0).cast::<Vec<Cell<'a>>>() };
-        cells.extend(layout.cells(tuple));
+        let count = layout.storage.len();
+        if self.0.len() < count {
+            self.0.resize(count, Cell::Null);
+        }
+        // SAFETY: only the lifetime changes. Each cell is overwritten below before it is read, and
+        // is reachable through the returned borrow alone.
+        let cells = unsafe {
+            std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast::<Cell<'a>>(), count)
+        };
+        let mut columns = Columns::new(tuple);
+        let stored = columns.count.min(count);
+        for (index, (cell, &storage)) in cells[..stored].iter_mut().zip(&layout.storage).enumerate()
+        {
+            *cell = columns.next(index, storage);
+        }
+        for (index, cell) in cells.iter_mut().enumerate().skip(stored) {
+            *cell = layout.default(index);
+        }
         cells
     }
 }

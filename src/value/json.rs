@@ -14,7 +14,7 @@ use crate::pg::tuple::Tuple;
 use crate::pg::types::Scalar;
 
 impl Values {
-    #[inline]
+    #[inline(never)]
     pub(super) fn write_json(
         &mut self,
         out: &mut Buffer,
@@ -73,7 +73,7 @@ impl Values {
     }
 
     #[inline(always)]
-    fn scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: Value<'_>) -> Written {
+    pub(super) fn scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: Value<'_>) -> Written {
         let safe = self.style == Style::Safe;
         let int8 = || i64::from_le_bytes(value.fixed());
         match scalar {
@@ -81,7 +81,12 @@ impl Values {
             Scalar::Bool => out.extend(b"true"),
             Scalar::Int2 => number::integer(out, i16::from_le_bytes(value.fixed()).into()),
             Scalar::Int4 => number::integer(out, i32::from_le_bytes(value.fixed()).into()),
-            Scalar::Int8 => quoted_if(safe, out, |out| number::integer(out, int8())),
+            Scalar::Int8 => quoted_if(
+                safe,
+                out,
+                #[inline(always)]
+                |out| number::integer(out, int8()),
+            ),
             Scalar::Float4 => {
                 let float = f32::from_le_bytes(value.fixed());
                 quoted_if(!float.is_finite(), out, |out| number::float4(out, float));

@@ -46,11 +46,13 @@ impl Values {
     }
 
     /// Writes `value` as JSON, in the reader's style.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, out: &mut Buffer, encoder: &Encoder, value: Value<'_>) -> Written {
-        match self.style {
-            Style::Json | Style::Safe => self.write_json(out, encoder, value),
-            Style::Text => self.write_quoted_literal(out, encoder, value),
+        match (self.style, encoder) {
+            (Style::Text, _) => self.write_quoted_literal(out, encoder, value),
+            // The common case is inlined into the loop over a row's columns.
+            (_, Encoder::Scalar(scalar)) => self.scalar(out, *scalar, value),
+            _ => self.write_json(out, encoder, value),
         }
     }
 

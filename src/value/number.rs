@@ -33,46 +33,57 @@ pub(super) fn two_digits(n: u32) -> [u8; 2] {
     [tens, ones]
 }
 
-/// Writes `n`, under 100,000,000, without leading zeros.
+/// Writes `n`, under 100,000,000, at `at` without leading zeros, and returns where it ends. It
+/// may write over eight bytes whatever its length.
 #[inline(always)]
-fn leading_digits(out: &mut Buffer, n: u32) {
-    let word = eight_digits(n);
+fn leading_digits(window: &mut [u8], at: usize, n: u32) -> usize {
+    let word = u64::from_le_bytes(eight_digits(n));
     // The last digit always counts, even as a zero.
     let zeros = ((word ^ u64::from_le_bytes(*b"00000000")) | 1 << 56).trailing_zeros() / 8;
-    out.window(|window| {
-        *window = (word >> (zeros * 8)).to_le_bytes();
-        8 - zeros as usize
-    });
+    put(window, at, (word >> (zeros * 8)).to_le_bytes()) - zeros as usize
 }
 
 #[inline(always)]
-fn eight_digits(n: u32) -> u64 {
-    let [high, low] = [n / 10_000, n % 10_000].map(|half| u32::from_le_bytes(four_digits(half)));
-    u64::from(high) | u64::from(low) << 32
+pub(super) fn put<const N: usize>(window: &mut [u8], at: usize, bytes: [u8; N]) -> usize {
+    window[at..at + N].copy_from_slice(&bytes);
+    at + N
 }
 
-#[inline]
-pub fn unsigned(out: &mut Buffer, n: u64) {
+#[inline(always)]
+fn eight_digits(n: u32) -> [u8; 8] {
+    let (high, low) = (four_digits(n / 10_000), four_digits(n % 10_000));
+    (u64::from(u32::from_le_bytes(high)) | u64::from(u32::from_le_bytes(low)) << 32).to_le_bytes()
+}
+
+#[inline(always)]
+pub(super) fn digits(window: &mut [u8], at: usize, n: u64) -> usize {
     const EIGHT: u64 = 100_000_000;
     if n < EIGHT {
-        return leading_digits(out, n as u32);
+        return leading_digits(window, at, n as u32);
     }
     let high = n / EIGHT;
-    if high < EIGHT {
-        leading_digits(out, high as u32);
+    let at = if high < EIGHT {
+        leading_digits(window, at, high as u32)
     } else {
-        leading_digits(out, (high / EIGHT) as u32);
-        out.extend(&eight_digits((high % EIGHT) as u32).to_le_bytes());
-    }
-    out.extend(&eight_digits((n % EIGHT) as u32).to_le_bytes());
+        let at = leading_digits(window, at, (high / EIGHT) as u32);
+        put(window, at, eight_digits((high % EIGHT) as u32))
+    };
+    put(window, at, eight_digits((n % EIGHT) as u32))
 }
 
-#[inline]
+pub fn unsigned(out: &mut Buffer, n: u64) {
+    out.window(|window: &mut [u8; 32]| digits(window, 0, n));
+}
+
+#[inline(always)]
 pub fn integer(out: &mut Buffer, n: i64) {
-    if n < 0 {
-        out.push(b'-');
-    }
-    unsigned(out, n.unsigned_abs());
+    out.window(
+        #[inline(always)]
+        |window: &mut [u8; 32]| {
+            window[0] = b'-';
+            digits(window, usize::from(n < 0), n.unsigned_abs())
+        },
+    );
 }
 
 // In the ranges below, zmij and the server agree on the digits and write no exponent. Above them
@@ -140,20 +151,29 @@ impl Numeric<'_> {
             groups.get(index as usize).map_or(0, |group| u32::from(u16::from_le_bytes(*group)))
         };
         let weight = isize::from(weight);
-        if negative {
-            out.push(b'-');
-        }
-        leading_digits(out, if weight < 0 { 0 } else { group(0) });
-        for index in 1..weight + 1 {
-            out.extend(&four_digits(group(index)));
-        }
-        if scale > 0 {
-            out.push(b'.');
-            let end = out.len() + usize::from(scale);
-            for index in 0..scale.div_ceil(4) {
-                out.extend(&four_digits(group(weight + 1 + index as isize)));
+        let scale = usize::from(scale);
+        let write = |window: &mut [u8]| {
+            window[0] = b'-';
+            let mut at =
+                leading_digits(window, negative.into(), if weight < 0 { 0 } else { group(0) });
+            for index in 1..weight + 1 {
+                at = put(window, at, four_digits(group(index)));
             }
-            out.truncate(end);
+            window[at] = b'.';
+            for index in 0..scale.div_ceil(4) {
+                put(window, at + 1 + 4 * index, four_digits(group(weight + 1 + index as isize)));
+            }
+            if scale == 0 { at } else { at + 1 + scale }
+        };
+        // The sign, the point, the first group, and what is written past the end.
+        const SLACK: usize = 12;
+        match 4 * weight.max(0) as usize + scale + SLACK {
+            ..=48 => out.window(|window: &mut [u8; 48]| write(window)),
+            room => {
+                let mut text = vec![0; room];
+                let len = write(&mut text);
+                out.extend(&text[..len]);
+            }
         }
     }
 }

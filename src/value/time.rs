@@ -1,91 +1,87 @@
 //! Dates and times, from the server's counts since 2000-01-01.
 
-use super::number::{four_digits, two_digits, unsigned};
+use super::number::{digits, four_digits, put, two_digits};
 use crate::json::Buffer;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-/// What stands between the date and the time, and after them.
+/// Room for the longest timestamp.
+type Window = [u8; 48];
+
+/// What stands between the date and the time, and how much of `+00:00` after them.
 #[derive(Clone, Copy)]
 pub(super) struct Notation {
     separator: u8,
-    zone: &'static [u8],
+    zone_len: u8,
+    /// Whether to drop the zeros at the end of the fraction.
+    trim: bool,
 }
 
 impl Notation {
-    pub const JSON: Self = Self { separator: b'T', zone: b"" };
-    pub const JSON_UTC: Self = Self { separator: b'T', zone: b"+00:00" };
-    pub const TEXT: Self = Self { separator: b' ', zone: b"" };
-    pub const TEXT_UTC: Self = Self { separator: b' ', zone: b"+00" };
+    pub const JSON: Self = Self { separator: b'T', zone_len: 0, trim: true };
+    pub const JSON_UTC: Self = Self { zone_len: 6, ..Self::JSON };
+    pub const TEXT: Self = Self { separator: b' ', ..Self::JSON };
+    pub const TEXT_UTC: Self = Self { zone_len: 3, ..Self::TEXT };
 }
 
 pub(super) fn date(out: &mut Buffer, days: i32) {
     match days {
         i32::MAX => out.extend(b"infinity"),
         i32::MIN => out.extend(b"-infinity"),
-        _ => {
-            let before_christ = calendar_date(out, days.into());
-            era(out, before_christ);
-        }
+        _ => out.window(|window| {
+            let (end, before_christ) = calendar_date(window, days.into());
+            era(window, end, before_christ)
+        }),
     }
 }
 
 /// A time of day, up to 24:00:00.
-#[inline]
 pub(super) fn time(out: &mut Buffer, micros: i64) {
-    clock(out, micros as u64, true);
+    out.window(|window| clock(window, 0, micros as u64, true));
 }
 
-#[inline(always)]
 pub(super) fn timestamp(out: &mut Buffer, micros: i64, notation: Notation) {
-    write_timestamp(out, micros, notation, true);
+    match micros {
+        i64::MAX => out.extend(b"infinity"),
+        i64::MIN => out.extend(b"-infinity"),
+        _ => out.window(|window| {
+            let (end, before_christ) = calendar_date(window, micros.div_euclid(MICROS_PER_DAY));
+            window[end] = notation.separator;
+            let end =
+                clock(window, end + 1, micros.rem_euclid(MICROS_PER_DAY) as u64, notation.trim);
+            put(window, end, *b"+00:00");
+            era(window, end + usize::from(notation.zone_len), before_christ)
+        }),
+    }
 }
 
 /// A transaction's time: UTC, always with six decimals.
 pub fn event_time(out: &mut Buffer, micros: i64) {
-    write_timestamp(out, micros, Notation::JSON_UTC, false);
+    timestamp(out, micros, Notation { trim: false, ..Notation::JSON_UTC });
 }
 
 #[inline(always)]
-fn write_timestamp(out: &mut Buffer, micros: i64, notation: Notation, trim: bool) {
-    match micros {
-        i64::MAX => out.extend(b"infinity"),
-        i64::MIN => out.extend(b"-infinity"),
-        _ => {
-            let before_christ = calendar_date(out, micros.div_euclid(MICROS_PER_DAY));
-            out.push(notation.separator);
-            clock(out, micros.rem_euclid(MICROS_PER_DAY) as u64, trim);
-            out.extend(notation.zone);
-            era(out, before_christ);
-        }
-    }
+fn era(window: &mut Window, at: usize, before_christ: bool) -> usize {
+    if before_christ { put(window, at, *b" BC") } else { at }
 }
 
-#[inline]
-fn era(out: &mut Buffer, before_christ: bool) {
-    if before_christ {
-        out.extend(b" BC");
-    }
-}
-
-/// Writes the date without its era, and returns whether that is BC.
-#[inline]
-fn calendar_date(out: &mut Buffer, days: i64) -> bool {
+/// Writes the date without its era. Returns where it ends, and whether it is BC.
+#[inline(always)]
+fn calendar_date(window: &mut Window, days: i64) -> (usize, bool) {
     let (year, month, day) = civil(days);
     let shown = if year > 0 { year } else { 1 - year } as u64;
-    if shown < 10_000 {
-        out.extend(&four_digits(shown as u32));
+    let at = if shown < 10_000 {
+        put(window, 0, four_digits(shown as u32))
     } else {
-        unsigned(out, shown);
-    }
+        digits(window, 0, shown)
+    };
     let ([m1, m2], [d1, d2]) = (two_digits(month), two_digits(day));
-    out.extend(&[b'-', m1, m2, b'-', d1, d2]);
-    year <= 0
+    (put(window, at, [b'-', m1, m2, b'-', d1, d2]), year <= 0)
 }
 
 /// Year, month and day in the proleptic Gregorian calendar. Years are counted from March, which
 /// puts the leap day last, and from a start early enough to keep every count positive.
-#[inline]
+#[inline(always)]
 fn civil(days: i64) -> (i64, u32, u32) {
     const DAYS_PER_400_YEARS: u64 = 146_097;
     const DAYS_PER_4_YEARS: u32 = 1461;
@@ -105,22 +101,17 @@ fn civil(days: i64) -> (i64, u32, u32) {
     (year + 2000 - CYCLES_BEFORE_2000 as i64 * 400, month, day)
 }
 
-/// `trim` drops the zeros at the end of the fraction.
-#[inline]
-fn clock(out: &mut Buffer, micros: u64, trim: bool) {
+#[inline(always)]
+fn clock(window: &mut Window, at: usize, micros: u64, trim: bool) -> usize {
     let (seconds, fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
-    out.window(|window: &mut [u8; 16]| {
-        window[0..2].copy_from_slice(&two_digits(seconds / 3600));
-        window[3..5].copy_from_slice(&two_digits(seconds / 60 % 60));
-        window[6..8].copy_from_slice(&two_digits(seconds % 60));
-        (window[2], window[5]) = (b':', b':');
-        let ([f1, f2], [f3, f4, f5, f6]) =
-            (two_digits(fraction / 10_000), four_digits(fraction % 10_000));
-        let decimals = [b'.', f1, f2, f3, f4, f5, f6, b'0'];
-        window[8..].copy_from_slice(&decimals);
-        let differing = u64::from_le_bytes(decimals) ^ u64::from_le_bytes(*b".0000000");
-        if trim { 16 - differing.leading_zeros() as usize / 8 } else { 15 }
-    });
+    let [h1, h2, m1, m2] = four_digits(seconds / 3600 * 100 + seconds / 60 % 60);
+    let [s1, s2, f1, f2] = four_digits(seconds % 60 * 100 + fraction / 10_000);
+    let [f3, f4, f5, f6] = four_digits(fraction % 10_000);
+    let decimals = [b'.', f1, f2, f3, f4, f5, f6, b'0'];
+    let at = put(window, at, [h1, h2, b':', m1, m2, b':', s1, s2]);
+    put(window, at, decimals);
+    let differing = u64::from_le_bytes(decimals) ^ u64::from_le_bytes(*b".0000000");
+    at + if trim { 8 - differing.leading_zeros() as usize / 8 } else { 7 }
 }
 
 #[cfg(test)]

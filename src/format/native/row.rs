@@ -2,7 +2,7 @@
 
 use super::table::list;
 use super::{Event, Tag};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::filter::Mask;
 use crate::json::{self, Buffer};
 use crate::options::Options;
@@ -71,13 +71,19 @@ impl RowWriter {
     ) -> Result<bool> {
         let start = out.len();
         let mut is_whole = true;
-        for column in row.columns() {
+        let sends_all = row.only.is_none() && self.max_value_bytes.is_none();
+        for (place, column) in row.plan.columns.iter().enumerate() {
             let cell = cells[column.source];
-            if is_unchanged(column, cell) || self.is_oversize(column, cell) {
-                is_whole = false;
-            } else {
-                member(out, row.plan, column, cell, values)?;
+            if !(sends_all && matches!(cell, Cell::Value(_))) {
+                if !row.sends(place) {
+                    continue;
+                }
+                if is_unchanged(column, cell) || self.is_oversize(column, cell) {
+                    is_whole = false;
+                    continue;
+                }
             }
+            member(out, row.plan, column, cell, values)?;
         }
         close_object(out, start);
         Ok(is_whole)
@@ -116,17 +122,20 @@ impl RowWriter {
     }
 }
 
-impl<'a> Row<'a> {
+impl Row<'_> {
     #[inline(always)]
     fn is_new(&self) -> bool {
         matches!(self.action, Action::Insert | Action::Read)
     }
 
     #[inline(always)]
-    fn columns(&self) -> impl Iterator<Item = &'a Column> {
-        let only = self.only;
-        let is_sent = move |(place, column)| only.is_none_or(|only| only[place]).then_some(column);
-        self.plan.columns.iter().enumerate().filter_map(move |each: (usize, &Column)| is_sent(each))
+    fn sends(&self, place: usize) -> bool {
+        self.only.is_none_or(|only| only[place])
+    }
+
+    fn columns(&self) -> impl Iterator<Item = &Column> {
+        let columns = self.plan.columns.iter().enumerate();
+        columns.filter_map(|(place, column)| self.sends(place).then_some(column))
     }
 }
 
@@ -186,12 +195,15 @@ pub(super) fn cell_value(
             Ok(())
         }
     };
-    written.map_err(|InvalidText| {
-        values.charset.invalid(format_args!(
-            "a value in column \"{}\" of table {}",
-            column.name, plan.reported.name
-        ))
-    })
+    written.map_err(|InvalidText| invalid_value(plan, column, values))
+}
+
+#[cold]
+fn invalid_value(plan: &Plan, column: &Column, values: &Values) -> Error {
+    values.charset.invalid(format_args!(
+        "a value in column \"{}\" of table {}",
+        column.name, plan.reported.name
+    ))
 }
 
 /// Notes for each column whether the reader would see it change.
