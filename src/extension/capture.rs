@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::ddl_record::{self, Changed, Former, Record};
 use crate::error::{Error, Result, SqlState};
 use crate::pg::catalog::{self, TableEntry, View};
+use crate::pg::relation::Relation;
 use crate::pg::settings::cluster_secret;
 use crate::pg::sql::Call;
 use crate::pg::sql::event_trigger::{self, Statement};
@@ -47,8 +48,11 @@ fn record(statement: &Statement, before: View, after: View) -> Option<Record> {
             after.logged_tables().into_iter().filter(is_renamed).map(|table| table.oid.to_u32()),
         );
     }
-    let (mut changed, mut used) = (Vec::new(), Vec::new());
-    for number in candidates {
+    let (mut changed, mut used, mut examined) = (Vec::new(), Vec::new(), BTreeSet::new());
+    while let Some(number) = candidates.pop_first() {
+        if !examined.insert(number) {
+            continue;
+        }
         let table = Oid::from(number);
         let [was, is] = [before, after].map(|view| match view.table(table) {
             Some(entry) if entry.is_logged_table => view.lineage_until_detached(table),
@@ -58,11 +62,17 @@ fn record(statement: &Statement, before: View, after: View) -> Option<Record> {
             continue;
         }
         let rewritten = statement.rewritten.contains(&table);
-        if rewritten
-            || statement.target == Some(table)
-            || place(&was) != place(&is)
-            || before.shape(table) != after.shape(table)
-        {
+        let has_moved = place(&was) != place(&is);
+        if has_moved && is.first().is_some_and(|table| table.is_partitioned) {
+            // Its partitions may enter or leave a selection with it.
+            candidates.extend(after.children(table).iter().map(|child| child.to_u32()));
+        }
+        // DROP INDEX CONCURRENTLY takes the identity away in an earlier transaction of its own.
+        let may_have_lost_key = statement.is_concurrent
+            && statement.tag == b"DROP INDEX"
+            && Relation::open(table).is_ok_and(|table| table.lacks_identity_index());
+        let is_named = statement.target == Some(table) || may_have_lost_key;
+        if rewritten || has_moved || is_named || before.shape(table) != after.shape(table) {
             changed.push(Changed {
                 table: number,
                 before: was.iter().map(|entry| former(entry, before)).collect(),
@@ -72,6 +82,7 @@ fn record(statement: &Statement, before: View, after: View) -> Option<Record> {
             used.push(number);
         }
     }
+    changed.sort_by_key(|changed| changed.table);
     let sql =
         statement.sql.clone().filter(|sql| sql.len() <= MAX_SQL_LEN && !may_hold_password(sql));
     (!changed.is_empty()).then(|| Record {
@@ -83,10 +94,15 @@ fn record(statement: &Statement, before: View, after: View) -> Option<Record> {
     })
 }
 
-/// A table's names, and what it hangs under.
-fn place(lineage: &[TableEntry]) -> (Option<[&[u8]; 2]>, Vec<Oid>) {
-    let names = lineage.first().map(|table| [&table.schema_name[..], &table.name]);
-    (names, lineage.iter().map(|member| member.oid).collect())
+/// A table's names, and what it hangs under. Only a partition goes by its ancestors' names too.
+fn place(lineage: &[TableEntry]) -> Vec<(Oid, Option<[&[u8]; 2]>)> {
+    let is_named = |member: &TableEntry| member.oid == lineage[0].oid || lineage[0].is_partition;
+    lineage
+        .iter()
+        .map(|member| {
+            (member.oid, is_named(member).then_some([&member.schema_name[..], &member.name]))
+        })
+        .collect()
 }
 
 fn former(entry: &TableEntry, view: View) -> Former {

@@ -1,5 +1,7 @@
 //! `walfeed.snapshot`: the existing rows, through the stream's plans and encoders.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result, SqlState};
@@ -7,7 +9,7 @@ use crate::filter::Mask;
 use crate::format::native::row::{Row, RowWriter};
 use crate::format::native::{Tag, snapshot, table};
 use crate::json::Buffer;
-use crate::options::Partitions;
+use crate::options::{Partitions, TableName};
 use crate::pg::catalog::{TableEntry, View};
 use crate::pg::charset::Charset;
 use crate::pg::datum::Cell;
@@ -34,7 +36,34 @@ pub struct Snapshot {
 struct Table {
     oid: Oid,
     is_partitioned: bool,
+    definition: Definition,
     plan: Plan,
+}
+
+/// A table as the snapshot sees it.
+struct Definition {
+    lineage: Vec<TableEntry>,
+    shape: BTreeSet<Vec<u8>>,
+}
+
+impl Definition {
+    /// A rewritten table looks empty in an older snapshot, and an altered one would not meet the
+    /// stream, which starts from the old definition. A new column does no harm.
+    fn check_unchanged(&self, charset: &Charset) -> Result<()> {
+        let table = &self.lineage[0];
+        if View::NOW.lineage(table.oid) == self.lineage
+            && View::NOW.shape(table.oid).is_superset(&self.shape)
+        {
+            return Ok(());
+        }
+        let name = TableName::decode(&table.schema_name, &table.name, charset);
+        Err(Error::new(
+            SqlState::SERIALIZATION_FAILURE,
+            format!("table {name} has changed since the snapshot was taken"),
+        )
+        .detail("It was rewritten, truncated, altered, renamed, attached, detached or dropped.")
+        .hint("Start over, with a new slot and its snapshot."))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +91,7 @@ impl RowSource for Snapshot {
             .map(|table| table.plan.reported.oid)
             .collect();
         let names_parents = options.selection.partitions != Partitions::Leaf;
-        tables.retain(|Table { oid, is_partitioned, plan }| {
+        tables.retain(|Table { oid, is_partitioned, plan, .. }| {
             !is_partitioned
                 || (names_parents && plan.reported.oid == *oid && !with_rows.contains(oid))
         });
@@ -97,7 +126,7 @@ impl RowSource for Snapshot {
                     snapshot::end(&mut self.out, self.rows);
                     Stage::Done
                 }
-                Stage::Describe(place) => self.describe(place, call),
+                Stage::Describe(place) => self.describe(place, call)?,
                 Stage::Read(place) => self.read(place)?,
                 Stage::Done => return Ok(None),
             };
@@ -114,8 +143,10 @@ impl RowSource for Snapshot {
 
 impl Snapshot {
     /// An empty table is described too, so that a reader can create it.
-    fn describe(&mut self, place: usize, call: &Call) -> Stage {
-        let Table { oid, is_partitioned, plan } = &self.tables[place];
+    fn describe(&mut self, place: usize, call: &Call) -> Result<Stage> {
+        let Table { oid, is_partitioned, definition, plan } = &self.tables[place];
+        // The lock does not stop the caller's own transaction, between two fetches of a cursor.
+        definition.check_unchanged(&self.values.charset)?;
         if self.relations {
             let description = table::description(plan, &self.values.charset);
             if self.described.replace(description.digest) != Some(description.digest) {
@@ -123,7 +154,7 @@ impl Snapshot {
             }
         }
         self.scan = (!is_partitioned).then(|| TableScan::open(*oid, call));
-        Stage::Read(place)
+        Ok(Stage::Read(place))
     }
 
     /// Reads one row, and writes it if it passes.
@@ -160,25 +191,17 @@ fn open(
         return Ok(None);
     }
     lineage.iter().rev().for_each(|member| sql::lock(member.oid));
-    let now = View::NOW.lineage(entry.oid);
-    if now.is_empty() && !entry.is_partition {
+    if !entry.is_partition && View::NOW.table(entry.oid).is_none() {
         return Ok(None);
     }
-    // A rewritten table looks empty in an older snapshot, and a moved one goes by another name.
-    if now != lineage {
-        let name = crate::options::TableName::decode(&entry.schema_name, &entry.name, charset);
-        return Err(Error::new(
-            SqlState::SERIALIZATION_FAILURE,
-            format!("table {name} has changed since the snapshot was taken"),
-        )
-        .detail("It was rewritten, truncated, renamed, attached, detached or dropped.")
-        .hint("Start over, with a new slot and its snapshot."));
-    }
-    let Some(plan) = planner.plan(&lineage, then, charset, &mut FxHashSet::default())? else {
+    let definition = Definition { lineage, shape: then.shape(entry.oid) };
+    definition.check_unchanged(charset)?;
+    let lineage = &definition.lineage;
+    let Some(plan) = planner.plan(lineage, then, charset, &mut FxHashSet::default())? else {
         return Ok(None);
     };
     check_privileges(entry.oid, &plan)?;
-    Ok(Some(Table { oid: entry.oid, is_partitioned: entry.is_partitioned, plan }))
+    Ok(Some(Table { oid: entry.oid, is_partitioned: entry.is_partitioned, definition, plan }))
 }
 
 /// As for a query on the reported table, with the filters as its `WHERE`.

@@ -30,6 +30,10 @@ impl Item {
         self.columns.is_some() || self.filter.is_some() || self.guarded_columns().next().is_some()
     }
 
+    pub fn restricts_as(&self, other: &Self) -> bool {
+        *self == Self { pattern: self.pattern.clone(), ..other.clone() }
+    }
+
     /// The columns that would be sent as they are if their name here were wrong.
     pub fn guarded_columns(&self) -> impl Iterator<Item = &String> {
         self.except.iter().chain(self.masks.iter().map(|(column, _)| column))

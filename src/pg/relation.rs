@@ -101,6 +101,11 @@ impl Relation {
         unsafe { Layout::new((*self.0).rd_att) }
     }
 
+    /// Whether its identity is an index that has been dropped.
+    pub fn lacks_identity_index(&self) -> bool {
+        self.class().relreplident as u8 == b'i' && matches!(self.identity(), Identity::Nothing)
+    }
+
     pub fn identity(&self) -> Identity {
         // SAFETY: listing the indexes fills in both fields, and opens none of them.
         let (primary, replica) = unsafe {

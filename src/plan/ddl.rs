@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::placement::Member;
+use super::placement::{Member, Placement};
 use super::publications::Listings;
 use super::{Plan, PlanCache, Reported};
 use crate::ddl_record::{Changed, Former, Record};
@@ -79,33 +79,35 @@ impl PlanCache {
     ) -> Result<()> {
         let table = Oid::from(changed.table);
         let now = self.get(table, values)?;
+        let lineage = View::NOW.lineage(table);
+        let entry = lineage.first();
         let before = self.former(&changed.before, &values.charset);
-        let entry = View::NOW.table(table);
+        let rules_differ = before
+            .as_ref()
+            .zip(self.planner.place(&lineage, View::NOW, &values.charset).as_ref())
+            .is_some_and(|(before, now)| !before.has_rules_of(now));
         effect.is_private |=
             now.as_ref().map_or(entry.is_some() || before.is_none(), |plan| plan.is_restricted)
-                || before.as_ref().is_some_and(|(_, is_restricted)| *is_restricted);
+                || before.as_ref().is_some_and(Placement::is_restricted);
 
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
         let holds_rows = |reported: &Reported| !(under_leaves && reported.is_partitioned);
         let now = now.filter(|plan| holds_rows(&plan.reported));
-        let before = before.map(|(reported, _)| reported).filter(holds_rows);
+        let before = before.map(|before| before.reported(&values.charset)).filter(holds_rows);
         let has_moved = before.as_ref().map(|reported| reported.oid)
             != now.as_ref().map(|plan| plan.reported.oid);
-        let parents = |lineage: &[Former]| lineage.len().saturating_sub(1);
-        let reason =
-            match parents(&changed.before).cmp(&View::NOW.lineage(table).len().saturating_sub(1)) {
-                _ if entry.is_none() => "drop",
-                std::cmp::Ordering::Less => "attach",
-                std::cmp::Ordering::Greater => "detach",
-                std::cmp::Ordering::Equal => "rename",
-            };
+        let reason = match changed.before.len().cmp(&lineage.len()) {
+            _ if entry.is_none() => "drop",
+            _ if changed.rewritten => "rewrite",
+            std::cmp::Ordering::Less => "attach",
+            std::cmp::Ordering::Greater => "detach",
+            std::cmp::Ordering::Equal => "rename",
+        };
 
         if let Some(plan) = &now {
             let previous = previous_name(record, &plan.reported, &values.charset);
             effect.list(plan.reported.oid, DdlTable::Selected { plan: plan.clone(), previous });
-            if changed.rewritten {
-                effect.resync(&plan.reported, "rewrite");
-            } else if has_moved && !changed.before.is_empty() {
+            if changed.rewritten || ((has_moved || rules_differ) && !changed.before.is_empty()) {
                 effect.resync(&plan.reported, reason);
             }
         }
@@ -122,7 +124,7 @@ impl PlanCache {
             }
             (Some(own), None) => effect.list(table, DdlTable::Dropped(own)),
             (Some(_), Some(entry)) => {
-                let now = Reported::new(&Member::of(&entry, &values.charset), &values.charset);
+                let now = Reported::new(&Member::of(entry, &values.charset), &values.charset);
                 let previous = previous_name(record, &now, &values.charset);
                 effect.list(table, DdlTable::Left { now, previous });
             }
@@ -130,13 +132,12 @@ impl PlanCache {
         Ok(())
     }
 
-    /// The name that a table was sent under, and whether it was restricted.
-    fn former(&self, lineage: &[Former], charset: &Charset) -> Option<(Reported, bool)> {
+    /// How a table was selected before the statement.
+    fn former(&self, lineage: &[Former], charset: &Charset) -> Option<Placement<'_>> {
         let members = lineage.iter().map(|former| member(former, charset)).collect();
         let listings =
             |place: usize| Listings::of(lineage[place].publications.iter().map(|&oid| oid.into()));
-        let placement = self.planner.selector().place(members, listings)?;
-        Some((placement.reported(charset), placement.is_restricted()))
+        self.planner.selector().place(members, listings)
     }
 }
 

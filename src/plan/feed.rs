@@ -9,9 +9,10 @@ use super::{Planner, Reported};
 use crate::error::{Error, Result, SqlState};
 use crate::options::{Item, MaskMethod, parse_stored_tables};
 use crate::pg::Oid;
-use crate::pg::catalog::{self, View};
+use crate::pg::catalog::{self, Row, View};
 use crate::pg::charset::Charset;
 use crate::pg::datum::Cell;
+use crate::pg::guard;
 use crate::pg::relation::Relation;
 use crate::pg::tuple::Tuple;
 
@@ -37,10 +38,22 @@ pub fn row(table: &Relation, tuple: Tuple) -> Option<[Vec<u8>; 2]> {
 pub fn rules(view: View, name: &str, charset: &Charset) -> Result<Option<Vec<u8>>> {
     let Some(table) = table() else { return Ok(None) };
     let name = charset.encode_lossy(name);
-    let found = view.rows(&Relation::open(table)?, |row| {
-        (row.value("name")?.bytes() == name).then(|| Some(row.value("tables")?.bytes().to_vec()))?
-    });
-    Ok(found.into_iter().next())
+    let read = || {
+        let rules = |row: &Row| {
+            (row.value("name")?.bytes() == name)
+                .then(|| Some(row.value("tables")?.bytes().to_vec()))?
+        };
+        Ok(view.rows(&Relation::open(table)?, rules).pop())
+    };
+    guard::catch(read).map_err(|error| match error.report().state {
+        state if state.interrupts() => error,
+        _ => Error::new(
+            SqlState::NOT_IN_PREREQUISITE_STATE,
+            "walfeed.feeds cannot be read as it was",
+        )
+        .detail(&error.report().message)
+        .hint("If the extension has been dropped since, give the rules in the option \"tables\"."),
+    })
 }
 
 pub(super) struct Feed {

@@ -66,6 +66,16 @@ impl<'a> Placement<'a> {
         filters
     }
 
+    /// Whether the same restrictions and publications apply, whichever names bring them.
+    pub(super) fn has_rules_of(&self, other: &Self) -> bool {
+        let covers = |one: &Self, other: &Self| {
+            let mut restricted = one.items.iter().filter(|item| item.is_restricted());
+            restricted.all(|item| other.items.iter().any(|each| each.restricts_as(item)))
+        };
+        let publications = |placement: &Self| placement.reach.as_ref().map(Reach::deciding);
+        covers(self, other) && covers(other, self) && publications(self) == publications(other)
+    }
+
     pub(super) fn is_restricted(&self) -> bool {
         self.items.iter().any(|item| item.is_restricted())
             || self.reach.as_ref().is_some_and(Reach::is_restricted)

@@ -85,6 +85,10 @@ impl<'a> Reach<'a> {
         })
     }
 
+    pub fn deciding(&self) -> Vec<Oid> {
+        self.deciding.iter().map(|(publication, _)| publication.oid).collect()
+    }
+
     pub fn is_restricted(&self) -> bool {
         let mut memberships =
             self.deciding.iter().filter_map(|(_, membership)| membership.as_ref());

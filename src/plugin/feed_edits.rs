@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::pg::Oid;
 use crate::pg::catalog::{Fingerprint, View};
 use crate::pg::charset::Charset;
-use crate::pg::decoding::{Context, RowChange, Source};
+use crate::pg::decoding::{Context, RowChange, Source, Step};
 use crate::pg::relation::Relation;
 use crate::plan::{Planner, Reported, feed};
 
@@ -18,11 +18,15 @@ pub(super) struct FeedEdits {
     edit: Option<([Rules; 2], Source)>,
     /// The rules after every commit that has been read.
     latest: Option<(Fingerprint, Rules)>,
+    /// The open transactions that have edited the feed. No other edit can overtake those.
+    editors: FxHashSet<u32>,
     in_transaction: InTransaction,
 }
 
 #[derive(Default)]
 struct InTransaction {
+    xid: u32,
+    is_editor: bool,
     knows_latest: bool,
     examined: FxHashSet<Oid>,
     overtaken: Vec<Reported>,
@@ -31,11 +35,22 @@ struct InTransaction {
 
 impl FeedEdits {
     pub fn new(name: String) -> Self {
-        Self { name, edit: None, latest: None, in_transaction: InTransaction::default() }
+        Self {
+            name,
+            edit: None,
+            latest: None,
+            editors: FxHashSet::default(),
+            in_transaction: InTransaction::default(),
+        }
     }
 
-    pub fn begin(&mut self) {
-        (self.edit, self.in_transaction) = Default::default();
+    pub fn step(&mut self, xid: u32, step: Step) {
+        self.edit = None;
+        self.in_transaction =
+            InTransaction { xid, is_editor: self.editors.contains(&xid), ..Default::default() };
+        if !matches!(step, Step::StreamStart | Step::StreamStop) {
+            self.editors.remove(&xid);
+        }
     }
 
     /// Takes note of a change to the table of feeds, whose identity is the whole row.
@@ -46,6 +61,8 @@ impl FeedEdits {
         if old.is_some() || new.is_some() {
             let first = self.edit.take().map_or(old, |([first, _], _)| first);
             self.edit = Some(([first, new], change.source));
+            self.editors.insert(self.in_transaction.xid);
+            self.in_transaction.is_editor = true;
         }
         Ok(())
     }
@@ -82,6 +99,9 @@ impl FeedEdits {
         charset: &Charset,
     ) -> Result<()> {
         let own = &mut self.in_transaction;
+        if own.is_editor {
+            return Ok(());
+        }
         if !own.knows_latest {
             let view = context.latest_view();
             if self.latest.as_ref().is_none_or(|(seen, _)| *seen != view.fingerprint()) {

@@ -58,7 +58,7 @@ impl Decoder for Session {
         Ok(Self {
             plans: PlanCache::new(Planner::new(options.selection.clone())),
             feed_edits: options.selection.feed.clone().map(FeedEdits::new),
-            origins: OriginFilter::new(options.origins.clone(), options.streaming || is_two_phase),
+            origins: OriginFilter::new(&options, options.streaming || is_two_phase),
             framer: Framer::new(&options, batch_bytes),
             values: Values::new(charset, options.values),
             writer: RowWriter::new(&options),
@@ -78,12 +78,11 @@ impl Decoder for Session {
         if let Step::StreamStart = step {
             transaction.forget_what_it_changed();
         }
-        match (step, &mut self.feed_edits) {
-            (Step::Begin | Step::BeginPrepare | Step::StreamStart, Some(feed)) => feed.begin(),
-            (Step::Commit | Step::Prepare | Step::StreamStop, Some(_)) => {
-                self.settle_feed(context)?
-            }
-            _ => {}
+        if let Step::Commit | Step::Prepare | Step::StreamStop = step {
+            self.settle_feed(context)?;
+        }
+        if let Some(feed) = &mut self.feed_edits {
+            feed.step(transaction.xid(), step);
         }
         self.framer.step(context, transaction, step, &self.values.charset);
         Ok(())

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
-use crate::options::Origins;
+use crate::options::{Options, Origins};
 use crate::pg::catalog;
 use crate::pg::charset::Charset;
 use crate::pg::decoding::{Context, Lsn, Record, Step};
@@ -18,6 +18,8 @@ pub(super) struct OriginFilter {
     wanted: Origins,
     /// Whether changes can be sent before their commit: with streaming or two-phase.
     sends_early: bool,
+    /// An edit of the feed counts whatever its origin, so its record must get through.
+    follows_feed: bool,
     dropped_prepares: FxHashSet<u32>,
     /// The last origin judged by its name. An id can pass to a new name, so this is short-lived.
     judged: Option<(u16, bool)>,
@@ -26,9 +28,10 @@ pub(super) struct OriginFilter {
 }
 
 impl OriginFilter {
-    pub fn new(wanted: Origins, sends_early: bool) -> Self {
+    pub fn new(options: &Options, sends_early: bool) -> Self {
+        let (wanted, follows_feed) = (options.origins.clone(), options.selection.feed.is_some());
         let (message_origins, dropped_prepares) = Default::default();
-        Self { wanted, sends_early, judged: None, message_origins, dropped_prepares }
+        Self { wanted, sends_early, follows_feed, judged: None, message_origins, dropped_prepares }
     }
 
     /// Whether to drop the record that is being read. What the reader has seen of a transaction
@@ -41,13 +44,15 @@ impl OriginFilter {
     ) -> bool {
         if self.admits_id(origin) == Some(false) {
             return match context.record() {
+                Record::Message { .. } => true,
+                _ if self.follows_feed => false,
                 Record::Outcome { .. } => !self.sends_early,
                 Record::Prepare { xid } if was_streamed(xid) => false,
                 Record::Prepare { xid } => {
                     self.dropped_prepares.insert(xid);
                     true
                 }
-                Record::Message { .. } | Record::Other => true,
+                Record::Other => true,
             };
         }
         let last = self.message_origins.back().map_or(LOCAL, |(_, origin)| *origin);

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
 pub use tables::{TableEntry, immediate_key, partition_key};
-pub use view::{Fingerprint, View};
+pub use view::{Fingerprint, Row, View};
 
 use super::{c_bytes, c_string};
 use crate::error::{Error, Result, SqlState};
@@ -81,9 +81,8 @@ pub fn is_extension_table(table: Oid) -> bool {
 /// Whether an event trigger of this name exists and fires.
 pub fn event_trigger_is_on(name: &[u8]) -> bool {
     const PG_EVENT_TRIGGER: u32 = 3466;
-    let is_on = |row: &view::Row| {
-        (row.name("evtname") == name && row.byte("evtenabled") != b'D').then_some(())
-    };
+    let is_on =
+        |row: &Row| (row.name("evtname") == name && row.byte("evtenabled") != b'D').then_some(());
     !View::NOW.all(PG_EVENT_TRIGGER, is_on).is_empty()
 }
 

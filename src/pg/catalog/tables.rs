@@ -1,5 +1,7 @@
 //! What the catalogs say about tables.
 
+use std::collections::BTreeSet;
+
 use pgrx::pg_sys::Oid;
 
 use super::view::{Index, Row, View};
@@ -103,8 +105,8 @@ impl View<'_> {
         })
     }
 
-    /// Bytes that differ between two views if the table's columns or its identity do.
-    pub fn shape(self, table: Oid) -> Vec<u8> {
+    /// Bytes for each column, and for each part of the table's identity, to compare between views.
+    pub fn shape(self, table: Oid) -> BTreeSet<Vec<u8>> {
         let bytes = |row: &Row, names: &[&str]| -> Vec<u8> {
             names
                 .iter()
@@ -120,8 +122,7 @@ impl View<'_> {
             (row.flag("indisprimary") || row.flag("indisreplident"))
                 .then(|| bytes(row, &["indkey", "indisprimary", "indisreplident", "indimmediate"]))
         }));
-        parts.sort();
-        parts.concat()
+        parts.into_iter().collect()
     }
 }
 

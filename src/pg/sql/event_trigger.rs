@@ -26,8 +26,10 @@ pub struct Statement {
     pub rewritten: FxHashSet<Oid>,
     /// The table that an `ALTER TABLE` or a `CREATE INDEX` names.
     pub target: Option<Oid>,
-    /// Whether it fills a table from a query.
+    /// Whether it may hold a query: to fill a table, or for a view in a new schema.
     pub has_query: bool,
+    /// Whether it has taken more than one transaction.
+    pub is_concurrent: bool,
     tree: *mut Node,
     nesting: i32,
     /// The first command that is its own.
@@ -77,7 +79,11 @@ unsafe fn start(event: &pg_sys::EventTriggerData) {
             touched: FxHashSet::default(),
             rewritten: FxHashSet::default(),
             target: None,
-            has_query: (*event.parsetree).type_ == NodeTag::T_CreateTableAsStmt,
+            has_query: matches!(
+                (*event.parsetree).type_,
+                NodeTag::T_CreateTableAsStmt | NodeTag::T_CreateSchemaStmt
+            ),
+            is_concurrent: false,
             tree: event.parsetree,
             nesting: pg_sys::GetCurrentTransactionNestLevel(),
             command: pg_sys::GetCurrentCommandId(false),
@@ -159,9 +165,9 @@ extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c
     with_running(|running| match event {
         pg_sys::XactEvent::XACT_EVENT_ABORT => running.clear(),
         // A statement that works CONCURRENTLY goes on in a new transaction, which counts from zero.
-        pg_sys::XactEvent::XACT_EVENT_COMMIT => {
-            running.iter_mut().for_each(|statement| statement.command = 0)
-        }
+        pg_sys::XactEvent::XACT_EVENT_COMMIT => running
+            .iter_mut()
+            .for_each(|statement| (statement.command, statement.is_concurrent) = (0, true)),
         _ => {}
     });
 }
