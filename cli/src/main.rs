@@ -1,10 +1,12 @@
 //! The `walfeed` command.
 
+mod doctor;
 mod error;
 mod lsn;
 #[allow(unsafe_code)]
 mod pq;
 mod reader;
+mod setup;
 mod stop;
 mod tail;
 
@@ -22,13 +24,20 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a server ready for walfeed, and say what needs a restart
+    Setup(setup::Arguments),
     /// Send a slot's events to standard output, a file or Kafka
     Tail(tail::Arguments),
+    /// Show the health of the logical slots, and what is wrong with them
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| doctor::exit_after(&error));
+    let outcome = match arguments.command {
+        Command::Setup(arguments) => setup::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Tail(arguments) => tail::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Doctor(arguments) => Ok(doctor::run(arguments)),
     };
     outcome.unwrap_or_else(|error| {
         error::note(format_args!("error: {error}"));

@@ -1,5 +1,6 @@
 """Fixtures that look at the slots, and that bring about what can go wrong with them."""
 
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -134,3 +135,21 @@ def plain_role(db):
     db.run(f"CREATE ROLE {name} LOGIN")
     yield name
     db.run("RESET ROLE", f"DROP OWNED BY {name}", f"DROP ROLE {name}")
+
+
+@pytest.fixture
+def run_walfeed(walfeed_command):
+    """Runs the command to its end, against a database of a scratch server."""
+
+    def run(server, *arguments, database="postgres"):
+        done = subprocess.run(
+            [walfeed_command, *arguments],
+            env=server.environment(database),
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+        )
+        assert "panicked" not in done.stderr
+        return done
+
+    return run

@@ -72,12 +72,14 @@ def test_an_inactive_slot(db, health):
 def test_a_consumer_that_never_confirms(db, health, walsender):
     db.run("CREATE TABLE t AS SELECT 1 AS a")
     with walsender.stream() as stream:
-        stream.frames()
+        stream.next_frame()  # Unlike frames(), it sends the server nothing.
+        wait_until(lambda: health.findings(max_idle="0"), "the walsender has told its position")
         assert health.findings() == []
         finding = health.only("not_confirming", max_idle="0")
         assert f"process {stream.pid}" in finding.finding
         assert "nothing since it connected" in finding.finding
 
+        stream.frames()
         stream.confirm(stream.position)
         assert health.findings(max_idle="0") == []
 

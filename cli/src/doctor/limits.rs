@@ -1,0 +1,73 @@
+//! The thresholds, which are the arguments of `walfeed.diagnose()`.
+
+use crate::error::{Error, Result};
+use crate::pq::Connection;
+
+/// The server reads sizes and times, so they are spelled as in SQL.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Thresholds")]
+pub struct Limits {
+    /// How long to sample the slots; it must outlast a consumer's delay between retries
+    #[arg(long, value_name = "TIME", default_value = "6 seconds")]
+    watch: String,
+
+    /// WAL that a slot may keep without making progress
+    #[arg(long, value_name = "SIZE", default_value = "64MB")]
+    max_lag: String,
+
+    /// How long a slot may go without a reader, or a reader without confirming
+    #[arg(long, value_name = "TIME", default_value = "5 minutes")]
+    max_idle: String,
+
+    /// How long a transaction may hold a slot back
+    #[arg(long, value_name = "TIME", default_value = "5 minutes")]
+    max_transaction_time: String,
+
+    /// The age, in transactions, that a slot's xmin may reach
+    #[arg(long, value_name = "COUNT", default_value = "200000000")]
+    max_xmin_age: String,
+
+    /// How much a slot may spill to disk
+    #[arg(long, value_name = "SIZE", default_value = "256MB")]
+    max_spill: String,
+
+    /// The share of max_slot_wal_keep_size that a slot may use, from 0 to 1
+    #[arg(long, value_name = "SHARE", default_value = "0.8", value_parser = share)]
+    max_retention_share: String,
+}
+
+impl Limits {
+    pub const QUERY: &str = include_str!("../../../sql/health/limits.sql");
+
+    pub fn parameters(&self) -> [&str; 7] {
+        [
+            &self.watch,
+            &self.max_lag,
+            &self.max_idle,
+            &self.max_transaction_time,
+            &self.max_xmin_age,
+            &self.max_spill,
+            &self.max_retention_share,
+        ]
+    }
+
+    /// Why the server cannot read one of them, if so.
+    pub fn mistake(&self, connection: &mut Connection) -> Result<Option<Error>> {
+        match connection.query(Self::QUERY, &self.parameters()) {
+            Ok(_) => Ok(None),
+            Err(error) if is_data_exception(&error) => Ok(Some(error.about("bad threshold"))),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn is_data_exception(error: &Error) -> bool {
+    error.sqlstate.as_deref().is_some_and(|code| code.starts_with("22"))
+}
+
+fn share(text: &str) -> std::result::Result<String, &'static str> {
+    match text.parse::<f64>() {
+        Ok(0.0..=1.0) => Ok(text.into()),
+        _ => Err("expected a number from 0 to 1, such as 0.8"),
+    }
+}

@@ -1,0 +1,67 @@
+//! What the examination found.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub status: Status,
+    pub slots: Vec<Slot>,
+    pub findings: Vec<Finding>,
+    /// Codes that the role lacks the privileges to check.
+    pub unchecked: Vec<&'static str>,
+}
+
+/// Its number is the exit status.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Healthy = 0,
+    Warning = 1,
+    Critical = 2,
+    Unknown = 3,
+}
+
+/// A row of `slot_health`, by column name.
+#[derive(Deserialize, Serialize)]
+pub struct Slot(Map<String, Value>);
+
+#[derive(Deserialize, Serialize)]
+pub struct Finding {
+    /// `None` if it is about the whole server.
+    pub slot_name: Option<String>,
+    pub severity: Status,
+    pub code: String,
+    pub finding: String,
+    pub remedy: String,
+}
+
+impl Report {
+    pub fn new(slots: Vec<Slot>, findings: Vec<Finding>, unchecked: Vec<&'static str>) -> Self {
+        let worst = findings.iter().map(|finding| finding.severity).max();
+        Self { status: worst.unwrap_or(Status::Healthy), slots, findings, unchecked }
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Healthy => "healthy",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Slot {
+    pub fn text(&self, column: &str) -> Option<&str> {
+        self.0.get(column)?.as_str()
+    }
+
+    /// A boolean counts as 0 or 1.
+    pub fn number(&self, column: &str) -> Option<f64> {
+        let value = self.0.get(column)?;
+        value.as_f64().or_else(|| value.as_bool().map(f64::from))
+    }
+}

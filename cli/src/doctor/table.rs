@@ -1,0 +1,88 @@
+//! The report for a person: a table of the slots, then the findings.
+
+use super::report::{Finding, Report, Slot};
+
+type Cell = fn(&Slot) -> Option<String>;
+
+const COLUMNS: [(&str, Cell); 10] = [
+    ("SLOT", |slot| slot.text("slot_name").map(printable)),
+    ("PLUGIN", |slot| slot.text("plugin").map(printable)),
+    ("DATABASE", |slot| slot.text("database").map(printable)),
+    ("READER", |slot| slot.number("active_pid").map(|pid| format!("pid {pid}"))),
+    ("REPLIED", |slot| slot.number("reply_age_seconds").map(|age| format!("{age:.0} s ago"))),
+    ("LAG", |slot| slot.number("lag_bytes").map(size)),
+    ("RETAINED", |slot| slot.number("retained_bytes").map(size)),
+    ("WAL", wal_status),
+    ("XMIN AGE", |slot| slot.number("xmin_age").map(|age| age.to_string())),
+    ("SPILL FILES", |slot| slot.number("spill_file_bytes").map(size)),
+];
+
+pub fn render(report: &Report) -> String {
+    let mut paragraphs = vec![slot_table(&report.slots)];
+    paragraphs.extend(report.findings.iter().map(paragraph));
+    if report.findings.is_empty() {
+        paragraphs.push("No findings.\n".into());
+    }
+    if !report.unchecked.is_empty() {
+        paragraphs.push(format!(
+            "Not checked, for lack of privileges: {}.\n\
+             Grant pg_monitor. On PostgreSQL 14, only a superuser can see spill files.\n",
+            report.unchecked.join(", ")
+        ));
+    }
+    paragraphs.join("\n")
+}
+
+fn slot_table(slots: &[Slot]) -> String {
+    if slots.is_empty() {
+        return "There is no logical replication slot.\n".into();
+    }
+    let cells = |slot| COLUMNS.map(|(_, cell)| cell(slot).unwrap_or_else(|| "-".into()));
+    let mut rows = vec![COLUMNS.map(|(heading, _)| heading.to_owned())];
+    rows.extend(slots.iter().map(cells));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..COLUMNS.len()).filter_map(width).collect();
+
+    let mut out = String::new();
+    for row in &rows {
+        let padded = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
+        out += padded.collect::<Vec<_>>().join("  ").trim_end();
+        out.push('\n');
+    }
+    out
+}
+
+/// Not wrapped, so that a statement in the remedy can be copied whole.
+fn paragraph(finding: &Finding) -> String {
+    format!(
+        "{} {} ({})\n  {}\n  Remedy: {}\n",
+        finding.severity.name().to_uppercase(),
+        finding.code,
+        finding.slot_name.as_ref().map_or("server".into(), |name| format!("slot {name}")),
+        printable(&finding.finding),
+        printable(&finding.remedy),
+    )
+}
+
+/// The server still says "reserved" of WAL that was removed by hand.
+fn wal_status(slot: &Slot) -> Option<String> {
+    let is_missing = slot.number("missing_wal_files").is_some_and(|files| files > 0.0);
+    if is_missing { Some("missing".into()) } else { slot.text("wal_status").map(printable) }
+}
+
+/// Other users choose the names in a report, so they must not steer the terminal.
+fn printable(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
+}
+
+/// In the manner of `pg_size_pretty`, which the findings use.
+fn size(mut amount: f64) -> String {
+    for unit in ["bytes", "kB", "MB", "GB"] {
+        if amount.abs() < 10.0 * 1024.0 {
+            return format!("{amount:.0} {unit}");
+        }
+        amount /= 1024.0;
+    }
+    format!("{amount:.0} TB")
+}
