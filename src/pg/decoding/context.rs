@@ -160,8 +160,8 @@ impl Context {
             return Record::Other;
         };
         match (u32::from(header.xl_rmid), u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK) {
-            // SAFETY: as above.
             (pg_sys::RmgrIds::RM_LOGICALMSG_ID, _) => {
+                // SAFETY: as above.
                 Record::Message { end: Lsn(unsafe { (*reader).EndRecPtr }) }
             }
             (pg_sys::RmgrIds::RM_XACT_ID, pg_sys::XLOG_XACT_PREPARE) => {

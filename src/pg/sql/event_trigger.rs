@@ -116,8 +116,8 @@ unsafe fn note_rewrite() {
     const REWRITE_OID: u32 = 4566;
     const REWRITE_REASON: u32 = 4567;
     const NEW_ACCESS_METHOD: usize = 8;
-    // SAFETY: both take no argument, and this is the event that they are for.
     let [table, reason] = [REWRITE_OID, REWRITE_REASON].map(|function| {
+        // SAFETY: both take no argument, and this is the event that they are for.
         unsafe { pg_sys::OidFunctionCall0Coll(function.into(), Oid::INVALID) }.value()
     });
     if reason != NEW_ACCESS_METHOD {
