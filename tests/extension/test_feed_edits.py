@@ -186,8 +186,9 @@ def test_the_feeds_are_never_data(db, reader):
 
 def test_other_options_get_past_a_dropped_extension(db, reader):
     db.run(BOTH.format(1), "DROP EXTENSION walfeed", "CHECKPOINT")
-    with raises_sqlstate(""):
+    with raises_sqlstate("55000") as error:
         sent(reader, peek=True)
+    assert "tables" in error.hint
     assert outline(reader.events(tables="a")) == ["insert a: 1"]
 
 

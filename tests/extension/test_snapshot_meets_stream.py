@@ -145,6 +145,13 @@ def test_a_column_that_has_changed_since_is_an_error(db, statement):
     fails_after(db, statement, tables="plain WHERE (v = 'a')" if "ADD" in statement else "plain")
 
 
+def test_a_column_added_since_is_read(db):
+    db.run("CREATE TABLE t AS SELECT 1 id")
+    with at_new_slot(db) as loader:
+        db.run("ALTER TABLE t ADD v int DEFAULT 2")
+        assert reads(loader) == [("t", {"id": 1, "v": 2})]
+
+
 def test_a_rewrite_that_commits_while_it_waits_is_an_error(db):
     db.run("CREATE TABLE t AS SELECT 1 id")
     other, loader = db.connect(), db.connect()
