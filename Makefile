@@ -20,10 +20,10 @@ export PG_CONFIG
 
 # These are expanded late, in recipes, because set-up may have yet to install pg_config.
 MAJOR = $(shell $(PG_CONFIG) --version | grep -oE '[0-9]+' | head -1)
-IS_CONDA = $(wildcard $(shell $(PG_CONFIG) --bindir)/../conda-meta)
-CARGO = $(if $(IS_CONDA),CPATH=$(CURDIR)/scripts/include) \
-	PGRX_PG_CONFIG_PATH=$(shell command -v $(PG_CONFIG)) cargo
-CARGO_FLAGS = --features pg$(MAJOR) --target-dir target/pg$(MAJOR)
+CARGO = CPATH=$(CURDIR)/scripts/include PGRX_PG_CONFIG_PATH=$(shell command -v $(PG_CONFIG)) cargo
+# All versions share one folder, and so their dependencies. Each one's library is copied aside.
+CARGO_FLAGS = --features pg$(MAJOR) --target-dir target
+keep_library = @install -D target/$(1)/libwalfeed.so target/pg$(MAJOR)/$(1)/libwalfeed.so
 library = $(abspath $(or $(WALFEED_LIBRARY),target/pg$(MAJOR)/$(1)/libwalfeed.so))
 unless_prebuilt = $(if $(WALFEED_LIBRARY),,$(1))
 SOURCES = Cargo.toml Cargo.lock $(wildcard build.rs) src
@@ -45,11 +45,12 @@ build: build-plugin build-command
 
 build-plugin: setup-build
 	$(CARGO) build --release $(CARGO_FLAGS)
-	@touch target/pg$(MAJOR)/release/libwalfeed.so
+	$(call keep_library,release)
 
 # Quick to compile, and with overflow checks.
 build-dev: setup-build
 	$(CARGO) build $(CARGO_FLAGS)
+	$(call keep_library,debug)
 
 build-command: setup-command
 	cargo build --release $(COMMAND_FLAGS)
