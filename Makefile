@@ -4,6 +4,9 @@
 # make test-all   the same on PostgreSQL 14 to 18
 # make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
+# make package    Debian packages of the plugin and the command, in target/packages
+# make licences   check the dependencies' licences, with cargo-deny
+# make fuzz       fuzz the parsers, with cargo-fuzz (FUZZ_SECONDS=45 each, FUZZ_TARGETS=...)
 #
 # make build-command, install-command, uninstall-command
 #                 the command alone, which needs no server (PREFIX=/usr/local)
@@ -138,6 +141,26 @@ uninstall:
 
 uninstall-command:
 	@rm -fv '$(DESTDIR)$(PREFIX)/bin/walfeed'
+
+.PHONY: all package package-plugin package-command licences fuzz
+
+# The name by which PGXN's client builds.
+all: build
+
+package: package-plugin package-command
+
+package-plugin: $(call unless_prebuilt,plugin-if-stale) \
+	$(call unless_command_prebuilt,command-if-stale)
+	@packaging/deb.sh plugin '$(or $(PACKAGE_DIR),target/packages)'
+
+package-command: $(call unless_command_prebuilt,command-if-stale)
+	@packaging/deb.sh command '$(or $(PACKAGE_DIR),target/packages)'
+
+licences:
+	cargo deny --workspace --locked check licenses sources
+
+fuzz:
+	fuzz/run.sh $(or $(FUZZ_SECONDS),45) $(FUZZ_TARGETS)
 
 clean:
 	rm -rf target .venv .mypy_cache .pytest_cache .ruff_cache regress/results regress/regression.*

@@ -2,6 +2,7 @@
 # extension-files.sh FOLDER
 # Writes the extension's control file and install script there. The script is the parts
 # below, in order. As in psql, a line `\ir FILE` in a part stands for the file beside it.
+# The upgrade scripts, sql/upgrades/walfeed--A--B.sql, go there too, and may use `\ir` as well.
 set -euo pipefail
 
 checkout=$(dirname "$0")/..
@@ -34,3 +35,8 @@ trap 'rm -f "$assembled"' EXIT
 script >"$assembled"
 install -vD -m 644 "$checkout/walfeed.control" "$1/walfeed.control"
 install -vD -m 644 "$assembled" "$1/walfeed--$version.sql"
+shopt -s nullglob
+for upgrade in "$checkout"/sql/upgrades/walfeed--*--*.sql; do
+    expand "$upgrade" >"$assembled"
+    install -vD -m 644 "$assembled" "$1/${upgrade##*/}"
+done
