@@ -1,5 +1,6 @@
 //! The `walfeed` command.
 
+mod apply;
 mod doctor;
 mod error;
 mod lsn;
@@ -28,6 +29,8 @@ enum Command {
     Setup(setup::Arguments),
     /// Send a slot's events to standard output, a file or Kafka
     Tail(tail::Arguments),
+    /// Keep tables in another database equal to the selection
+    Apply(apply::Arguments),
     /// Show the health of the logical slots, and what is wrong with them
     Doctor(doctor::Arguments),
 }
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Setup(arguments) => setup::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Tail(arguments) => tail::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Apply(arguments) => apply::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Doctor(arguments) => Ok(doctor::run(arguments)),
     };
     outcome.unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 
 mod connection;
 mod copy;
+mod pipeline;
 mod rows;
 
 use std::ffi::{CStr, CString, c_char};

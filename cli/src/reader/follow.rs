@@ -56,7 +56,8 @@ impl<'a, S: Sink> Follower<'a, S> {
 
     pub fn run(mut self, goal: Option<Lsn>) -> Result<Ending> {
         let ending = loop {
-            if goal.is_some_and(|goal| self.assembler.confirmer.reached() >= goal) {
+            let reached = self.assembler.confirmer.reached();
+            if goal.is_some_and(|goal| reached >= goal) && self.sink.is_complete() {
                 break Ending::CaughtUp;
             }
             if stop::is_requested() {
@@ -104,6 +105,9 @@ impl<'a, S: Sink> Follower<'a, S> {
         }
         // The server sends a keepalive when it has caught up.
         let has_paused = !matches!(message, Some(Message::Events(_)));
+        if has_paused {
+            self.sink.reach(self.assembler.confirmer.reached())?;
+        }
         if self
             .unflushed_since
             .is_some_and(|since| message.is_none() || now - since >= FLUSH_INTERVAL)

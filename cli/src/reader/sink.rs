@@ -45,6 +45,17 @@ pub trait Sink {
     /// all before it. Called up to ten times a second, also within a unit and when nothing is new.
     fn sync(&mut self) -> Result<Lsn>;
 
+    /// The stream has paused, and every unit that ends by this position has been written. Another
+    /// may have been begun.
+    fn reach(&mut self, _position: Lsn) -> Result<()> {
+        Ok(())
+    }
+
+    /// While this is false, `--until-caught-up` reads on past its goal.
+    fn is_complete(&self) -> bool {
+        true
+    }
+
     /// The slot is about to move here, which may be past the last unit if nothing lies between.
     fn before_confirming(&mut self, _position: Lsn) -> Result<()> {
         Ok(())

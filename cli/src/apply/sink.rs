@@ -1,0 +1,307 @@
+//! Decides what the target commits together, when to reload, and what an error leads to.
+//!
+//! Several source transactions share one of the target's, which must never hold part of one when it
+//! commits. So a transaction waits in memory until it is whole. One that is too large for that gets
+//! a target transaction to itself.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::Arguments;
+use super::events::{Commit, Shape};
+use super::replica::{Load, Replica};
+use super::target::Target;
+use crate::error::{Error, Result};
+use crate::lsn::Lsn;
+use crate::reader::{Event, Op, Sink, Snapshot, Source};
+
+const MAX_HELD_BYTES: usize = 1 << 20;
+/// How often to look for enum labels that were renamed.
+const LABEL_INTERVAL: Duration = Duration::from_secs(60);
+const INVALID_TEXT_REPRESENTATION: &str = "22P02";
+const WAY_FORWARD: &str = "Nothing is lost. Remove the cause in the target, or make the change \
+    there by hand, and run again. --reload loads a table afresh instead.";
+
+pub struct Applier<'a> {
+    arguments: &'a Arguments,
+    /// Dropped after any error, which rolls back what it had not committed.
+    replica: Option<Replica<'a>>,
+    has_connected: bool,
+    has_marked_reloads: bool,
+    timeline: u32,
+    unit: Unit,
+    held: Vec<u8>,
+    /// Where the first and the last source transaction in the target's transaction commit.
+    batch: Option<(Lsn, Lsn)>,
+    last_commit_event: Vec<u8>,
+    applied: Lsn,
+    committed: Lsn,
+    /// The stale tables are loaded from it when the stream gets there.
+    snapshot: Option<Snapshot>,
+    labels_followed: Instant,
+    /// After a batch has failed, its transactions go one by one, to stop at the very one.
+    careful_until: Lsn,
+    /// A table that refused a value, perhaps for want of an enum label.
+    refuser: Option<Rc<Shape>>,
+    has_failed_a_load: bool,
+}
+
+/// What the reader is in the middle of. A transaction is known by its `commit_lsn`.
+enum Unit {
+    None,
+    Held(Lsn),
+    Direct,
+    Snapshot(Load),
+}
+
+impl<'a> Applier<'a> {
+    pub fn new(arguments: &'a Arguments) -> Self {
+        Self {
+            arguments,
+            replica: None,
+            has_connected: false,
+            has_marked_reloads: false,
+            timeline: 0,
+            unit: Unit::None,
+            held: Vec::new(),
+            batch: None,
+            last_commit_event: Vec::new(),
+            applied: Lsn::default(),
+            committed: Lsn::default(),
+            snapshot: None,
+            labels_followed: Instant::now(),
+            careful_until: Lsn::default(),
+            refuser: None,
+            has_failed_a_load: false,
+        }
+    }
+
+    fn connect(&mut self, source: &Source) -> Result<()> {
+        // A target that has never answered is more likely mistyped than down.
+        let target = Target::connect(self.arguments, source).map_err(|error| Error {
+            is_transient: error.is_transient && self.has_connected,
+            ..error
+        })?;
+        (self.timeline, self.applied) = (target.ledger.timeline, target.ledger.position);
+        self.replica = Some(Replica::new(target, self.arguments));
+        self.has_connected = true;
+        let refuser = self.refuser.clone();
+        let replica = connected(&mut self.replica)?;
+        // If no label was missing, the value has one that has since been renamed.
+        if let (false, Some(shape)) = (replica.follow_labels(refuser.as_deref())?, &refuser)
+            && source.slot_position.is_some()
+        {
+            replica.mark_stale(&shape.name)?;
+        }
+        if !self.has_marked_reloads && source.slot_position.is_some() {
+            for text in &self.arguments.reload {
+                let name =
+                    replica.target.parse_name(text).map_err(|error| error.about("--reload"))?;
+                replica.mark_stale(&name)?;
+            }
+        }
+        self.commit()?;
+        (self.has_marked_reloads, self.refuser) = (true, None);
+        Ok(())
+    }
+
+    fn check_continuity(&self, source: &Source) -> Result<()> {
+        let problem = match source.slot_position {
+            _ if self.applied == Lsn::default() => return Ok(()),
+            None if !self.arguments.reader.snapshot => "a new slot would miss what came after",
+            Some(_) if !source.has_passed(self.timeline, self.applied) => {
+                "the source's history does not reach there"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!(
+            "the target has this slot's changes up to {}, and {problem}",
+            self.applied
+        ))
+        .hint("Load it again with --snapshot, after dropping the slot if it exists."))
+    }
+
+    fn accept(&mut self, event: Event) -> Result<()> {
+        match (event.op, &mut self.unit) {
+            (Op::Message | Op::Progress, _) => {}
+            (_, Unit::Snapshot(load)) => connected(&mut self.replica)?.load(load, event)?,
+            (Op::Begin, _) => {
+                let commit_lsn = event.commit_lsn()?;
+                self.between_units(commit_lsn)?;
+                self.unit = Unit::Held(commit_lsn);
+            }
+            (Op::Commit, _) => event.json.clone_into(&mut self.last_commit_event),
+            (_, Unit::Held(_)) if self.held.len() + event.json.len() < MAX_HELD_BYTES => {
+                self.held.extend(event.json);
+                self.held.push(b'\n');
+            }
+            (_, unit) => {
+                if let Unit::Held(commit_lsn) = *unit {
+                    self.commit()?;
+                    self.release(commit_lsn)?;
+                }
+                connected(&mut self.replica)?.apply(event)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, commit_lsn: Lsn) -> Result<()> {
+        self.unit = Unit::Direct;
+        self.batch.get_or_insert((commit_lsn, commit_lsn)).1 = commit_lsn;
+        let (replica, mut start) = (connected(&mut self.replica)?, 0);
+        for end in memchr::memchr_iter(b'\n', &self.held) {
+            replica.apply(Event::new(&self.held[start..end])?)?;
+            start = end + 1;
+        }
+        self.held.clear();
+        Ok(())
+    }
+
+    fn finish(&mut self, end: Lsn) -> Result<()> {
+        if let Unit::Held(commit_lsn) = self.unit {
+            self.release(commit_lsn)?;
+        }
+        connected(&mut self.replica)?.end_transaction()?;
+        self.applied = end;
+        let is_careful = self.batch.is_some_and(|(_, last)| last <= self.careful_until);
+        if is_careful || matches!(self.unit, Unit::Snapshot(_)) {
+            self.commit()?;
+        }
+        self.unit = Unit::None;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let Some(replica) = &mut self.replica else { return Ok(()) };
+        let time = match self.batch {
+            Some(_) => Event::new(&self.last_commit_event)?.parse::<Commit>()?.time,
+            None => "now",
+        };
+        replica.commit(self.timeline, self.applied, time)?;
+        (self.committed, self.batch) = (self.applied, None);
+        Ok(())
+    }
+
+    /// Every transaction that commits before `position` has been applied.
+    fn between_units(&mut self, position: Lsn) -> Result<()> {
+        if self.labels_followed.elapsed() >= LABEL_INTERVAL {
+            self.commit()?;
+            connected(&mut self.replica)?.follow_labels(None)?;
+            self.commit()?;
+            self.labels_followed = Instant::now();
+        }
+        if self.snapshot.is_none() && !self.is_complete() {
+            // A snapshot waits for the transactions that are open, and the target may share the
+            // source's cluster.
+            self.commit()?;
+            let taken = Snapshot::take(&self.arguments.reader.database);
+            self.snapshot = Some(taken.map_err(|error| error.about("could not reload"))?);
+        }
+        if let Some(snapshot) = self.snapshot.take_if(|snapshot| snapshot.position <= position) {
+            self.commit()?;
+            self.unit = Unit::Snapshot(Load::default());
+            connected(&mut self.replica)?.reload(snapshot)?;
+            self.commit()?;
+            (self.unit, self.has_failed_a_load) = (Unit::None, false);
+        }
+        Ok(())
+    }
+
+    fn disconnect(&mut self) {
+        (self.replica, self.snapshot, self.batch) = (None, None, None);
+        (self.unit, self.applied) = (Unit::None, self.committed);
+    }
+
+    /// Gives up the connection if the work failed, and decides whether to try again.
+    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let Err(mut error) = work(self) else { return Ok(()) };
+        let subject = self.replica.as_mut().and_then(|replica| replica.target.link.subject.take());
+        let (batch, is_load) = (self.batch, matches!(self.unit, Unit::Snapshot(_)));
+        self.disconnect();
+        if error.is_transient {
+            return Err(error);
+        }
+        if error.is(INVALID_TEXT_REPRESENTATION)
+            && subject.as_ref().is_some_and(|shape| shape.own_types().next().is_some())
+            && !(is_load && self.has_failed_a_load)
+        {
+            self.has_failed_a_load |= is_load;
+            self.refuser = subject;
+            return Err(error.transient());
+        }
+        let place = match batch {
+            Some((first, last)) if first != last => {
+                self.careful_until = last;
+                return Err(error.transient());
+            }
+            Some((only, _)) => format!("at the transaction that commits at {only}"),
+            None if self.committed != Lsn::default() && is_load => format!("at {}", self.committed),
+            None => return Err(error),
+        };
+        error.hint.get_or_insert_with(|| WAY_FORWARD.into());
+        Err(error.about(format_args!("stopped {place}")))
+    }
+}
+
+impl Sink for Applier<'_> {
+    fn open(&mut self, source: &Source) -> Result<Lsn> {
+        self.snapshot = None;
+        self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
+        self.check_continuity(source)?;
+        self.timeline = source.timeline;
+        Ok(self.committed)
+    }
+
+    fn begin_snapshot(&mut self, _: &mut Snapshot) -> Result<()> {
+        self.unit = Unit::Snapshot(Load::default());
+        Ok(())
+    }
+
+    fn write(&mut self, event: Event) -> Result<()> {
+        self.guarded(|own| own.accept(event))
+    }
+
+    fn end_unit(&mut self, end: Lsn) -> Result<()> {
+        self.guarded(|own| own.finish(end))
+    }
+
+    fn recall_relation(&mut self, event: Event) -> Result<()> {
+        self.guarded(|own| connected(&mut own.replica)?.describe(event))
+    }
+
+    fn abandon(&mut self) -> Result<()> {
+        self.held.clear();
+        match self.unit {
+            Unit::None | Unit::Held(_) => self.unit = Unit::None,
+            Unit::Direct | Unit::Snapshot(_) => self.disconnect(),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        match self.unit {
+            Unit::None | Unit::Held(_) => self.guarded(Self::commit),
+            Unit::Direct | Unit::Snapshot(_) => Ok(()),
+        }
+    }
+
+    fn sync(&mut self) -> Result<Lsn> {
+        self.flush().map(|()| self.committed)
+    }
+
+    fn reach(&mut self, position: Lsn) -> Result<()> {
+        match self.unit {
+            Unit::None => self.guarded(|own| own.between_units(position)),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.replica.as_ref().is_some_and(|replica| !replica.target.ledger.has_stale())
+    }
+}
+
+fn connected<'r, 'a>(replica: &'r mut Option<Replica<'a>>) -> Result<&'r mut Replica<'a>> {
+    replica.as_mut().ok_or_else(|| Error::new("the target is not connected").transient())
+}

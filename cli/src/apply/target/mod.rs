@@ -1,0 +1,147 @@
+//! The target database: its tables and types, and the ledger of what this source has put there.
+
+mod columns;
+mod labels;
+mod layout;
+mod ledger;
+mod sharing;
+mod tables;
+mod types;
+
+use std::time::{Duration, Instant};
+
+pub use layout::{Layout, TargetColumn};
+pub use ledger::{LEDGER_SCHEMA, State};
+
+use super::Arguments;
+use super::events::Name;
+use super::link::Link;
+use super::upstream::Upstream;
+use crate::error::{Error, Result};
+use crate::lsn::Lsn;
+use crate::pq::{Connection, Database, literal};
+use crate::reader::Source;
+use crate::stop;
+use ledger::Ledger;
+
+const OBJECT_IN_USE: &str = "55006";
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
+/// The server process of a command that was killed keeps the origin until it notices.
+const WAIT_FOR_ORIGIN: Duration = Duration::from_secs(10);
+
+/// Every statement finds its rows by their keys, however many the planner expects. A position is
+/// confirmed as soon as its commit returns, so the commit must have been flushed by then.
+const SETTINGS: &str = "
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
+    SET array_nulls = on; SET xmloption = content; SET client_min_messages = warning;
+    SET row_security = off;
+    SELECT set_config(name, '0', false) FROM pg_settings
+    WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout',
+                   'idle_session_timeout', 'idle_in_transaction_session_timeout');
+    SELECT set_config('synchronous_commit', 'local', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+pub struct Target<'a> {
+    pub link: Link,
+    pub ledger: Ledger,
+    pub upstream: Upstream<'a>,
+    follows_ddl: bool,
+    /// A table that was created for rows that came before any `ddl` event, as those of CREATE TABLE
+    /// AS do. It takes inserts, but needs a reload unless that event follows.
+    pub newborn: Option<u32>,
+}
+
+impl<'a> Target<'a> {
+    pub fn connect(arguments: &'a Arguments, source: &Source) -> Result<Self> {
+        let database = Database { dbname: Some(arguments.target.clone()) };
+        let mut connection =
+            database.connect().map_err(|error| error.about("could not connect to the target"))?;
+        let mut upstream = Upstream::new(&arguments.reader);
+        refuse_same_database(&mut connection, upstream.connection()?)?;
+        configure(&mut connection, upstream.connection()?)?;
+        let origin = format!("walfeed_{}_{}", source.system, source.slot);
+        take_origin(&mut connection, &origin)?;
+        let mut link = Link::new(connection);
+        let ledger = Ledger::read(&mut link, origin)?;
+        let follows_ddl = arguments.reader.is_on("ddl");
+        Ok(Self { link, ledger, upstream, follows_ddl, newborn: None })
+    }
+
+    /// Commits what has been done, with the position that it brings the copy to.
+    pub fn commit(&mut self, timeline: u32, position: Lsn, time: &str) -> Result<()> {
+        if !self.link.has_work() {
+            return Ok(());
+        }
+        let store = self.ledger.store_position(timeline, position);
+        // Deferred checks come first: from PostgreSQL 16, an abort advances the origin too.
+        self.link.commit(&format!(
+            "SET CONSTRAINTS ALL IMMEDIATE; {store};
+             SELECT pg_replication_origin_xact_setup('{position}', {})",
+            literal(time)
+        ))
+    }
+
+    /// Reads a name as SQL does, with `public` as the default schema.
+    pub fn parse_name(&mut self, text: &str) -> Result<Name> {
+        match &self.link.column("SELECT unnest(parse_ident($1))", &[text])?[..] {
+            [table] => Ok(Name::new("public", table)),
+            [schema, table] => Ok(Name::new(schema, table)),
+            _ => Err(Error::new(format!("\"{text}\" is not the name of a table"))),
+        }
+    }
+}
+
+/// Each change would be applied to itself, and come round again.
+fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Result<()> {
+    let identity = "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+                                     current_setting('port'), current_database())";
+    if target.execute(identity)?.one()?.get(0) == source.execute(identity)?.one()?.get(0) {
+        return Err(Error::new("the target is the source database")
+            .hint("Name another database with --target."));
+    }
+    Ok(())
+}
+
+fn configure(target: &mut Connection, source: &mut Connection) -> Result<()> {
+    target.execute(SETTINGS)?;
+    let money = source.execute("SHOW lc_monetary")?;
+    // A role, a platform or a missing locale may forbid these, and the copy can do without.
+    for (name, value) in [
+        ("session_replication_role", "replica"),
+        ("client_connection_check_interval", "1s"),
+        ("lc_monetary", money.one()?.get(0).unwrap_or("C")),
+    ] {
+        match target.query("SELECT set_config($1, $2, false)", &[name, value]) {
+            Err(error) if error.is_transient => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// One session at a time can hold an origin, so this also keeps a second command out.
+fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
+    let explain = |error: Error| {
+        let hint = match error.is(INSUFFICIENT_PRIVILEGE) {
+            true => "Use a superuser, or grant EXECUTE on the pg_replication_origin functions.",
+            false => "Each source takes one origin, and has one walfeed apply at a time.",
+        };
+        let hint = error.hint.clone().unwrap_or(hint.into());
+        error.hint(hint).about("could not use a replication origin on the target")
+    };
+    let create =
+        "SELECT pg_replication_origin_create($1) WHERE pg_replication_origin_oid($1) IS NULL";
+    target.query(create, &[origin]).map_err(explain)?;
+    let start = Instant::now();
+    loop {
+        match target.query("SELECT pg_replication_origin_session_setup($1)", &[origin]) {
+            Err(error) if error.is(OBJECT_IN_USE) && start.elapsed() < WAIT_FOR_ORIGIN => {
+                stop::sleep(Duration::from_millis(20));
+                stop::check()?;
+            }
+            outcome => return outcome.map(drop).map_err(explain),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Prepared statements that are sent without waiting for their results.
+//!
+//! libpq reads results into its own buffer while it waits to write, so neither side can block the
+//! other. That buffer has no limit: collect the results from time to time.
+
+use std::ffi::c_int;
+use std::ptr;
+
+use super::connection::Strings;
+use super::rows::Rows;
+use super::{Connection, c_string};
+use crate::error::Result;
+
+impl Connection {
+    /// Until [`Connection::leave_pipeline`], only the methods of this file may be used.
+    pub fn enter_pipeline(&mut self) -> Result<()> {
+        // SAFETY: the connection is live.
+        self.accepted(unsafe { pq_sys::PQenterPipelineMode(self.raw()) })
+    }
+
+    /// It has a result, as a statement does.
+    pub fn queue_prepare(&mut self, name: &str, sql: &str) -> Result<()> {
+        let (name, sql) = (c_string(name)?, c_string(sql)?);
+        // SAFETY: the connection and the strings are live, and no types means inferred ones.
+        self.accepted(unsafe {
+            pq_sys::PQsendPrepare(self.raw(), name.as_ptr(), sql.as_ptr(), 0, ptr::null())
+        })
+    }
+
+    pub fn queue_prepared(&mut self, name: &str, parameters: &[String]) -> Result<()> {
+        let name = c_string(name)?;
+        let values = Strings::new(parameters.iter().map(|text| Some(&**text)))?;
+        // SAFETY: `values` has that many live C strings, which libpq copies. Null for the lengths
+        // and formats means text.
+        self.accepted(unsafe {
+            pq_sys::PQsendQueryPrepared(
+                self.raw(),
+                name.as_ptr(),
+                parameters.len() as c_int,
+                values.as_ptr(),
+                ptr::null(),
+                ptr::null(),
+                0,
+            )
+        })
+    }
+
+    /// Sends what is queued, and asks for the results.
+    pub fn end_queue(&mut self) -> Result<()> {
+        // SAFETY: the connection is live.
+        self.accepted(unsafe { pq_sys::PQpipelineSync(self.raw()) })
+    }
+
+    /// Waits for the oldest result. After an error, the connection is of no more use.
+    pub fn next_result(&mut self) -> Result<Rows> {
+        // SAFETY: the connection is live.
+        let rows = self.checked(unsafe { pq_sys::PQgetResult(self.raw()) })?;
+        // SAFETY: as above. A null ends each statement's results, and `PQclear` accepts one.
+        unsafe { pq_sys::PQclear(pq_sys::PQgetResult(self.raw())) };
+        Ok(rows)
+    }
+
+    /// Comes after [`Connection::end_queue`] and every result.
+    pub fn leave_pipeline(&mut self) -> Result<()> {
+        // SAFETY: the connection is live. This result marks the end of the queue.
+        self.checked(unsafe { pq_sys::PQgetResult(self.raw()) })?;
+        // SAFETY: the connection is live.
+        self.accepted(unsafe { pq_sys::PQexitPipelineMode(self.raw()) })
+    }
+
+    fn accepted(&self, status: c_int) -> Result<()> {
+        if status == 1 { Ok(()) } else { Err(self.last_error()) }
+    }
+}

@@ -1,0 +1,135 @@
+"""Running `walfeed apply`, and comparing a copy with its source."""
+
+import signal
+import subprocess
+
+from support import Connection, wait_until
+from support.waiting import PATIENCE_SECONDS
+
+# 6 kB that do not compress, and so are stored out of line.
+LARGE = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 200))"
+
+
+class Apply:
+    def __init__(self, program, source, target, arguments, log):
+        self.source, self.target = source, target
+        self.slot = f"{source.name}_to_{target.name}"
+        self._command = [program, "apply", "-d", source.dsn, "-S", self.slot]
+        self._command += ["--target", target.dsn, *arguments]
+        self._log = log
+        self._process = None
+
+    def attempt(self, *arguments):
+        """Run until caught up, whatever the outcome."""
+        self.source.flush_wal()
+        command = [*self._command, "--until-caught-up", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+    def run(self, *arguments):
+        """Run until caught up, and return what it said."""
+        result = self.attempt(*arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    def fails(self, *arguments):
+        """Expect an error, and return its text."""
+        result = self.attempt(*arguments)
+        assert result.returncode == 1, result.stderr
+        return result.stderr.partition("walfeed: error: ")[2]
+
+    def start(self, *arguments):
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen([*self._command, *arguments], stderr=log)
+
+    def wait_until(self, condition, what):
+        def reached():
+            assert self._process.poll() is None, self._log.read_text()
+            return condition()
+
+        return wait_until(reached, what)
+
+    def wait_until_confirmed(self):
+        end = self.source.flush_wal()
+        self.wait_until(lambda: self.source.confirmed_lsn(self.slot) >= end, "it has caught up")
+
+    def stop(self):
+        self._process.send_signal(signal.SIGTERM)
+        assert self._process.wait(PATIENCE_SECONDS) == 0, self._log.read_text()
+
+    def kill(self):
+        """Returns whether it was still running."""
+        was_running = self._process is not None and self._process.poll() is None
+        if was_running:
+            self._process.kill()
+            self._process.wait()
+        return was_running
+
+    def said(self):
+        return self._log.read_text()
+
+    def forget_origin(self):
+        """Origins belong to the cluster, which has room for only a few."""
+        if not self.target.server.datadir.exists():
+            return
+        admin = Connection(self.target.server.dsn())
+        sessions = "FROM pg_stat_activity WHERE application_name = 'walfeed'"
+        admin.rows(f"SELECT pg_terminate_backend(pid, 60000) {sessions}")
+        admin.rows(
+            "SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin "
+            "WHERE roname LIKE %s",
+            f"walfeed%{self.slot}",
+        )
+        admin.close()
+
+    def assert_copied(self, *tables, columns="*", where="true"):
+        """Rows and column names, and the types too where all columns are copied."""
+        for table in tables:
+            expected = contents(self.source, f"SELECT {columns} FROM {table} WHERE {where}")
+            assert contents(self.target, f"SELECT * FROM {table}") == expected, table
+            if columns == "*":
+                assert definition(self.target, table) == definition(self.source, table)
+
+
+class PlainDatabase(Connection):
+    """The database `postgres` of a server that is only a target."""
+
+    name = "postgres"
+
+    def __init__(self, server):
+        self.server, self.dsn = server, server.dsn()
+        super().__init__(self.dsn)
+
+
+def prepare_source(db):
+    db.run("CREATE EXTENSION walfeed", "SELECT walfeed.capture_ddl(true)")
+    return db
+
+
+def contents(db, query):
+    """The column names, and the rows in their text form."""
+    with db.raw.cursor() as cursor:
+        cursor.execute(f"{query} LIMIT 0")
+        names = [column.name for column in cursor.description]
+    return names, sorted(db.column(f"SELECT (q.*)::text FROM ({query}) q"))
+
+
+def definition(db, table):
+    return db.rows(
+        """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+           WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum""",
+        table,
+    )
+
+
+def primary_key(db, table):
+    query = """SELECT max(pg_get_constraintdef(oid)) FROM pg_constraint
+               WHERE conrelid = %s::regclass AND contype = 'p'"""
+    return db.value(query, table)
+
+
+def table_names(db):
+    return db.column(
+        """SELECT oid::regclass::text FROM pg_class
+           WHERE relkind IN ('r', 'p') AND NOT relispartition
+           AND relnamespace::regnamespace::text !~ '^(pg_|information_schema|walfeed)' ORDER BY 1"""
+    )
