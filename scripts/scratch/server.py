@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -39,7 +39,8 @@ class Server:
     """Use it in a `with` block, which starts it and afterwards removes every trace.
 
     `pg_config` defaults to $PG_CONFIG and `library` to $WALFEED_LIBRARY. With
-    `standby_of`, the server is a physical standby of that running one.
+    `standby_of`, the server is a physical standby of that running one. `wrapper` is a
+    command, such as valgrind, to run the server under.
     """
 
     user = "postgres"
@@ -51,12 +52,14 @@ class Server:
         settings: Mapping[str, str] | None = None,
         library: str | Path | None = None,
         standby_of: "Server | None" = None,
+        wrapper: Sequence[Argument] = (),
     ) -> None:
         commands.forget_libpq_environment()
         self._original = Installation.find(pg_config)
         self._settings = dict(settings or {})
         self._library = library or os.environ.get("WALFEED_LIBRARY")
         self._primary = standby_of
+        self._wrapper = wrapper
         self._postmaster: subprocess.Popen[bytes] | None = None
         self.major = self._original.major
 
@@ -150,7 +153,7 @@ class Server:
         """Start the stopped server, and wait until it accepts connections."""
         with self.log_path.open("ab") as log:
             self._postmaster = subprocess.Popen(
-                [self.program("postgres"), "-D", self.datadir],
+                [*self._wrapper, self.program("postgres"), "-D", self.datadir],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
