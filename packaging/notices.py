@@ -15,7 +15,9 @@ def cargo(*arguments: str) -> str:
 
 def notices(folder: Path) -> list[str]:
     files = (path for path in sorted(folder.iterdir()) if path.is_file())
-    return [path.read_text().strip() for path in files if path.name.upper().startswith(NOTICE_FILES)]
+    return [
+        path.read_text().strip() for path in files if path.name.upper().startswith(NOTICE_FILES)
+    ]
 
 
 def main() -> None:
