@@ -8,7 +8,9 @@ const MAX_MESSAGE_DEPTH: usize = 1000;
 
 /// Whether text from anyone at all is one JSON document, fit to be embedded.
 pub fn is_embeddable(text: &str) -> bool {
-    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() && depth(text) <= MAX_MESSAGE_DEPTH
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+        && depth(text) <= MAX_MESSAGE_DEPTH
+        && pairs_its_surrogates(text)
 }
 
 /// Copies a valid document without the whitespace between its tokens.
@@ -27,6 +29,21 @@ pub fn minify(out: &mut Buffer, text: &str, escapes: Escapes) {
         }
     }
     copy(out, &text[start..]);
+}
+
+/// The grammar allows half a surrogate pair, but it is no character, and strict parsers stop at it.
+fn pairs_its_surrogates(text: &str) -> bool {
+    let unit = |escape: &str| u16::from_str_radix(escape.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut rest = text;
+    while let Some(start) = rest.find('\\') {
+        rest = &rest[start..];
+        rest = match unit(rest) {
+            Some(0xD800..0xDC00) if matches!(unit(&rest[6..]), Some(0xDC00..0xE000)) => &rest[12..],
+            Some(0xD800..0xE000) => return false,
+            _ => &rest[2..],
+        };
+    }
+    true
 }
 
 fn depth(text: &str) -> usize {
@@ -78,10 +95,21 @@ mod tests {
 
     #[test]
     fn only_one_whole_document_is_embeddable() {
-        for good in ["1e999", " {\"a\": []} ", "\"[[\"", "null"] {
+        for good in [r#""\ud83d\uDE00 \\ud800""#, "1e999", " {\"a\": []} ", "\"[[\"", "null"] {
             assert!(is_embeddable(good), "{good}");
         }
-        for bad in ["", "1 2", "{\"a\":1},\"op\":1", "[1,]", "\"\n\"", "NaN", "01"] {
+        for bad in [
+            r#""\ud800""#,
+            r#""\ud800\n\udc00""#,
+            r#""\udc00""#,
+            "",
+            "1 2",
+            "{\"a\":1},\"op\":1",
+            "[1,]",
+            "\"\n\"",
+            "NaN",
+            "01",
+        ] {
             assert!(!is_embeddable(bad), "{bad}");
         }
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
