@@ -24,7 +24,7 @@ TEXT
 
   -- This server loads only the plugins it lists, on standbys too. Keep every name that
   -- SHOW output_plugin_libraries gives, and do not put quotes around the whole list.
-  ALTER SYSTEM SET output_plugin_libraries = pgoutput, test_decoding, walfeed;
+  ALTER SYSTEM SET output_plugin_libraries = pgoutput, test_decoding, walfeed, walfeed_wal2json;
   SELECT pg_reload_conf();
 TEXT
     fi
@@ -42,11 +42,13 @@ install)
     # `install` makes a new file, so running backends keep the library they have mapped.
     install -vD -m 755 "$2" "$library"
     install -vD -m 755 "$3" "$command"
+    scripts/wal2json-names.sh "${library%/*}"
     scripts/extension-files.sh "$extensions"
     print_remaining_steps
     ;;
 uninstall)
     rm -fv "$library" "$command" "$extensions"/walfeed.control "$extensions"/walfeed--*.sql
+    rm -rfv "${library%/*}"/{walfeed_wal2json.so,walfeed_takeover}
     echo "Drop any slot that uses walfeed: it can no longer be read, yet still keeps WAL."
     ;;
 *)

@@ -16,6 +16,7 @@ impl SqlState {
     pub const SERIALIZATION_FAILURE: Self = Self::of(b"40001");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self::of(b"42501");
     pub const SYNTAX_ERROR: Self = Self::of(b"42601");
+    pub const INVALID_NAME: Self = Self::of(b"42602");
     pub const UNDEFINED_COLUMN: Self = Self::of(b"42703");
     pub const UNDEFINED_OBJECT: Self = Self::of(b"42704");
     pub const UNDEFINED_TABLE: Self = Self::of(b"42P01");

@@ -32,7 +32,11 @@ extern "C-unwind" fn _PG_init() {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_output_plugin_init(callbacks: &mut OutputPluginCallbacks) {
-    pg::decoding::register::<plugin::Session>(callbacks);
+    if plugin::wal2json::is_named(&pg::decoding::plugin_name()) {
+        pg::decoding::register::<plugin::wal2json::Session>(callbacks);
+    } else {
+        pg::decoding::register::<plugin::Session>(callbacks);
+    }
 }
 
 /// Exports a function that SQL can call, under the name that `sql/` gives it.

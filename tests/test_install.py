@@ -13,6 +13,8 @@ def test_uninstall_undoes_install(db, tmp_path, walfeed_command):
     advice = make("install")
     installed = Path(f"{tmp_path}{Installation.find().pkglibdir}/walfeed.so")
     assert installed.read_bytes().startswith(b"\x7fELF")
+    for name in ("walfeed_wal2json.so", "walfeed_takeover/wal2json.so"):
+        assert (installed.parent / name).samefile(installed)
     command = Path(f"{tmp_path}{Installation.find().bindir}/walfeed")
     assert run(command, "--version") == run(walfeed_command, "--version")
     assert "wal_level" in advice

@@ -65,6 +65,7 @@ class Installation:
     def add_plugin(self, library: Path) -> None:
         """Install `library`, and the checkout's extension files, in a private copy."""
         _copy_readable(library, self.pkglibdir / "walfeed.so")
+        run(CHECKOUT / "scripts/wal2json-names.sh", self.pkglibdir)
         run(CHECKOUT / "scripts/extension-files.sh", self.sharedir / "extension")
 
 

@@ -28,7 +28,7 @@ _SETTINGS = {
     "timezone": "UTC",
     "log_timezone": "UTC",
 }
-_ALLOWED_PLUGINS = "walfeed, pgoutput, test_decoding, wal2json"
+_ALLOWED_PLUGINS = "walfeed, walfeed_wal2json, pgoutput, test_decoding, wal2json"
 _STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 _PATIENCE_SECONDS = 60
 

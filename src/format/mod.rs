@@ -1,3 +1,4 @@
 //! Events to bytes.
 
 pub mod native;
+pub mod wal2json;

@@ -5,6 +5,7 @@ mod glob;
 mod names;
 mod scanner;
 mod tables;
+pub mod wal2json;
 
 use std::time::Duration;
 
@@ -49,6 +50,8 @@ pub struct Selection {
     pub partitions: Partitions,
     pub filter_mode: FilterMode,
     pub ignore_missing: bool,
+    /// Whether what a concurrent refresh changes is sent too.
+    pub materialized_views: bool,
 }
 
 impl Selection {
@@ -234,6 +237,7 @@ fn selection(given: &Given, clip: Clip) -> Result<Selection> {
             &[("exact", FilterMode::Exact), ("upsert", FilterMode::Upsert)],
         )?,
         ignore_missing: given.keyword("missing-names", &[("error", false), ("ignore", true)])?,
+        materialized_views: false,
     })
 }
 

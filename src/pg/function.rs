@@ -31,6 +31,22 @@ impl OutputFunction {
 
     /// Lends the text of `value`, which is of this function's type, to `take`.
     pub fn call<T>(&self, value: Value<'_>, take: impl FnOnce(&[u8]) -> T) -> T {
+        let (info, datum) = (self.info(), value.datum(self.storage));
+        // SAFETY: the datum is of the function's type.
+        let call = || with_default_styles(|| unsafe { pg_sys::OutputFunctionCall(info, datum) });
+        let text = if self.names_objects { with_settings(&[DEFAULT_PATH], call) } else { call() };
+        // SAFETY: an output function returns a string, which lasts until the callback ends.
+        take(unsafe { c_bytes(text) })
+    }
+
+    /// The text of `value` under the reader's own settings.
+    pub fn call_as_reader<'a>(&self, value: Value<'a>) -> &'a [u8] {
+        // SAFETY: as above.
+        unsafe { c_bytes(pg_sys::OutputFunctionCall(self.info(), value.datum(self.storage))) }
+    }
+
+    #[inline]
+    fn info(&self) -> *mut pg_sys::FmgrInfo {
         let (_, info) = self.prepared.get_or_init(|| {
             let memory = MemoryContext::small(c"walfeed output function");
             // SAFETY: the info, and whatever the function caches in it, lie in `memory`.
@@ -42,12 +58,7 @@ impl OutputFunction {
             };
             (memory, info)
         });
-        let datum = value.datum(self.storage);
-        // SAFETY: the datum is of the function's type.
-        let call = || with_default_styles(|| unsafe { pg_sys::OutputFunctionCall(*info, datum) });
-        let text = if self.names_objects { with_settings(&[DEFAULT_PATH], call) } else { call() };
-        // SAFETY: an output function returns a string, which lasts until the callback ends.
-        take(unsafe { c_bytes(text) })
+        *info
     }
 }
 

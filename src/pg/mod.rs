@@ -13,6 +13,7 @@ pub mod guard;
 pub mod invalidation;
 mod memory;
 pub mod range;
+pub mod reader;
 pub mod relation;
 pub mod settings;
 pub mod sql;

@@ -106,6 +106,19 @@ impl Relation {
         self.class().relreplident as u8 == b'i' && matches!(self.identity(), Identity::Nothing)
     }
 
+    /// The numbers of its columns, unless it is deferrable.
+    pub fn primary_key(&self) -> Option<Vec<i16>> {
+        // SAFETY: listing the indexes fills in the field, and opens none of them.
+        catalog::immediate_key(unsafe {
+            pg_sys::list_free(pg_sys::RelationGetIndexList(self.0));
+            (*self.0).rd_pkindex
+        })
+    }
+
+    pub fn has_default_identity(&self) -> bool {
+        self.class().relreplident as u8 == b'd'
+    }
+
     pub fn identity(&self) -> Identity {
         // SAFETY: listing the indexes fills in both fields, and opens none of them.
         let (primary, replica) = unsafe {

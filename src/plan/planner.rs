@@ -159,7 +159,8 @@ impl<'a> Selector<'a> {
         charset: &Charset,
     ) -> Option<Placement<'a>> {
         let table = lineage.first()?;
-        if !table.is_logged_table || catalog::is_extension_table(table.oid) {
+        let is_wanted_view = table.is_materialized_view && self.selection.materialized_views;
+        if !(table.is_logged_table || is_wanted_view) || catalog::is_extension_table(table.oid) {
             return None;
         }
         let members = lineage.iter().map(|entry| Member::of(entry, charset)).collect();

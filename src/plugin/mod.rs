@@ -6,6 +6,7 @@ mod origins;
 mod output;
 mod schema_events;
 mod shapes;
+pub mod wal2json;
 
 use feed_edits::FeedEdits;
 use framing::Framer;

@@ -2,6 +2,7 @@
 //!
 //! Everything here needs a transaction, and locks nothing but catalogs.
 
+pub mod defaults;
 pub mod publication;
 mod tables;
 mod view;

@@ -25,6 +25,7 @@ pub struct TableEntry {
     /// An ordinary or partitioned table that a user made, and whose changes are logged. Not a
     /// materialized view, say, or the copy that a rewrite fills.
     pub is_logged_table: bool,
+    pub is_materialized_view: bool,
     pub is_partitioned: bool,
     pub is_partition: bool,
     pub file: Oid,
@@ -42,6 +43,7 @@ impl TableEntry {
                 && row.byte("relpersistence") == b'p'
                 && row.oid("relrewrite") == Oid::INVALID
                 && !is_built_in(oid),
+            is_materialized_view: kind == b'm',
             is_partitioned: kind == b'p',
             is_partition: row.flag("relispartition"),
             file: row.oid("relfilenode"),

@@ -48,7 +48,7 @@ impl Transaction {
         self.recorded_time() == 0 || (self.origin() != 0 && self.raw().origin_lsn == 0)
     }
 
-    pub(super) fn recorded_time(&self) -> i64 {
+    pub fn recorded_time(&self) -> i64 {
         version::end_time(self.raw())
     }
 

@@ -6,7 +6,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, LogicalDecodingContext};
 
 use super::{Lsn, Transaction};
-use crate::pg::catalog::View;
+use crate::pg::catalog::{View, name_bytes};
 use crate::pg::{c_bytes, list_cells, version};
 
 // Declared without pgrx's guard, so that one guard can cover all three.
@@ -18,6 +18,13 @@ unsafe extern "C-unwind" {
 
 /// An option's name, and its value unless it is bare, in the server's encoding.
 pub type RawOption = (Vec<u8>, Option<Vec<u8>>);
+
+/// The plugin of the slot that is about to be decoded. Empty outside decoding.
+pub fn plugin_name() -> Vec<u8> {
+    // SAFETY: the server acquires the slot, and sets its plugin, before it loads that.
+    let slot = unsafe { pg_sys::MyReplicationSlot.as_ref() };
+    slot.map_or(Vec::new(), |slot| name_bytes(&slot.data.plugin).to_vec())
+}
 
 /// The position that a message carries.
 #[derive(Clone, Copy, Default)]
@@ -88,6 +95,12 @@ impl Context {
     pub fn request_two_phase(&self) -> bool {
         // SAFETY: the callback's argument, and no other reference to it is alive.
         version::request_two_phase(unsafe { &mut *self.0 })
+    }
+
+    /// At startup: a prepared transaction comes at its commit, even in a two-phase slot.
+    pub fn refuse_two_phase(&self) {
+        // SAFETY: the callback's argument.
+        unsafe { (*self.0).twophase = false };
     }
 
     /// At startup.

@@ -6,7 +6,7 @@ mod context;
 
 pub use callbacks::register;
 pub use change::{Action, RowChange, Source, Transaction, Truncation, full_xid};
-pub use context::{Context, Position, RawOption, Record};
+pub use context::{Context, Position, RawOption, Record, plugin_name};
 
 use crate::error::Result;
 

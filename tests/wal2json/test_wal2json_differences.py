@@ -1,0 +1,92 @@
+"""Where wal2json 2.5 is no guide: its invalid JSON, its wrong bytes and the option of 2.6."""
+
+import json
+
+from twins import records, values
+
+from support import wait_until
+
+
+def changes(reader, **options):
+    """The changes of format 1."""
+    frames = reader.frames(**options)
+    return [change for frame in frames for change in json.loads(frame.payload)["change"]]
+
+
+def test_type_names_are_escaped(db, drop_in):
+    db.run(
+        """CREATE SCHEMA "S"; CREATE TYPE "S"."T" AS ENUM ('x')""",
+        """CREATE TYPE "a""b" AS ENUM ('x')""",
+        """CREATE TABLE t (a "S"."T", b "a""b", c "char"[], PRIMARY KEY (a, b, c))""",
+        "INSERT INTO t VALUES ('x', 'x', '{x}')",
+    )
+    names = ['"S"."T"', 'a"b', '"char"[]']
+    [change] = changes(drop_in, include_pk=True, peek=True)
+    assert change["columntypes"] == change["pk"]["pktypes"] == names
+    [record] = records(drop_in)
+    assert [column["type"] for column in record["columns"]] == names
+
+
+def test_defaults_are_escaped(db, drop_in):
+    db.run("""CREATE TABLE t (a text DEFAULT '"\\n\n')""", "INSERT INTO t DEFAULT VALUES")
+    default = """'"\\n\n'::text"""
+    assert changes(drop_in, include_default=True, peek=True)[0]["columndefaults"] == [default]
+    assert records(drop_in, include_default=True)[0]["columns"][0]["default"] == default
+
+
+def test_bytea_is_hex_under_any_setting(db, drop_in):
+    db.run("CREATE TABLE t (a bytea, b bytea[])", r"INSERT INTO t VALUES ('ab\000', '{ab}')")
+    drop_in.settings = {"bytea_output": "escape"}
+    assert values(records(drop_in)[0]["columns"]) == {"a": "616200", "b": "{ab}"}
+
+
+def test_a_binary_message_is_sent_whole(db, drop_in):
+    contents = [r"\x410042", r"\xff42"]
+    for content in contents:
+        db.rows("SELECT pg_logical_emit_message(true, 'p', %s::bytea)", content)
+    assert [change["content"] for change in changes(drop_in, peek=True)] == contents
+    assert [record["content"] for record in records(drop_in)] == contents
+
+
+def test_a_lone_message_after_a_transaction_is_valid_json(db, drop_in):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)")
+    db.run("SELECT pg_logical_emit_message(false, 'p', 'x')")
+    assert [change["kind"] for change in changes(drop_in)] == ["insert", "insert", "message"]
+
+
+def test_numbers_as_strings(db, drop_in):
+    db.run(
+        "CREATE TABLE t (a int2, b int4, c int8, d oid, e float4, f float8, g numeric, h bool)",
+        "INSERT INTO t VALUES (1, 2, 3, 4, 'NaN', '-Infinity', 1.50, true)",
+    )
+    options = {"numeric_data_types_as_string": True}
+    expected = ["1", "2", "3", "4", "NaN", "-Infinity", "1.50", True]
+    assert changes(drop_in, peek=True, **options)[0]["columnvalues"] == expected
+    assert list(values(records(drop_in, **options)[0]["columns"]).values()) == expected
+
+
+def test_a_dropped_change_points_to_the_native_format(db, drop_in):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1)", "DELETE FROM t")
+    assert [record["action"] for record in records(drop_in)] == ["I"]
+    assert 'no tuple identifier for DELETE in table "public"."t"' in db.log()
+    assert "native format" in db.log()
+
+
+def test_the_records_and_tables_of_the_extension_are_not_sent(db, drop_in):
+    db.run("CREATE EXTENSION walfeed", "SELECT walfeed.capture_ddl(true)", "CREATE TABLE t (a int)")
+    db.run("INSERT INTO walfeed.feeds VALUES ('f', 't')", "INSERT INTO t VALUES (1)")
+    assert [record.get("table") for record in records(drop_in)] == ["t"]
+
+
+def test_a_running_reader_follows_a_reload(db, walsender, alter_system):
+    walsender.slot = db.create_slot(f"{db.name}_ours", "walfeed_wal2json")
+    db.run("CREATE TABLE t (a timestamptz)")
+
+    def next_value():
+        db.run("INSERT INTO t VALUES ('2031-02-03 00:00+00')")
+        return json.loads(stream.frames()[-1].payload)["change"][0]["columnvalues"]
+
+    with walsender.stream() as stream:
+        assert next_value() == ["2031-02-03 00:00:00+00"]
+        alter_system("TimeZone = 'Asia/Tokyo'")
+        wait_until(lambda: next_value() == ["2031-02-03 09:00:00+09"], "the zone shows")
