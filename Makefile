@@ -8,6 +8,8 @@
 # make licences   check the dependencies' licences, with cargo-deny
 # make fuzz       fuzz the parsers, with cargo-fuzz (FUZZ_SECONDS=45 each, FUZZ_TARGETS=...)
 #
+# make wal2json-clients
+#                 read the wal2json formats with three real clients, from npm and Debian
 # make build-command, install-command, uninstall-command
 #                 the command alone, which needs no server (PREFIX=/usr/local)
 #
@@ -23,6 +25,7 @@ export PG_CONFIG
 
 # These are expanded late, in recipes, because set-up may have yet to install pg_config.
 MAJOR = $(shell $(PG_CONFIG) --version | grep -oE '[0-9]+' | head -1)
+IS_DEBIAN = $(filter /usr/lib/postgresql/%,$(shell $(PG_CONFIG) --bindir))
 CARGO = CPATH=$(CURDIR)/scripts/include PGRX_PG_CONFIG_PATH=$(shell command -v $(PG_CONFIG)) cargo
 # All versions share one folder, and so their dependencies. Each one's library is copied aside.
 CARGO_FLAGS = --features pg$(MAJOR) --target-dir target
@@ -39,7 +42,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-once test-version lint lint-plugin lint-command lint-python \
-	unit unit-plugin unit-command regress e2e bench plugin-if-stale command-if-stale \
+	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	install install-command uninstall uninstall-command clean \
 	setup-build setup-command setup-server setup-python
 .NOTPARALLEL:
@@ -104,9 +107,16 @@ regress: setup-server $(call unless_prebuilt,build-dev)
 
 e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	$(call unless_command_prebuilt,build-command-dev)
-	@scripts/setup.sh clients
+	@scripts/setup.sh clients $(if $(IS_DEBIAN),wal2json)
 	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
 		.venv/bin/pytest -q $(PYTEST_ARGS)
+
+wal2json-clients: setup-server setup-python $(call unless_prebuilt,build-dev)
+	@scripts/setup.sh wal2json wal2json-clients
+	install -D -m 644 -t target/npm tests/wal2json/clients/package.json
+	npm install --prefix target/npm --ignore-scripts --no-audit --no-fund
+	WALFEED_LIBRARY=$(call library,debug) NODE_PATH=$(CURDIR)/target/npm/node_modules \
+		.venv/bin/pytest -q tests/wal2json/clients/check_clients.py
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)

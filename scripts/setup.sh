@@ -7,7 +7,8 @@
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
-#   wal2json  the plugin that the benchmark compares with
+#   wal2json  the plugin that the tests and the benchmark compare with
+#   wal2json-clients  npm and pgcopydb
 #
 # PG_CONFIG chooses the installation. No cluster is created, started or changed.
 set -euo pipefail
@@ -122,6 +123,10 @@ for need in "$@"; do
     wal2json)
         choose_postgres
         need_postgres_file --pkglibdir wal2json.so "postgresql-$major-wal2json"
+        ;;
+    wal2json-clients)
+        have npm || packages+=(npm)
+        have pgcopydb || packages+=(pgcopydb)
         ;;
     *) fail "unknown need: $need" ;;
     esac
