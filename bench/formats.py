@@ -32,10 +32,18 @@ class PgoutputFormat:
         return rows
 
 
-Format = LineFormat | PgoutputFormat
+class TransactionFormat:
+    """wal2json's format 1, in which a message holds all the changes of a transaction."""
+
+    def count_rows(self, output: bytes) -> int:
+        return output.count(b'{"kind":"')
+
+
+Format = LineFormat | PgoutputFormat | TransactionFormat
 
 WALFEED = LineFormat((b'{"op":"insert"', b'{"op":"update"', b'{"op":"delete"'))
 WAL2JSON = LineFormat((b'{"action":"I"', b'{"action":"U"', b'{"action":"D"'))
+WAL2JSON_1 = TransactionFormat()
 TEST_DECODING = LineFormat((b"table public.",))
 PGOUTPUT = PgoutputFormat()
 

@@ -10,7 +10,9 @@ from bench import recvlogical
 from bench.contenders import Contender
 from bench.database import Database, Recording
 from bench.errors import BenchError
+from bench.formats import Format, TransactionFormat
 from bench.processes import backend_cpu_time
+from bench.session import Session
 from bench.waiting import DEADLINE_SECONDS
 
 PEEK = "pg_logical_slot_peek_binary_changes(%s, %s, NULL, VARIADIC %s::text[])"
@@ -78,13 +80,20 @@ def _read_through_sql(
         arguments = peek_arguments(slot, recording, contender)
         run = _time_query(database, f"SELECT sum(octet_length(data)) FROM {PEEK}", arguments)
         if run.bytes != counted_size:
-            prefixes = list(contender.format.row_prefixes)
-            query = f"SELECT count(*) FROM {PEEK} WHERE substr(data, 1, %s) = ANY (%s)"
             # Awaited like a timed backend, so that its CPU time is not charged to the next run.
             with backend_cpu_time(database.postmaster), closing(database.connect()) as session:
-                rows = session.value(query, *arguments, len(prefixes[0]), prefixes)
+                rows = _count_through_sql(session, contender.format, arguments)
             check_rows(recording, contender, rows)
     return run
+
+
+def _count_through_sql(session: Session, format: Format, arguments: tuple[object, ...]) -> int:
+    if isinstance(format, TransactionFormat):
+        changes = "json_array_length(convert_from(data, 'UTF8')::json -> 'change')"
+        return int(session.value(f"SELECT sum({changes}) FROM {PEEK}", *arguments) or 0)
+    prefixes = list(format.row_prefixes)
+    query = f"SELECT count(*) FROM {PEEK} WHERE substr(data, 1, %s) = ANY (%s)"
+    return int(session.value(query, *arguments, len(prefixes[0]), prefixes))
 
 
 def _time_query(database: Database, query: str, arguments: tuple[object, ...]) -> Run:
