@@ -1,0 +1,39 @@
+//! The reader, without the parts that query a server.
+
+#[path = "../../cli/src/reader/arguments.rs"]
+mod arguments;
+#[path = "../../cli/src/reader/assemble.rs"]
+pub mod assemble;
+#[path = "../../cli/src/reader/confirm.rs"]
+pub mod confirm;
+#[path = "../../cli/src/reader/event.rs"]
+mod event;
+#[path = "../../cli/src/reader/held.rs"]
+mod held;
+#[path = "../../cli/src/reader/sink.rs"]
+mod sink;
+#[path = "../../cli/src/reader/stream.rs"]
+pub mod stream;
+
+pub use arguments::Arguments;
+pub use event::{Event, Op};
+pub use sink::Sink;
+
+use crate::lsn::Lsn;
+
+pub struct Snapshot {
+    pub position: Lsn,
+}
+
+pub struct Source {
+    pub system: u64,
+    pub timeline: u32,
+    pub slot: String,
+    pub slot_position: Option<Lsn>,
+}
+
+impl Source {
+    pub fn has_passed(&self, timeline: u32, _position: Lsn) -> bool {
+        timeline == self.timeline
+    }
+}

@@ -1,0 +1,29 @@
+//! The plugin's own source files, over stand-ins for a UTF-8 server. A target imports all of this
+//! at its root, where those files look for it.
+
+#[path = "../../src/ddl_record.rs"]
+pub mod ddl_record;
+#[path = "../../src/error.rs"]
+pub mod error;
+#[path = "../../src/json/mod.rs"]
+pub mod json;
+#[path = "../../src/options/mod.rs"]
+pub mod options;
+pub mod pg;
+
+pub mod filter {
+    use crate::error::Error;
+
+    pub fn refused(error: Error, _sql: &str, table: impl std::fmt::Display) -> Error {
+        error.about(table)
+    }
+}
+
+pub mod value {
+    #[derive(Clone, Copy)]
+    pub enum Style {
+        Json,
+        Safe,
+        Text,
+    }
+}

@@ -1,0 +1,69 @@
+//! Escaping and minifying, against serde_json.
+
+#![no_main]
+
+#[path = "../plugin/mod.rs"]
+mod plugin;
+
+use plugin::json::{Buffer, Escapes};
+use plugin::*;
+use serde_json::Value;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    check_short_path(input);
+    let text = String::from_utf8_lossy(input);
+    // The escaper takes long text in pieces of 16 kB; this puts the input across a seam.
+    let long = (input.len() % 16 == 1).then(|| "a".repeat(16384 - text.len() / 2 % 16384) + &text);
+    for escapes in [Escapes::LineBreaks, Escapes::NonAscii] {
+        for text in long.as_deref().into_iter().chain([&*text]) {
+            let string = written(escapes, |out| json::string(out, text, escapes));
+            assert_eq!(serde_json::from_str::<String>(&string).unwrap(), text);
+        }
+        check_document(&text, escapes);
+    }
+});
+
+fn check_short_path(text: &[u8]) {
+    let mut out = Buffer::default();
+    if json::plain_string(&mut out, text) {
+        assert!(text.is_ascii());
+        assert_eq!(out.bytes(), serde_json::to_vec(str::from_utf8(text).unwrap()).unwrap());
+    } else {
+        assert_eq!(out.bytes(), b"");
+    }
+}
+
+fn check_document(text: &str, escapes: Escapes) {
+    // A `Value` refuses some valid documents, such as 1e999.
+    let value = serde_json::from_str::<Value>(text).ok();
+    if !json::is_embeddable(text) {
+        return assert_eq!(value, None);
+    }
+    let small = written(escapes, |out| json::minify(out, text, escapes));
+    assert!(json::is_embeddable(&small));
+    assert_eq!(serde_json::from_str::<Value>(&small).ok(), value);
+    if text.is_ascii() {
+        assert_eq!(small, without_spaces(text));
+    }
+}
+
+fn without_spaces(text: &str) -> String {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let stays = |&character: &char| {
+        in_string ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        in_string || !" \t\r\n".contains(character)
+    };
+    text.chars().filter(stays).collect()
+}
+
+/// What `write` appends, which must be one line and leave the bytes before it alone.
+fn written(escapes: Escapes, write: impl FnOnce(&mut Buffer)) -> String {
+    let mut out = Buffer::default();
+    out.push(b':');
+    write(&mut out);
+    let text = str::from_utf8(out.bytes()).unwrap().strip_prefix(':').unwrap();
+    assert!(!text.contains(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']));
+    assert!(text.is_ascii() || escapes != Escapes::NonAscii);
+    text.into()
+}
