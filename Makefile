@@ -2,6 +2,9 @@
 # make demo       show it at work on a scratch server
 # make test       lint, unit, regress and e2e, each also a target of its own
 # make test-all   the same on PostgreSQL 14 to 18
+# make stress     half an hour of crashes, kills and cancelled calls (STRESS_SECONDS=, SEED=)
+# make test-limits, test-valgrind, test-asserts
+#                 slow checks: huge values, memory errors, a server with assertions
 # make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
 # make package    Debian packages of the plugin and the command, in target/packages
@@ -21,6 +24,8 @@
 PG_CONFIG ?= pg_config
 PREFIX ?= /usr/local
 PYTEST_ARGS ?= -n 2
+STRESS_SECONDS ?= 1800
+SEED ?= 1
 export PG_CONFIG
 
 # These are expanded late, in recipes, because set-up may have yet to install pg_config.
@@ -43,6 +48,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-once test-version lint lint-plugin lint-command lint-python \
 	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
+	stress test-limits test-valgrind test-asserts \
 	install install-command uninstall uninstall-command clean \
 	setup-build setup-command setup-server setup-python
 .NOTPARALLEL:
@@ -117,6 +123,24 @@ wal2json-clients: setup-server setup-python $(call unless_prebuilt,build-dev)
 	npm install --prefix target/npm --ignore-scripts --no-audit --no-fund
 	WALFEED_LIBRARY=$(call library,debug) NODE_PATH=$(CURDIR)/target/npm/node_modules \
 		.venv/bin/pytest -q tests/wal2json/clients/check_clients.py
+
+stress: setup-server setup-python $(call unless_prebuilt,build-plugin)
+	WALFEED_LIBRARY=$(call library,release) WALFEED_STRESS_SECONDS=$(STRESS_SECONDS) \
+		WALFEED_STRESS_SEED=$(SEED) .venv/bin/pytest -qs --timeout=0 tests/faults/test_stress.py
+
+test-limits: setup-server setup-python $(call unless_prebuilt,build-plugin)
+	WALFEED_LIBRARY=$(call library,release) .venv/bin/pytest -q tests/faults/heavy_limits.py
+
+# Needs valgrind.
+test-valgrind: setup-server $(call unless_prebuilt,build-plugin)
+	WALFEED_LIBRARY=$(call library,release) python3 -m scripts.checked_regress valgrind
+
+# Builds its server once, from the source package that apt has.
+test-asserts: $(call unless_prebuilt,build-dev)
+	asserting=$$(scripts/assert-postgres.sh $(MAJOR)) && \
+	PG_CONFIG=$$asserting WALFEED_LIBRARY=$(call library,debug) \
+		python3 -m scripts.checked_regress discard-caches && \
+	$(MAKE) --no-print-directory e2e PG_CONFIG=$$asserting WALFEED_LIBRARY=$(call library,debug)
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)

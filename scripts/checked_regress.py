@@ -1,0 +1,73 @@
+"""Runs the pg_regress suite on a server that checks more than usual.
+
+valgrind        fails on a memory error with the plugin on its stack
+discard-caches  flushes the caches at every chance; needs a server with assertions
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from scripts.regress import SUITE
+from scripts.scratch import Server
+from scripts.scratch.commands import give_to_server
+
+SETTINGS = {"autovacuum": "off"}
+REPORT = re.compile(r"REPORT-BEGIN\n(.*?)REPORT-END", re.DOTALL)
+OUR_FRAME = re.compile(r"walfeed::|walfeed\.so|\.rs:\d+")
+
+
+def passes(server: Server) -> bool:
+    results = server.folder / "regress"
+    results.mkdir()
+    status = subprocess.call(
+        [
+            server.installation.pg_regress,
+            f"--bindir={server.installation.bindir}",
+            f"--inputdir={SUITE}",
+            f"--outputdir={results}",
+            *sorted(path.stem for path in SUITE.glob("sql/*.sql")),
+        ],
+        env=server.environment(),
+    )
+    if status != 0:
+        print(*(path.read_text() for path in results.glob("*.diffs")), server.log()[-4000:])
+    return status == 0
+
+
+def with_discarded_caches() -> bool:
+    with Server(settings={**SETTINGS, "debug_discard_caches": "1"}) as server:
+        return passes(server)
+
+
+def under_valgrind() -> bool:
+    with tempfile.TemporaryDirectory(prefix="walfeed-", dir="/tmp") as name:
+        logs = Path(name)
+        give_to_server(logs)
+        valgrind = [
+            "valgrind",
+            "--leak-check=no",
+            "--error-limit=no",
+            "--num-callers=40",
+            "--error-markers=REPORT-BEGIN,REPORT-END",
+            f"--log-file={logs}/%p.log",
+        ]
+        with Server(settings=SETTINGS, wrapper=valgrind) as server:
+            passed = passes(server)
+            server.stop()
+        texts = [path.read_text(errors="replace") for path in logs.iterdir()]
+    reports = [report for text in texts for report in REPORT.findall(text)]
+    # The server itself writes uninitialised padding to its files.
+    ours = [report for report in reports if OUR_FRAME.search(report)]
+    print(*ours, sep="\n")
+    print(f"valgrind: {len(texts)} processes, {len(reports)} reports, {len(ours)} in walfeed")
+    return passed and bool(texts) and not ours
+
+
+if __name__ == "__main__":
+    checks = {"valgrind": under_valgrind, "discard-caches": with_discarded_caches}
+    if len(sys.argv) != 2 or sys.argv[1] not in checks:
+        sys.exit(__doc__)
+    sys.exit(0 if checks[sys.argv[1]]() else 1)
