@@ -16,10 +16,15 @@ use crate::pq::{Chunk, Connection, Received, identifier};
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const WAIT_FOR_GOODBYE: Duration = Duration::from_secs(3);
 const DATA_HEADER_BYTES: usize = 25;
+/// Waking the reader for each small message costs the server more than sending it. So after one,
+/// the reader lets a few gather, for less time than they need to fill the socket.
+const SMALL_MESSAGE_BYTES: usize = 2048;
+const GATHERING_TIME: Duration = Duration::from_micros(400);
 
 pub struct Stream {
     shared: Arc<Mutex<Shared>>,
     socket: OwnedFd,
+    last_was_small: bool,
 }
 
 struct Shared {
@@ -56,7 +61,7 @@ impl Stream {
         let shared = Arc::new(Mutex::new(Shared { connection, confirmed: Lsn::default() }));
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || keep_answering(&weak, interval));
-        Ok(Self { shared, socket })
+        Ok(Self { shared, socket, last_was_small: false })
     }
 
     /// `None` if nothing came in time.
@@ -64,7 +69,13 @@ impl Stream {
         loop {
             let received = lock(&self.shared).connection.receive()?;
             match received {
-                Received::Data(chunk) => return decode(chunk).map(Some),
+                Received::Data(chunk) => {
+                    self.last_was_small = chunk.len() < SMALL_MESSAGE_BYTES;
+                    return decode(chunk).map(Some);
+                }
+                Received::NothingYet if std::mem::take(&mut self.last_was_small) => {
+                    thread::sleep(GATHERING_TIME);
+                }
                 Received::NothingYet if wait_for_input(&self.socket, patience) => {}
                 Received::NothingYet => return Ok(None),
                 Received::End => {

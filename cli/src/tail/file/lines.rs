@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use crate::lsn::Lsn;
 use crate::reader::{Event, Op};
 
 const BUFFER_BYTES: usize = 256 << 10;
+const WRITEBACK_BYTES: u64 = 1 << 20;
 /// Enough for the position and the time of a commit.
 const ENDING_BYTES: u64 = 80;
 
@@ -122,9 +124,25 @@ impl Lines {
 
     fn write(&self, bytes: &[u8]) -> Result<u64> {
         let written = self.file.write_all_at(bytes, self.written);
-        written.map(|()| bytes.len() as u64).map_err(|cause| failed("write", &self.path, &cause))
+        written.map_err(|cause| failed("write", &self.path, &cause))?;
+        let [start, end] = [self.written, self.written + bytes.len() as u64]
+            .map(|offset| offset - offset % WRITEBACK_BYTES);
+        if let Some(len) = NonZeroU64::new(end - start) {
+            start_writeback(&self.file, start, len);
+        }
+        Ok(bytes.len() as u64)
     }
 }
+
+/// Lets the disk work while the stream is read, so that a sync has little left to wait for. For
+/// pages that are still dirty, that is all this advice does.
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File, start: u64, len: NonZeroU64) {
+    _ = rustix::fs::fadvise(file, start, Some(len), rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_: &File, _: u64, _: NonZeroU64) {}
 
 fn failed(verb: &str, path: &Path, cause: &io::Error) -> Error {
     Error::new(format!("could not {verb} {}: {cause}", path.display()))
