@@ -12,9 +12,11 @@ use super::receipts::{Receipts, refused};
 use crate::error::{Context, Error, Result};
 use crate::stop;
 
-const DEFAULTS: [(&str, &str); 5] = [
+const DEFAULTS: [(&str, &str); 6] = [
     ("client.id", "walfeed"),
     ("enable.idempotence", "true"),
+    // Once a record has failed, none may follow it: consumers take an earlier one for a repeat.
+    ("enable.gapless.guarantee", "true"),
     // Outlast any outage: the slot keeps the changes meanwhile.
     ("message.timeout.ms", "0"),
     // The Java client's hash, with one partition for all records without a key, to keep their order.
