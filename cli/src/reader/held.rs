@@ -52,7 +52,7 @@ impl Held {
             if subxid.is_none_or(|subxid| !self.aborted.contains(&subxid)) {
                 plain.clear();
                 plain.extend(head);
-                if keep_xid && event.op != Op::Relation {
+                if keep_xid && !matches!(event.op, Op::Relation | Op::Resync | Op::Ddl) {
                     plain.extend(&fields[..fields.len() - after_xid.len()]);
                 }
                 plain.extend(rest);
