@@ -63,3 +63,12 @@ def test_it_confirms_what_it_stored_and_advances_while_idle(db, tmp_path, langua
     assert ids(large) == list(range(1, 2001))
     assert message["text"] == "é"
     assert ops(small) == ["begin", "insert", "commit"]
+
+
+def test_the_outbox_of_the_docs(db, tail):
+    emit = "SELECT pg_logical_emit_message(true, 'outbox', json_build_object('paid', {})::text)"
+    db.run("BEGIN", insert(1), emit.format(1), "ROLLBACK")
+    db.run("BEGIN", insert(2), emit.format(2), "COMMIT")
+    events = tail.run("-oexclude-tables=*.*", "-omessages=outbox", "-ojson-messages=outbox")
+    assert ops(events) == ["begin", "message", "commit"]
+    assert events[1]["json"] == {"paid": 2}
