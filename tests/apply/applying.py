@@ -14,15 +14,18 @@ class Apply:
     def __init__(self, program, source, target, arguments, log):
         self.source, self.target = source, target
         self.slot = f"{source.name}_to_{target.name}"
-        self._command = [program, "apply", "-d", source.dsn, "-S", self.slot]
-        self._command += ["--target", target.dsn, *arguments]
+        self.target_dsn = target.dsn
+        self._words = [program, "apply", "-d", source.dsn, "-S", self.slot, *arguments]
         self._log = log
         self._process = None
+
+    def _command(self, *arguments):
+        return [*self._words, "--target", self.target_dsn, *arguments]
 
     def attempt(self, *arguments):
         """Run until caught up, whatever the outcome."""
         self.source.flush_wal()
-        command = [*self._command, "--until-caught-up", *arguments]
+        command = self._command("--until-caught-up", *arguments)
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def run(self, *arguments):
@@ -39,7 +42,7 @@ class Apply:
 
     def start(self, *arguments):
         with self._log.open("ab") as log:
-            self._process = subprocess.Popen([*self._command, *arguments], stderr=log)
+            self._process = subprocess.Popen(self._command(*arguments), stderr=log)
 
     def wait_until(self, condition, what):
         def reached():

@@ -62,6 +62,7 @@ def test_changes_to_the_same_rows_keep_their_order(source, apply):
         "INSERT INTO t SELECT g, 'a' FROM generate_series(1, 5) g",
         "UPDATE t SET note = 'b'; UPDATE t SET note = 'c' WHERE id < 3",
         "DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 'again')",
+        "UPDATE t SET note = 'and' WHERE id = 1; DELETE FROM t WHERE id = 5",
         "UPDATE t SET id = 9 WHERE id = 2; UPDATE t SET id = 2 WHERE id = 3",
         "UPDATE t SET note = 'd' WHERE id = 2; INSERT INTO t VALUES (3, 'e')",
     )
@@ -112,6 +113,17 @@ def test_large_values_are_left_alone_or_fetched(source, target, make_apply):
     source.run("UPDATE t SET region = 'east' WHERE id = 3", "UPDATE t SET id = 4 WHERE id = 3")
     assert "reloading" in apply.run()
     apply.assert_copied("t", where="region = 'east'")
+
+
+def test_a_row_does_not_keep_a_value_fetched_from_its_successor(source, target, make_apply):
+    source.run(
+        "CREATE TABLE t (id int PRIMARY KEY, body text)", f"INSERT INTO t VALUES (1, {LARGE})"
+    )
+    apply = make_apply(source, target, "--snapshot", "-o", "tables=t WHERE (id > 1)")
+    apply.run()
+    source.run("UPDATE t SET id = 2", "UPDATE t SET id = 3", "INSERT INTO t VALUES (2, 'other')")
+    assert apply.run() == ""
+    apply.assert_copied("t")
 
 
 def test_a_fetch_does_not_bypass_a_mask(source, target, make_apply):
@@ -192,6 +204,27 @@ def test_a_trigger_that_is_enabled_sees_every_change_in_order(source, target, ap
     assert target.column("SELECT what FROM seen ORDER BY n") == ["ta0", "tb1", "tc1", "td1"]
 
 
+def test_the_documented_privileges_are_enough(source, target, apply):
+    role = f"copier_{target.name}"
+    source.run(TABLE, "INSERT INTO t VALUES (1)")
+    target.run(
+        f"CREATE ROLE {role} LOGIN",
+        f"GRANT CREATE ON DATABASE {target.name} TO {role}",
+        f"GRANT CREATE ON SCHEMA public TO {role}",
+    )
+    apply.target_dsn += f" user={role}"
+    assert "grant EXECUTE" in apply.fails()
+    target.run(
+        f"""GRANT EXECUTE ON FUNCTION pg_replication_origin_create, pg_replication_origin_oid,
+            pg_replication_origin_session_setup, pg_replication_origin_xact_setup TO {role}"""
+    )
+    apply.run()
+    source.run("ALTER TABLE t ALTER id TYPE bigint", "INSERT INTO t VALUES (2)")
+    apply.run()
+    apply.assert_copied("t")
+    target.run(f"DROP OWNED BY {role}", f"DROP ROLE {role}")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -207,8 +240,6 @@ def test_options_that_would_spoil_the_copy_are_refused(apply, arguments, words):
 def test_a_wrong_target_is_refused_before_a_slot_is_made(source, target, make_apply):
     assert "is the source" in make_apply(source, source, "--snapshot").fails()
     apply = make_apply(source, target, "--snapshot")
-    source.run(f"ALTER DATABASE {target.name} ALLOW_CONNECTIONS false")
-    error = apply.fails()
-    source.run(f"ALTER DATABASE {target.name} ALLOW_CONNECTIONS true")
-    assert "could not connect to the target" in error
+    apply.target_dsn = target.server.dsn("misspelt")
+    assert "could not connect to the target" in apply.fails()
     assert source.rows("SELECT FROM pg_replication_slots WHERE slot_name LIKE '%_to_%'") == []

@@ -28,7 +28,7 @@ def test_a_centre_feeds_two_regions_and_one_of_them_a_masked_copy(source, make_d
     follow = "--snapshot", "-o", "ddl=on"
     to_east = make_apply(source, east, *follow, *region("east"))
     to_west = make_apply(source, west, *follow, *region("west"))
-    masks = "tables=*.* EXCEPT (note), orders MASK (card last4)"
+    masks = "tables=*.* EXCEPT (note) WHERE (id > 0), orders MASK (card last4)"
     to_masked = make_apply(east, masked, *follow, "-o", masks)
     for apply in (to_east, to_west, to_masked):
         apply.run()
@@ -87,12 +87,13 @@ def test_it_stops_if_it_cannot_tell_the_sources_apart(regions, target, make_appl
     east, west = regions
     from_east = make_apply(east, target, "--snapshot", *region("east"))
     from_east.run()
-    make_apply(west, target, "--snapshot", "-o", selection).run()
+    from_west = make_apply(west, target, "--snapshot", "-o", selection)
+    from_west.run()
     east.run("TRUNCATE orders")
     assert "cannot tell this source's rows" in from_east.fails()
     assert target.column("SELECT id FROM orders ORDER BY id") == [1, 2]
-    target.run("UPDATE walfeed_apply.tables SET row_filter = 'id = 2' WHERE row_filter !~ 'east'")
-    target.run("UPDATE walfeed_apply.tables SET row_filter = 'id = 2' WHERE row_filter IS NULL")
+    mend = "UPDATE walfeed_apply.tables SET row_filter = 'id = 2' WHERE origin LIKE %s"
+    target.rows(mend, f"%{from_west.slot}")
     from_east.run()
     assert target.column("SELECT id FROM orders") == [2]
 

@@ -15,6 +15,7 @@ mod upstream;
 
 use crate::error::{Error, Result};
 use crate::reader;
+use target::LEDGER_SCHEMA;
 
 /// The plugin's options that must have these values.
 const FIXED_OPTIONS: [(&str, &str); 4] =
@@ -55,6 +56,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         return Err(Error::new("--on-conflict error cannot be used with filter-mode=upsert")
             .hint("That mode sends updates and deletes for rows that the target does not have."));
     }
+    exclude_ledger(&mut arguments.reader)?;
     reader::run(&arguments.reader, &mut sink::Applier::new(&arguments))
 }
 
@@ -71,6 +73,17 @@ fn adjust_options(reader: &mut reader::Arguments) -> Result<()> {
             .hint("A copy needs whole values. Leave the column out with EXCEPT instead."));
     }
     reader.set_option("messages", "");
+    Ok(())
+}
+
+/// A source that is itself a copy has a ledger, which a pattern and its filter must not meet. Where
+/// there is none, the plugin would warn of a name that matches nothing.
+fn exclude_ledger(reader: &mut reader::Arguments) -> Result<()> {
+    let has_ledger = "SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1";
+    if reader.database.connect()?.query(has_ledger, &[LEDGER_SCHEMA])?.one().is_ok() {
+        let others = reader.option("exclude-tables").unwrap_or_default();
+        reader.set_option("exclude-tables", format!("{LEDGER_SCHEMA}.*, {others}"));
+    }
     Ok(())
 }
 

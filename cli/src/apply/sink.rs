@@ -86,14 +86,15 @@ impl<'a> Applier<'a> {
         self.replica = Some(Replica::new(target, self.arguments));
         self.has_connected = true;
         let refuser = self.refuser.clone();
+        let loads_all = self.arguments.reader.snapshot && source.slot_position.is_none();
         let replica = connected(&mut self.replica)?;
         // If no label was missing, the value has one that has since been renamed.
         if let (false, Some(shape)) = (replica.follow_labels(refuser.as_deref())?, &refuser)
-            && source.slot_position.is_some()
+            && !loads_all
         {
             replica.mark_stale(&shape.name)?;
         }
-        if !self.has_marked_reloads && source.slot_position.is_some() {
+        if !self.has_marked_reloads && !loads_all {
             for text in &self.arguments.reload {
                 let name =
                     replica.target.parse_name(text).map_err(|error| error.about("--reload"))?;
@@ -165,9 +166,11 @@ impl<'a> Applier<'a> {
         connected(&mut self.replica)?.end_transaction()?;
         self.applied = end;
         let is_careful = self.batch.is_some_and(|(_, last)| last <= self.careful_until);
-        if is_careful || matches!(self.unit, Unit::Snapshot(_)) {
+        let is_load = matches!(self.unit, Unit::Snapshot(_));
+        if is_careful || is_load {
             self.commit()?;
         }
+        self.has_failed_a_load &= !is_load;
         self.unit = Unit::None;
         Ok(())
     }

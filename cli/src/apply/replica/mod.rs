@@ -154,7 +154,7 @@ impl<'a> Replica<'a> {
     }
 }
 
-/// A source that is itself a copy has a ledger of its own.
+/// The source may have become a copy itself, with a ledger, since the command started.
 fn is_data(name: &Name) -> bool {
     name.schema != LEDGER_SCHEMA
 }

@@ -81,54 +81,50 @@ impl Writer {
         change: &Change,
     ) -> Result<bool> {
         let table = &self.tables[at];
-        let mut values = table.cells(&change.new)?;
+        let values = table.cells(&change.new)?;
         if matches!(op, Op::Insert | Op::Read) {
-            return self.insert(target, at, values, &change.unchanged);
+            return self.put_whole(target, at, None, values, &change.unchanged);
         }
         let identity = if table.has_key() { &change.key } else { &change.old };
         let key = table.cells(identity.as_ref().ok_or_else(|| no_identity(&table.shape.name))?)?;
-        let link = &mut target.link;
         if op == Op::Delete {
             let row = Row { action: Action::Delete, key: &key, values: &[] };
-            return self.add(link, at, row, !table.has_key()).map(|()| true);
+            return self.add(&mut target.link, at, row, !table.has_key()).map(|()| true);
         }
-        let new_key = || values.iter().filter(|cell| table.is_key(cell));
-        let keeps_key = table.has_key() && new_key().eq(&key);
-        let is_partial = table.upserts && !change.unchanged.is_empty();
-        let action = if table.upserts && !is_partial { Action::Upsert } else { Action::Update };
-        let whole = is_partial.then(|| values.clone());
-        if table.upserts && table.has_key() && !keeps_key {
-            let new_key: Vec<_> = new_key().copied().collect();
-            self.add(link, at, Row { action: Action::Delete, key: &new_key, values: &[] }, true)?;
+        // A value that was fetched earlier may be that of a later row with the old key.
+        let doubts_old_values = || {
+            let entry = target.ledger.get(&table.shape.name);
+            let may_have_fetched = table.upserts || entry.is_some_and(|e| e.row_filter.is_some());
+            may_have_fetched && !table.keeps_key(&key, &values)
+        };
+        if change.unchanged.is_empty() || doubts_old_values() {
+            return self.put_whole(target, at, Some(&key), values, &change.unchanged);
         }
-        let table = &self.tables[at];
-        values.retain(|cell| {
-            !(table.columns[cell.0].is_generated || keeps_key && table.is_key(cell))
-        });
-        self.add(link, at, Row { action, key: &key, values: &values }, !keeps_key || is_partial)?;
-        match whole {
-            Some(whole) if !link.found_its_rows()? => {
-                self.insert(target, at, whole, &change.unchanged)
-            }
-            _ => Ok(true),
+        let upserts = table.upserts;
+        self.update(&mut target.link, at, Action::Update, &key, values.clone())?;
+        if upserts && !target.link.found_its_rows()? {
+            return self.put_whole(target, at, None, values, &change.unchanged);
         }
+        Ok(true)
     }
 
-    fn insert(
+    /// Inserts a row, or updates the one with `old_key`, after fetching the columns that it lacks.
+    fn put_whole(
         &mut self,
         target: &mut Target,
         at: usize,
+        old_key: Option<&[Cell]>,
         values: Vec<Cell>,
-        unchanged: &[String],
+        lacking: &[String],
     ) -> Result<bool> {
         let table = &self.tables[at];
         let fetched;
         let mut values = values;
-        if !unchanged.is_empty() {
+        if !lacking.is_empty() {
             let key = values.iter().filter(|cell| table.is_key(cell)).filter_map(|cell| cell.1);
             let columns = table.shape.columns.iter().enumerate();
             let (places, wanted): (Vec<_>, Vec<_>) =
-                columns.filter(|(_, column)| unchanged.contains(&column.name)).unzip();
+                columns.filter(|(_, column)| lacking.contains(&column.name)).unzip();
             match target.upstream.fetch(&table.shape, &key.collect::<Vec<_>>(), &wanted)? {
                 Some(found) => fetched = found,
                 None => return Ok(false),
@@ -136,17 +132,47 @@ impl Writer {
             values.extend(places.into_iter().zip(fetched.iter().map(Option::as_deref)));
             values.sort_by_key(|&(place, _)| place);
         }
+        let action = if table.upserts { Action::Upsert } else { Action::Update };
+        match old_key {
+            Some(key) => self.update(&mut target.link, at, action, key, values)?,
+            None => self.insert(&mut target.link, at, values)?,
+        }
+        Ok(true)
+    }
+
+    fn insert(&mut self, link: &mut Link, at: usize, mut values: Vec<Cell>) -> Result<()> {
+        let table = &self.tables[at];
         let mut key = Vec::new();
         if table.upserts {
             key.extend(values.extract_if(.., |cell| table.is_key(cell)));
         }
-        // The hash of an insert's key needs every part of it.
-        let lacks_key =
-            values.iter().any(|cell| table.columns[cell.0].is_generated && table.is_key(cell));
-        values.retain(|&(place, _)| !table.columns[place].is_generated);
+        // Without all of its key, it could not be matched with later changes to the same row.
+        let lacks_key = values.iter().any(|cell| table.is_generated(cell) && table.is_key(cell));
+        values.retain(|cell| !table.is_generated(cell));
         let action = if key.is_empty() { Action::Insert } else { Action::Upsert };
-        self.add(&mut target.link, at, Row { action, key: &key, values: &values }, lacks_key)?;
-        Ok(true)
+        self.add(link, at, Row { action, key: &key, values: &values }, lacks_key)
+    }
+
+    fn update(
+        &mut self,
+        link: &mut Link,
+        at: usize,
+        action: Action,
+        key: &[Cell],
+        mut values: Vec<Cell>,
+    ) -> Result<()> {
+        let table = &self.tables[at];
+        let keeps_key = table.keeps_key(key, &values);
+        if table.upserts && table.has_key() && !keeps_key {
+            let new_key: Vec<_> =
+                values.iter().filter(|cell| table.is_key(cell)).copied().collect();
+            self.add(link, at, Row { action: Action::Delete, key: &new_key, values: &[] }, true)?;
+        }
+        let table = &self.tables[at];
+        values.retain(|cell| !(table.is_generated(cell) || keeps_key && table.is_key(cell)));
+        // Its caller asks whether this very row was found.
+        let is_a_probe = table.upserts && action == Action::Update;
+        self.add(link, at, Row { action, key, values: &values }, !keeps_key || is_a_probe)
     }
 
     /// A change that `goes_alone` is sent at once, after all that came before it.

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+/// A table's runs are sent in this order, so one row can be deleted, inserted and updated in a batch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     Delete,
+    Insert,
     Update,
     /// An update, or an insert where that finds no row.
     Upsert,
-    Insert,
 }
 
 /// A column, by its place in the source's shape, and its value.

@@ -23,7 +23,7 @@ pub struct Table {
     pub minds_order: bool,
     key_width: usize,
     runs: Vec<Run>,
-    /// The run and the row, by a hash of the key. No row is in two runs, so their order is free.
+    /// Each row's last change, as a run and a number in it, by a hash of the key.
     waiting: HashMap<u64, (usize, usize)>,
 }
 
@@ -57,6 +57,14 @@ impl Table {
         self.shape.columns[place].key
     }
 
+    pub fn is_generated(&self, &(place, _): &Cell) -> bool {
+        self.columns[place].is_generated
+    }
+
+    pub fn keeps_key(&self, old_key: &[Cell], values: &[Cell]) -> bool {
+        self.has_key() && values.iter().filter(|cell| self.is_key(cell)).eq(old_key)
+    }
+
     pub fn cells<'a>(&self, fields: &'a Fields) -> Result<Vec<Cell<'a>>> {
         let mut columns = self.shape.columns.iter();
         let mut cells = Vec::with_capacity(fields.0.len());
@@ -79,7 +87,9 @@ impl Table {
     pub fn try_add(&mut self, row: Row) -> bool {
         let suitable = self.runs.iter().position(|run| run.suits(row));
         let hash = self.has_key().then(|| self.hash_key(row));
-        if let Some(&(run, number)) = hash.and_then(|hash| self.waiting.get(&hash)) {
+        if let Some(&(run, number)) = hash.and_then(|hash| self.waiting.get(&hash))
+            && self.runs[run].action >= row.action
+        {
             return suitable == Some(run)
                 && matches!(row.action, Action::Update | Action::Upsert)
                 && self.runs[run].replace(number, row);
@@ -96,7 +106,6 @@ impl Table {
     pub fn send(&mut self, link: &mut Link) -> Result<()> {
         self.waiting = HashMap::new();
         let mut runs = std::mem::take(&mut self.runs);
-        // Keys that are spelled differently can be equal, so deletes go before inserts.
         runs.sort_by_key(|run| run.action);
         for run in &runs {
             let missing = match run.action {
