@@ -48,9 +48,12 @@ def test_the_packages_work_together(tmp_path, walfeed_command):
 
     needs, files = unpack(plugin, tmp_path / "plugin")
     assert {"libc6", f"postgresql-{real.major}"} <= needs
-    assert {Path(file).parent for file in files} == {real.pkglibdir, real.sharedir / "extension"}
+    own = (f"{real.pkglibdir}/walfeed", f"{real.sharedir}/extension/walfeed")
+    assert all(file.startswith(own) for file in files), "another package could have these"
+    libraries = Path(f"{tmp_path}/plugin{real.pkglibdir}")
+    assert (libraries / "walfeed_wal2json.so").samefile(libraries / "walfeed.so")
 
-    with Server(library=f"{tmp_path}/plugin{real.pkglibdir}/walfeed.so") as server:
+    with Server(library=libraries / "walfeed.so") as server:
         extensions = server.installation.sharedir / "extension"
         for file in extensions.glob("walfeed*"):
             shutil.copy(f"{tmp_path}/plugin{real.sharedir}/extension/{file.name}", file)
