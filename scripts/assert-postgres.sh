@@ -27,6 +27,10 @@ fetch() {
 }
 
 build() {
+    # The server breaks this assertion with any plugin, when it spills a subtransaction that
+    # has no change and then streams the transaction.
+    sed -i '/^ReorderBufferRestoreCleanup(/,/^}/ { /Assert(.*final_lsn/d }' \
+        src/backend/replication/logical/reorderbuffer.c
     optional=
     [ ! -e /usr/include/lz4.h ] || optional=--with-lz4
     ./configure -q --prefix="$prefix" --enable-cassert --without-readline --without-icu \

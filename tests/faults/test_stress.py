@@ -10,6 +10,7 @@ machine usable. $WALFEED_STRESS_SEED fixes the choices, though not how far a rea
 import os
 import time
 from collections import Counter
+from contextlib import ExitStack
 from random import Random
 
 from faults.processes import MB, private_bytes
@@ -118,15 +119,16 @@ def test_no_row_is_lost_or_invented_and_memory_stays_flat(db):
     )
     db.drop_slot(db.slot)  # Unread, it would keep all the WAL.
     run = Run(db)
-    for _ in rounds_of_one_half():
-        run.play_round(crashes=True)
     sizes = {run.steady: [], run.sql: []}
-    for _ in rounds_of_one_half():
-        run.play_round(crashes=False)
-        for follower, history in sizes.items():
-            history.append(private_bytes(follower.pid))
-    for follower in run.followers:
-        follower.disconnect()
+    with ExitStack() as connected:
+        for follower in run.followers:
+            connected.callback(follower.disconnect)
+        for _ in rounds_of_one_half():
+            run.play_round(crashes=True)
+        for _ in rounds_of_one_half():
+            run.play_round(crashes=False)
+            for follower, history in sizes.items():
+                history.append(private_bytes(follower.pid))
 
     print(f"seed {SEED}: {dict(run.counts)}")
     print(f"events: {sum(follower.seen.total() for follower in run.followers)}")
