@@ -13,7 +13,7 @@ from bench.errors import BenchError
 from bench.hold import hold
 from bench.machine import describe_machine
 from bench.options import SECTIONS, Options, parse_options
-from bench.sections import filtering, scaling, snapshot, speed, streaming
+from bench.sections import apply, filtering, scaling, snapshot, speed, streaming, tail
 from scripts.scratch import CommandError
 
 RUNNERS = {
@@ -22,6 +22,8 @@ RUNNERS = {
     "streaming": streaming.run,
     "scaling": scaling.run,
     "snapshot": snapshot.run,
+    "tail": tail.run,
+    "apply": apply.run,
 }
 
 
@@ -50,6 +52,9 @@ def main() -> None:
     options = parse_options()
     if not os.environ.get("WALFEED_LIBRARY"):
         sys.exit("bench: set WALFEED_LIBRARY to the built plugin, or run `make bench`")
+    needs_command = "tail" in (options.sections or SECTIONS) and not options.hold
+    if needs_command and not os.environ.get("WALFEED_COMMAND"):
+        sys.exit("bench: set WALFEED_COMMAND to the built command, or run `make bench`")
     try:
         if options.hold:
             hold(options)

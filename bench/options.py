@@ -9,7 +9,7 @@ from bench import contenders
 from bench.contenders import Contender
 from bench.workloads import Workload, read_workloads
 
-SECTIONS = ("speed", "filter", "streaming", "scaling", "snapshot")
+SECTIONS = ("speed", "filter", "streaming", "scaling", "snapshot", "tail", "apply")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description="Compare walfeed with other plugins on throw-away servers, and print Markdown. "
-        "PG_CONFIG names the server's pg_config, and WALFEED_LIBRARY the built plugin.",
+        "PG_CONFIG names the server's pg_config, WALFEED_LIBRARY the built plugin "
+        "and WALFEED_COMMAND the built command.",
     )
     parser.add_argument(
         "sections",
@@ -71,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_list_of(workloads),
         default=workloads,
         metavar="NAME,...",
-        help=f"for speed, snapshot, memory and --hold: any of {', '.join(workloads)}",
+        help=f"for speed, snapshot, tail, apply, memory and --hold: any of {', '.join(workloads)}",
     )
     names = [contender.name for contender in contenders.ALL]
     parser.add_argument(
