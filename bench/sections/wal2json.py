@@ -28,8 +28,11 @@ _PAIRS = [
 
 
 def run(options: Options) -> None:
-    results = _measure(options)
     report.heading("wal2json's formats")
+    with start_database() as database:
+        if not database.installed(_THEIRS):
+            return report.paragraph("Not measured: this server lacks wal2json.")
+    results = _measure(options)
     report.paragraph("The same bytes from wal2json and from walfeed, as `walfeed_wal2json`.")
     for interface, by_format in results.items():
         report.heading(interface.title, level=3)
@@ -49,8 +52,6 @@ def _measure(options: Options) -> dict[Interface, Results]:
     contenders = [contender for pair in _PAIRS for contender in pair]
     for workload in options.workloads:
         with start_database() as database:
-            if not database.installed(_THEIRS):
-                raise BenchError("the wal2json section needs wal2json, which this server lacks")
             recording = database.record_workload(workload)
             for interface in INTERFACES:
                 best = Race(database, recording, interface, contenders).run(options.rounds)
