@@ -13,7 +13,7 @@ from bench.errors import BenchError
 from bench.hold import hold
 from bench.machine import describe_machine
 from bench.options import SECTIONS, Options, parse_options
-from bench.sections import apply, filtering, scaling, snapshot, speed, streaming, tail
+from bench.sections import apply, filtering, scaling, snapshot, speed, streaming, tail, wal2json
 from scripts.scratch import CommandError
 
 RUNNERS = {
@@ -24,6 +24,7 @@ RUNNERS = {
     "snapshot": snapshot.run,
     "tail": tail.run,
     "apply": apply.run,
+    "wal2json": wal2json.run,
 }
 
 

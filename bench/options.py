@@ -9,7 +9,7 @@ from bench import contenders
 from bench.contenders import Contender
 from bench.workloads import Workload, read_workloads
 
-SECTIONS = ("speed", "filter", "streaming", "scaling", "snapshot", "tail", "apply")
+SECTIONS = ("speed", "filter", "streaming", "scaling", "snapshot", "tail", "apply", "wal2json")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_list_of(workloads),
         default=workloads,
         metavar="NAME,...",
-        help=f"for speed, snapshot, tail, apply, memory and --hold: any of {', '.join(workloads)}",
+        help=f"for speed, snapshot, tail, wal2json, apply, memory and --hold: any of {', '.join(workloads)}",
     )
     names = [contender.name for contender in contenders.ALL]
     parser.add_argument(
