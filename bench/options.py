@@ -72,7 +72,8 @@ def _parser() -> argparse.ArgumentParser:
         type=_list_of(workloads),
         default=workloads,
         metavar="NAME,...",
-        help=f"for speed, snapshot, tail, wal2json, apply, memory and --hold: any of {', '.join(workloads)}",
+        help=f"for speed, snapshot, tail, wal2json, apply, memory and --hold: "
+        f"any of {', '.join(workloads)}",
     )
     names = [contender.name for contender in contenders.ALL]
     parser.add_argument(
