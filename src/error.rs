@@ -63,10 +63,10 @@ impl Error {
     }
 
     #[cold]
-    pub fn out_of_memory(bytes: usize) -> Self {
+    pub fn out_of_memory() -> Self {
         Self::new(SqlState::OUT_OF_MEMORY, "out of memory")
-            .detail(format!("walfeed could not allocate {bytes} bytes."))
-            .hint("The option \"max-value-bytes\" leaves large values out.")
+            .detail("walfeed could not allocate memory.")
+            .hint("If a large value is the cause, the option \"max-value-bytes\" leaves it out.")
     }
 
     pub fn detail(mut self, detail: impl Into<String>) -> Self {

@@ -18,6 +18,9 @@ use pg::sql::{return_nothing, return_rows};
 
 pgrx::pg_module_magic!();
 
+#[global_allocator]
+static ALLOCATOR: pg::allocator::WithSpare = pg::allocator::WithSpare;
+
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {
     pg::guard::install_panic_hook();

@@ -99,3 +99,9 @@ def test_a_prefix_that_cannot_be_converted_does_not_stop_the_stream(db, reader):
         "SELECT pg_logical_emit_message(false, 'p', 'next')",
     )
     assert ascii_events(reader)[-1]["text"] == "next"
+
+
+@pytest.mark.database(encoding="SQL_ASCII")
+def test_an_encoding_with_ascii_inside_its_characters_is_refused(reader):
+    with raises_sqlstate("22023", "SJIS"):
+        reader.events(encoding="SJIS")

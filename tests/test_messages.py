@@ -101,3 +101,9 @@ def test_oversize_content_is_left_out(db, reader):
     within, over = reader.changes(max_value_bytes=100)
     assert within["text"] == "x" * 100
     assert over == {"op": "message", "transactional": True, "prefix": "p", "oversize": ["content"]}
+
+
+def test_a_huge_prefix_is_cut(db, reader):
+    db.run("SELECT pg_logical_emit_message(true, repeat('p', 2000000), 'x')")
+    [message] = reader.changes()
+    assert (message["prefix"], message["text"]) == ("p" * 2**20, "x")

@@ -1,11 +1,15 @@
 """Nothing is lost by a disconnection, an error or a crash."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import psycopg2
 import pytest
+from psycopg2.extras import LogicalReplicationConnection
 
 from scripts.scratch import Server
 from support import ops, parse_lsn, raises_sqlstate, wait_until
+from support.readers import Stream
 
 
 def test_confirming_end_lsn_resumes_with_the_next_transaction(db, walsender):
@@ -108,3 +112,28 @@ def test_decoding_on_a_standby_goes_on_after_its_promotion(db):
 
         standby.psql("SELECT pg_promote(); INSERT INTO t VALUES (2)", db.name)
         assert standby.psql(read, db.name).split() == ['{"a":2}']
+
+
+@pytest.mark.parametrize("before", ["query", "failed start"])
+def test_what_the_connection_did_before_does_not_change_how_old_rows_are_read(
+    db, walsender, before
+):
+    db.run("CREATE TABLE t (id int, a int, secret text)")
+    slot = db.create_slot(f"{db.slot}_later")  # To decode the table's creation would clear caches.
+    db.run(
+        "INSERT INTO t VALUES (1, 10, 'gone')",
+        "ALTER TABLE t ALTER a TYPE real, DROP secret",
+        "INSERT INTO t VALUES (2, 0)",
+    )
+    connection = psycopg2.connect(db.dsn, connection_factory=LogicalReplicationConnection)
+    with closing(connection):
+        if before == "query":
+            connection.cursor().execute("SELECT count(*) FROM t")
+        else:
+            failing = Stream(db, connection, slot, [("tables", "t WHERE (1 / a > 0)")], {})
+            with raises_sqlstate("22012"):
+                failing.frames()
+        events = Stream(db, connection, slot, [], {}).events()
+    db.wait_for_release(slot)
+    rows = [event["new"] for event in events if "new" in event]
+    assert rows == [{"id": 1, "a": 10, "secret": "gone"}, {"id": 2, "a": 0}]

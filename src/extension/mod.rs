@@ -18,7 +18,7 @@ use crate::plan::{Planner, feed};
 
 /// Reads the plugin's options from a function's arguments, and finds what they name.
 fn start_planner(call: &Call) -> Result<(Options, Planner, Charset)> {
-    let texts = call.texts();
+    let texts = call.texts()?;
     let pair = |pair: &[Option<Vec<u8>>]| match pair {
         [Some(name), Some(value)] => Ok((name.clone(), Some(value.clone()))),
         _ => Err(Error::new(

@@ -106,7 +106,7 @@ impl Buffer {
         }
         let capacity = needed.max(self.0.capacity() * 2).min(MAX_LEN);
         if self.0.try_reserve_exact(capacity - self.0.len()).is_err() {
-            Error::out_of_memory(capacity).throw();
+            Error::out_of_memory().throw();
         }
     }
 }

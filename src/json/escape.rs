@@ -116,19 +116,35 @@ fn unicode_escape(out: &mut Buffer, character: char) {
 }
 
 /// Appends to a string that is already open.
-fn vectorised(out: &mut Buffer, mut text: &str) {
-    while !text.is_empty() {
-        let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE));
-        let bytes = out.lend(piece.len() * 6 + 64);
-        // The escaper adds quotes: let the first take the place of our last byte, then undo both.
-        let last = bytes.len() - 1;
-        let saved = bytes[last];
-        bytes.truncate(last);
-        json_escape_simd::escape_into(piece, bytes);
-        bytes[last] = saved;
-        bytes.pop();
-        text = rest;
+fn vectorised(out: &mut Buffer, text: &str) {
+    // The escaper loads whole vectors, past the end of its input. So the last bytes go by way of a
+    // copy with room behind it.
+    const VECTOR: usize = 32;
+    if text.is_empty() {
+        return;
     }
+    let (mut body, tail) =
+        text.split_at(text.floor_char_boundary(text.len().saturating_sub(VECTOR)));
+    while !body.is_empty() {
+        let (piece, rest) = body.split_at(body.floor_char_boundary(PIECE));
+        append_escaped(out, piece);
+        body = rest;
+    }
+    let mut copy = [0; 3 * VECTOR];
+    copy[..tail.len()].copy_from_slice(tail.as_bytes());
+    append_escaped(out, str::from_utf8(&copy[..tail.len()]).expect("a copy of text"));
+}
+
+#[inline]
+fn append_escaped(out: &mut Buffer, piece: &str) {
+    let bytes = out.lend(piece.len() * 6 + 64);
+    // The escaper adds quotes: let the first take the place of our last byte, then undo both.
+    let last = bytes.len() - 1;
+    let saved = bytes[last];
+    bytes.truncate(last);
+    json_escape_simd::escape_into(piece, bytes);
+    bytes[last] = saved;
+    bytes.pop();
 }
 
 #[cfg(test)]

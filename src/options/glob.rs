@@ -24,7 +24,10 @@ impl Glob {
     }
 
     pub(super) fn push_wildcard(&mut self) {
-        self.0.push(String::new());
+        // A run of them means the same as one.
+        if self.0.len() == 1 || self.0.last().is_some_and(|last| !last.is_empty()) {
+            self.0.push(String::new());
+        }
     }
 
     /// The one name that this matches, if it has no wildcard.

@@ -15,6 +15,8 @@ use crate::json::Escapes;
 
 const SQL_ASCII: c_int = 0;
 const UTF8: c_int = 6;
+/// In those after it, a byte of ASCII can be part of another character, and the server mangles them.
+const LAST_SERVER_ENCODING: c_int = pg_sys::pg_enc::PG_KOI8U as c_int;
 
 /// Bytes that are no text in the charset, or that Unicode has no character for.
 #[derive(Debug)]
@@ -47,9 +49,13 @@ impl Charset {
                 )
         };
         let encoding = encoding_by_name(name);
-        if encoding < 0 || (encoding != UTF8 && conversion_names(encoding).is_none()) {
+        if !(0..=LAST_SERVER_ENCODING).contains(&encoding)
+            || (encoding != UTF8 && conversion_names(encoding).is_none())
+        {
             let name = String::from_utf8_lossy(name);
-            return Err(refuse(format!("\"{name}\" is no encoding that converts to Unicode")));
+            return Err(refuse(format!(
+                "\"{name}\" is no server encoding that converts to Unicode"
+            )));
         }
         match database_encoding() {
             SQL_ASCII => Ok(Self::new(encoding)),
@@ -154,7 +160,7 @@ impl Charset {
             let piece = &input[done..input.len().min(done + PIECE)];
             let room = piece.len() * MAX_GROWTH + 1;
             if output.try_reserve(room).is_err() {
-                Error::out_of_memory(output.len() + room).throw();
+                Error::out_of_memory().throw();
             }
             // SAFETY: a conversion writes at most `room` bytes, the last a NUL. With its final
             // argument true it stops at a bad or cut character, and returns the bytes it read.
@@ -226,7 +232,6 @@ fn conversion_names(encoding: c_int) -> Option<(String, String)> {
         "latin1" => ("iso8859_1", "iso8859_1"),
         "koi8r" | "koi8u" => ("cyrillic", &*name),
         "euc_jis_2004" => ("euc2004", &*name),
-        "shift_jis_2004" => ("sjis2004", &*name),
         _ if name.starts_with("latin") || name.starts_with("iso_8859") => ("iso8859", "iso8859"),
         _ if name.starts_with("win") => ("win", "win"),
         _ => (&*name, &*name),

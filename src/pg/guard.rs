@@ -8,8 +8,8 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::panic::CaughtError;
 
-use super::c_string;
 use super::charset::Charset;
+use super::{allocator, c_string};
 use crate::error::{Error, Result, SqlState};
 
 unsafe extern "C-unwind" {
@@ -37,7 +37,8 @@ pub fn install_panic_hook() {
 /// No Rust frame between here and the server holds anything to drop: an error jumps over them.
 #[inline]
 pub unsafe fn entry<T>(body: impl FnOnce() -> Result<T>) -> T {
-    match catch(body) {
+    let result = catch(body);
+    match allocator::check().and(result) {
         Ok(value) => value,
         // SAFETY: the caller's promise.
         Err(error) => unsafe { raise(error) },
@@ -135,10 +136,20 @@ type Texts = [Option<CString>; 3];
 fn encode(error: &Error) -> Texts {
     let report = error.report();
     [Some(&report.message), report.detail.as_ref(), report.hint.as_ref()].map(|text| {
-        let text = text?;
+        let text = &abridge(text?);
         let encoded = catch(|| Ok(Charset::of_database().encode_lossy(text)));
         Some(c_string(&encoded.unwrap_or_else(|_| text.escape_default().to_string().into())))
     })
+}
+
+/// An error may quote what the user wrote, which can be of any length.
+fn abridge(text: &str) -> String {
+    const END: usize = 600;
+    if text.len() <= 3 * END {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+    format!("{} ... {}", &text[..head], &text[tail..])
 }
 
 fn pointers(texts: &Texts) -> [Option<*const c_char>; 3] {

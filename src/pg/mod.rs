@@ -2,6 +2,7 @@
 //!
 //! A server error inside any wrapper unwinds as a panic, and [`guard`] hands it back to the server.
 
+pub mod allocator;
 pub mod array;
 pub mod catalog;
 pub mod charset;

@@ -98,6 +98,7 @@ impl<'a> Names<'a> {
 
     /// `None` for a pattern that is out of scope.
     fn matching(&mut self, pattern: &Pattern) -> Option<Vec<Oid>> {
+        guard::check_for_interrupts();
         let charset = self.charset;
         if let Some((schema, table)) = pattern.exact() {
             let found = catalog::relation_by_name(

@@ -13,10 +13,13 @@ use super::{
 };
 use crate::error::Result;
 use crate::pg::memory::{self, MemoryContext};
-use crate::pg::{c_bytes, guard};
+use crate::pg::{allocator, c_bytes, guard};
 
 type RawContext = *mut LogicalDecodingContext;
 type RawTransaction = *mut ReorderBufferTXN;
+
+/// Any role can emit a message, and no option could get past a prefix that is too long to send.
+const MAX_PREFIX_LEN: usize = 1 << 20;
 
 struct State<D> {
     decoder: D,
@@ -95,6 +98,12 @@ unsafe extern "C-unwind" fn startup<D: Decoder>(
         (*options).output_type = pg_sys::OutputPluginOutputType::OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
         (*context).streaming = false;
         guard::entry(|| {
+            // A query or a failed start on this connection has left later definitions in the caches,
+            // and old rows would be read by those. Only the SQL functions clear them.
+            if Context(context).is_replication_stream() {
+                pg_sys::InvalidateSystemCaches();
+            }
+            allocator::set_aside(Context(context).option_bytes())?;
             let scratch = MemoryContext::scratch(c"walfeed scratch");
             let decoder = scratch.run(|| D::start(&Context(context)))?;
             // The shutdown callback is skipped after an error, while this memory always goes.
@@ -195,7 +204,9 @@ unsafe extern "C-unwind" fn message<D: Decoder>(
     unsafe {
         let source = transactional.then(Source::of_message);
         let content = if len == 0 { &[] } else { std::slice::from_raw_parts(content.cast(), len) };
-        let message = Message { lsn: Lsn(lsn), prefix: c_bytes(prefix), content };
+        let prefix = c_bytes(prefix);
+        let message =
+            Message { lsn: Lsn(lsn), prefix: &prefix[..prefix.len().min(MAX_PREFIX_LEN)], content };
         with_decoder(context, |decoder: &mut D, context| {
             decoder.message(context, source, &message)
         });

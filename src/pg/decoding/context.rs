@@ -63,15 +63,23 @@ impl Context {
     }
 
     pub fn options(&self) -> Vec<RawOption> {
+        self.each_option().map(|(name, value)| (name.into(), value.map(Into::into))).collect()
+    }
+
+    pub(super) fn option_bytes(&self) -> usize {
+        self.each_option().map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len)).sum()
+    }
+
+    fn each_option(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         // SAFETY: the list holds `DefElem`s, whose value is a `String` or null.
         unsafe {
-            let read = |cell: &pg_sys::ListCell| {
+            list_cells(self.raw().output_plugin_options).iter().map(|cell| {
                 let option = &*cell.ptr_value.cast::<pg_sys::DefElem>();
-                let value =
-                    option.arg.as_ref().map(|arg| c_bytes(version::string_value(arg)).to_vec());
-                (c_bytes(option.defname).to_vec(), value)
-            };
-            list_cells(self.raw().output_plugin_options).iter().map(read).collect()
+                (
+                    c_bytes(option.defname),
+                    option.arg.as_ref().map(|arg| c_bytes(version::string_value(arg))),
+                )
+            })
         }
     }
 

@@ -9,7 +9,7 @@ use crate::pg::catalog::View;
 use crate::pg::memory::{self, MemoryContext};
 use crate::pg::relation::Relation;
 use crate::pg::tuple::Tuple;
-use crate::pg::{c_bytes, c_string, guard};
+use crate::pg::{allocator, c_bytes, c_string, guard};
 
 /// Lives within one call.
 pub struct Call(FunctionCallInfo);
@@ -22,11 +22,12 @@ pub enum TriggerEvent<'a> {
 
 impl Call {
     /// The only argument, of type `text[]`, which is not null.
-    pub fn texts(&self) -> Vec<Option<Vec<u8>>> {
+    pub fn texts(&self) -> Result<Vec<Option<Vec<u8>>>> {
         let (mut items, mut nulls, mut count) = (null_mut(), null_mut(), 0);
         // SAFETY: the extension's script declares the argument so, and the function strict.
         unsafe {
             let array = pg_sys::pg_detoast_datum((*(*self.0).args.as_ptr()).value.cast_mut_ptr());
+            allocator::set_aside(pgrx::varlena::varsize_any(array))?;
             let align = b'i' as std::ffi::c_char;
             pg_sys::deconstruct_array(
                 array.cast(),
@@ -41,7 +42,7 @@ impl Call {
             let text = |index| {
                 c_bytes(pg_sys::text_to_cstring((*items.add(index)).cast_mut_ptr())).to_vec()
             };
-            (0..count as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect()
+            Ok((0..count as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect())
         }
     }
 
