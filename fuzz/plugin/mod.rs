@@ -11,6 +11,15 @@ pub mod json;
 pub mod options;
 pub mod pg;
 
+/// From `name=value|bare|name=value`.
+pub fn split_options(input: &[u8]) -> Vec<pg::decoding::RawOption> {
+    let option = |text: &[u8]| {
+        let mut parts = text.splitn(2, |&byte| byte == b'=').map(Vec::from);
+        (parts.next().unwrap_or_default(), parts.next())
+    };
+    input.split(|&byte| byte == b'|').map(option).collect()
+}
+
 pub mod filter {
     use crate::error::Error;
 

@@ -59,3 +59,20 @@ pub mod expression {
         Ok(())
     }
 }
+
+pub mod catalog {
+    pub struct TableEntry {
+        pub schema_name: Vec<u8>,
+        pub name: Vec<u8>,
+    }
+}
+
+pub mod reader {
+    pub fn parse_boolean(text: &[u8]) -> Option<bool> {
+        parse_integer(text).map(|number| number != 0)
+    }
+
+    pub fn parse_integer(text: &[u8]) -> Option<i32> {
+        str::from_utf8(text).ok()?.parse().ok()
+    }
+}

@@ -34,10 +34,14 @@ fn check_short_path(text: &[u8]) {
 }
 
 fn check_document(text: &str, escapes: Escapes) {
-    // A `Value` refuses some valid documents, such as 1e999.
     let value = serde_json::from_str::<Value>(text).ok();
     if !json::is_embeddable(text) {
         return assert_eq!(value, None);
+    }
+    if let Err(error) = serde_json::from_str::<Value>(text) {
+        // These two are limits of `Value`, and no fault of the document.
+        let limits = ["number out of range", "recursion limit"];
+        assert!(limits.iter().any(|limit| error.to_string().starts_with(limit)), "{error}");
     }
     let small = written(escapes, |out| json::minify(out, text, escapes));
     assert!(json::is_embeddable(&small));

@@ -11,7 +11,7 @@ use plugin::pg::decoding::RawOption;
 use plugin::*;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let given: Vec<_> = input.split(|&byte| byte == b'|').map(option).collect();
+    let given = split_options(input);
     let result = Options::read(&given);
     match &result {
         Ok((options, _)) => {
@@ -25,11 +25,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let respelled: Vec<_> = given.iter().rev().map(respell).collect();
     assert_eq!(Options::read(&respelled).is_ok(), result.is_ok());
 });
-
-fn option(text: &[u8]) -> RawOption {
-    let mut parts = text.splitn(2, |&byte| byte == b'=').map(Vec::from);
-    (parts.next().unwrap_or_default(), parts.next())
-}
 
 fn respell((name, value): &RawOption) -> RawOption {
     let other = |&byte: &u8| if byte == b'-' { b'_' } else { byte.to_ascii_uppercase() };
