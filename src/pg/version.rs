@@ -12,6 +12,11 @@ pub const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
 /// From 16 the server keeps a walsender alive through a long run of changes that send nothing.
 pub const SERVER_REPORTS_PROGRESS: bool = MAJOR >= 16;
 
+#[cfg(not(since_pg18))]
+pub const IS_PREPARED: u32 = pg_sys::RBTXN_PREPARE;
+#[cfg(since_pg18)]
+pub const IS_PREPARED: u32 = pg_sys::RBTXN_IS_PREPARED;
+
 pub const PUBLICATION_CACHES: &[SysCacheIdentifier::Type] = &[
     SysCacheIdentifier::PUBLICATIONOID,
     SysCacheIdentifier::PUBLICATIONRELMAP,
@@ -54,6 +59,15 @@ pub fn end_time(transaction: &ReorderBufferTXN) -> i64 {
     #[cfg(since_pg15)]
     // SAFETY: every member of the union is a timestamp.
     return unsafe { transaction.xact_time.commit_time };
+}
+
+/// Before 18, the server reports the prepare of a transaction that it broke off only if the abort
+/// was noticed at the top level. This makes it report the prepare in any case.
+pub fn ensure_prepare(_transaction: &mut ReorderBufferTXN) {
+    #[cfg(not(since_pg18))]
+    {
+        _transaction.concurrent_abort = true;
+    }
 }
 
 /// The header and the main data of the log record that is being decoded.

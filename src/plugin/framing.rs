@@ -29,6 +29,8 @@ pub(super) struct Framer {
     transactions: bool,
     progress_interval: Option<Duration>,
     last_progress: Option<Instant>,
+    /// The server may report a prepare twice in a row.
+    last_prepare: Option<Lsn>,
 }
 
 /// The transaction, or the block of one, whose changes are coming.
@@ -62,6 +64,7 @@ impl Framer {
             transactions: options.transactions,
             progress_interval: options.progress_interval,
             last_progress: None,
+            last_prepare: None,
         }
     }
 
@@ -112,6 +115,9 @@ impl Framer {
                     prepared.begin(out, origin.as_deref())
                 });
             }
+            Step::Prepare
+                if self.last_prepare.replace(transaction.end_lsn())
+                    == Some(transaction.end_lsn()) => {}
             Step::Prepare => self.two_phase_step(context, |out| prepared().prepare(out, false)),
             Step::StreamPrepare => {
                 let (prepared, streamed) =

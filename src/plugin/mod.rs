@@ -2,6 +2,7 @@
 
 mod feed_edits;
 mod framing;
+mod keep_alive;
 mod origins;
 mod output;
 mod schema_events;
@@ -10,6 +11,7 @@ pub mod wal2json;
 
 use feed_edits::FeedEdits;
 use framing::Framer;
+use keep_alive::KeepAlive;
 use origins::OriginFilter;
 
 use crate::ddl_record;
@@ -30,8 +32,6 @@ use crate::value::Values;
 /// `batch-bytes=auto` for pg_recvlogical, which ends each message with a line break.
 const RECVLOGICAL_BATCH_BYTES: usize = 64 * 1024;
 
-const CHANGES_PER_PROGRESS_REPORT: u32 = 100;
-
 pub struct Session {
     options: Options,
     plans: PlanCache,
@@ -43,7 +43,7 @@ pub struct Session {
     old: RowBuffer,
     new: RowBuffer,
     changed: Vec<bool>,
-    changes_unreported: u32,
+    keep_alive: KeepAlive,
 }
 
 impl Decoder for Session {
@@ -66,7 +66,7 @@ impl Decoder for Session {
             old: RowBuffer::default(),
             new: RowBuffer::default(),
             changed: Vec::new(),
-            changes_unreported: 0,
+            keep_alive: KeepAlive::default(),
             options,
         })
     }
@@ -76,11 +76,11 @@ impl Decoder for Session {
             context.report_progress(true);
             return Ok(());
         }
-        if let Step::StreamStart = step {
-            transaction.forget_what_it_changed();
-        }
-        if let Step::Commit | Step::Prepare | Step::StreamStop = step {
-            self.settle_feed(context)?;
+        match step {
+            Step::StreamStart => transaction.forget_what_it_changed(),
+            Step::BeginPrepare => transaction.expect_rollback(),
+            Step::Commit | Step::Prepare | Step::StreamStop => self.settle_feed(context)?,
+            _ => {}
         }
         if let Some(feed) = &mut self.feed_edits {
             feed.step(transaction.xid(), step);
@@ -189,13 +189,7 @@ impl Session {
     #[inline]
     fn admit(&mut self, context: &Context, source: Source) -> Result<bool> {
         self.send_feed_edit(context)?;
-        if Context::NEEDS_PROGRESS_REPORTS {
-            self.changes_unreported += 1;
-            if self.changes_unreported >= CHANGES_PER_PROGRESS_REPORT {
-                self.changes_unreported = 0;
-                context.report_progress(false);
-            }
-        }
+        self.keep_alive.count_change(context);
         let mut admits = |origin| self.origins.admits(origin, &self.values.charset);
         Ok(admits(source.origin) && self.framer.final_origin().is_none_or(admits))
     }

@@ -22,15 +22,6 @@ class SurvivingWriter(Writer):
     def close(self):
         self._connection.close()
 
-    def _savepoint(self):
-        """PostgreSQL may fail on a prepared transaction whose first change is in a savepoint.
-
-        That is so with any plugin (see test_prepared_rollback.py), so a message goes first.
-        """
-        if self._levels == [[]]:
-            self._message()
-        super()._savepoint()
-
 
 class Follower:
     """A slot and its consumer. `where` is the part of each table that it should end with."""

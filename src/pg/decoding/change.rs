@@ -66,16 +66,29 @@ impl Transaction {
     /// Makes sure that the server reports the abort of each subtransaction that `was_sent`. It
     /// reports only those it has marked as streamed, and fails to mark one read back from disk.
     pub fn expect_aborts(&self, was_sent: impl Fn(u32) -> bool) {
-        // SAFETY: `subtxns` is a circular list of transactions, linked through `node`. The flag is
-        // the one that the server itself sets on a subtransaction that it streamed from memory.
+        self.flag_subtransactions(pg_sys::RBTXN_IS_STREAMED, was_sent);
+    }
+
+    /// Makes the server notice that this prepared transaction has been rolled back meanwhile. It
+    /// looks for the flag on each change's own transaction, but sets it only on the top one, and
+    /// then fails for good on catalog rows that are gone. The prepare may then be reported twice.
+    pub fn expect_rollback(&self) {
+        self.flag_subtransactions(version::IS_PREPARED, |_| true);
+        // SAFETY: the callback's argument, and no other reference to it is alive.
+        version::ensure_prepare(unsafe { &mut *self.0 });
+    }
+
+    fn flag_subtransactions(&self, flag: u32, is_wanted: impl Fn(u32) -> bool) {
+        // SAFETY: `subtxns` is a circular list of transactions, linked through `node`. On one of
+        // those, either flag only turns on a report or a check of its abort.
         unsafe {
             let head = &raw mut (*self.0).subtxns.head;
             let mut node = (*head).next;
             while !node.is_null() && node != head {
                 let child = node.byte_sub(std::mem::offset_of!(ReorderBufferTXN, node));
                 let child = child.cast::<ReorderBufferTXN>();
-                if was_sent((*child).xid.into()) {
-                    (*child).txn_flags |= pg_sys::RBTXN_IS_STREAMED;
+                if is_wanted((*child).xid.into()) {
+                    (*child).txn_flags |= flag;
                 }
                 node = (*node).next;
             }

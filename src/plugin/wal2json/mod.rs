@@ -9,7 +9,8 @@ use std::rc::Rc;
 use framing::Framer;
 use templates::Templates;
 
-use super::{CHANGES_PER_PROGRESS_REPORT, fill_from_old};
+use super::fill_from_old;
+use super::keep_alive::KeepAlive;
 use crate::ddl_record;
 use crate::error::{Error, Result, SqlState};
 use crate::format::wal2json::{Encoders, Row, Template};
@@ -37,7 +38,7 @@ pub struct Session {
     old: RowBuffer,
     new: RowBuffer,
     judged: RowBuffer,
-    changes_unreported: u32,
+    keep_alive: KeepAlive,
 }
 
 impl Decoder for Session {
@@ -55,7 +56,7 @@ impl Decoder for Session {
             old: RowBuffer::default(),
             new: RowBuffer::default(),
             judged: RowBuffer::default(),
-            changes_unreported: 0,
+            keep_alive: KeepAlive::default(),
             options,
         })
     }
@@ -74,7 +75,7 @@ impl Decoder for Session {
 
     #[inline]
     fn row(&mut self, context: &Context, change: &RowChange) -> Result<()> {
-        self.keep_alive(context);
+        self.keep_alive.count_change(context);
         let plan = self.plans.get(change.table, &mut self.encoders.values)?;
         let Some(plan) = plan.filter(|plan| plan.actions.has(change.action)) else { return Ok(()) };
         let Some(template) = self.templates.get(change.table, &plan, &self.options)? else {
@@ -116,7 +117,7 @@ impl Decoder for Session {
     }
 
     fn truncate(&mut self, context: &Context, truncation: &Truncation) -> Result<()> {
-        self.keep_alive(context);
+        self.keep_alive.count_change(context);
         // Format 1 has no record for it.
         if self.options.style.version == Version::One {
             return Ok(());
@@ -140,7 +141,7 @@ impl Decoder for Session {
         let is_ours = message.prefix == ddl_record::PREFIX.to_bytes();
         let is_wanted = !is_ours && self.options.admits_message(message.prefix);
         if source.is_some() {
-            self.keep_alive(context);
+            self.keep_alive.count_change(context);
         }
         match source {
             Some(_) if is_wanted => self.framer.message(context, message)?,
@@ -157,18 +158,6 @@ impl Decoder for Session {
 }
 
 impl Session {
-    /// Comes before each change, sent or not.
-    #[inline]
-    fn keep_alive(&mut self, context: &Context) {
-        if Context::NEEDS_PROGRESS_REPORTS {
-            self.changes_unreported += 1;
-            if self.changes_unreported >= CHANGES_PER_PROGRESS_REPORT {
-                self.changes_unreported = 0;
-                context.report_progress(false);
-            }
-        }
-    }
-
     /// The tables to report as truncated. Under their own names, a partitioned one is among them.
     fn emptied(&mut self, tables: &[Oid]) -> Result<Vec<(Oid, Rc<Plan>)>> {
         let values = &mut self.encoders.values;
