@@ -111,7 +111,8 @@ def _apply(command: str, source: Database, target: Database) -> tuple[float, int
     arguments = ["-d", source.dsn, "-S", _SLOT, "--target", _copy_dsn(target), "--until-caught-up"]
     start = time.perf_counter()
     peak = 0
-    with subprocess.Popen([command, "apply", *arguments]) as process:
+    # Linux shares the processors out by session, and each server process has its own.
+    with subprocess.Popen([command, "apply", *arguments], start_new_session=True) as process:
 
         def has_ended() -> bool:
             nonlocal peak

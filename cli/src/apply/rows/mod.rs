@@ -193,7 +193,10 @@ impl Writer {
         }
         let bytes = |(_, value): &Cell| CELL_BYTES + value.map_or(0, str::len);
         self.waiting_bytes += row.key.iter().chain(row.values).map(bytes).sum::<usize>();
-        if goes_alone || self.waiting_bytes >= MAX_WAITING_BYTES { self.send(link) } else { Ok(()) }
+        // Pieces that fit the socket's buffer keep the target at work while the next is prepared.
+        let is_due = self.waiting_bytes >= MAX_WAITING_BYTES
+            || self.busy.len() == 1 && self.tables[at].has_only_a_copy_waiting();
+        if goes_alone || is_due { self.send(link) } else { Ok(()) }
     }
 }
 

@@ -79,6 +79,10 @@ impl Table {
         Ok(cells)
     }
 
+    pub fn has_only_a_copy_waiting(&self) -> bool {
+        matches!(&self.runs[..], [run] if is_worth_a_copy(run))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.runs.is_empty()
     }
@@ -109,7 +113,7 @@ impl Table {
         runs.sort_by_key(|run| run.action);
         for run in &runs {
             let missing = match run.action {
-                Action::Insert if run.bytes() >= BYTES_WORTH_A_COPY => {
+                Action::Insert if is_worth_a_copy(run) => {
                     link.copy(&self.shape, statement::copy(self, run), &run.lines())?;
                     continue;
                 }
@@ -127,4 +131,8 @@ impl Table {
         let key = cells.iter().filter(|cell| self.is_key(cell));
         key.fold(0, |hash, (_, value)| self.waiting.hasher().hash_one((hash, value)))
     }
+}
+
+fn is_worth_a_copy(run: &Run) -> bool {
+    run.action == Action::Insert && run.bytes() >= BYTES_WORTH_A_COPY
 }
