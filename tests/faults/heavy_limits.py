@@ -64,7 +64,7 @@ def test_a_hundred_thousand_subtransactions(db, walsender, streaming):
                EXCEPTION WHEN raise_exception THEN END;
            END LOOP; END $$""",
     )
-    # Before 17 the server searches all subtransactions for each one that it spills.
+    # To spill so many takes the server minutes, with any plugin.
     walsender.settings = {"logical_decoding_work_mem": "4MB" if streaming else "64MB"}
     events = walsender.events(streaming=streaming, batch_bytes="64kB")
     assert any(event["op"] == "stream_start" for event in events) == streaming
