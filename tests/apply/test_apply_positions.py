@@ -14,13 +14,20 @@ def test_the_position_commits_with_the_rows(source, target, apply):
     source.run(TABLE)
     apply.run()
     source.rows("SELECT pg_copy_logical_replication_slot(%s, 'earlier')", apply.slot)
+    # The position moves on after the rows, so each of its commits is noted.
+    target.run(
+        "CREATE TABLE moves ()",
+        """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN INSERT INTO moves DEFAULT VALUES; RETURN NULL; END'""",
+        "CREATE TRIGGER note AFTER UPDATE ON walfeed_apply.sources EXECUTE FUNCTION note()",
+        "ALTER TABLE walfeed_apply.sources ENABLE ALWAYS TRIGGER note",
+    )
     source.run(insert(1, 3))
     apply.run()
-    [(origin, position, xid)] = target.rows(
-        "SELECT origin, position, xmin::text FROM walfeed_apply.sources"
-    )
+    [(origin, position)] = target.rows("SELECT origin, position FROM walfeed_apply.sources")
     assert target.value("SELECT pg_replication_origin_progress(%s, false)", origin) == position
-    assert target.column("SELECT DISTINCT xmin::text FROM t") == [xid]
+    [xid] = target.column("SELECT DISTINCT xmin::text FROM t")
+    assert xid in target.column("SELECT xmin::text FROM moves")
     assert source.confirmed_lsn(apply.slot) >= parse_lsn(position)
     # As after a crash of the source, which forgets what was confirmed.
     source.drop_slot(apply.slot)

@@ -12,7 +12,8 @@ const MAX_AWAITED: usize = 500;
 const MAX_PREPARED: usize = 1000;
 const UNIQUE_VIOLATION: &str = "23505";
 const WAY_PAST_CONFLICT: &str = "Correct the target's row, let the source's rows win with \
-    --on-conflict upsert, or load the table afresh with --reload.";
+    --on-conflict upsert, or load the table afresh with --reload. If the row is another source's, \
+    let that one catch up, and run again.";
 
 pub struct Link {
     connection: Connection,

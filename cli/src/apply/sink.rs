@@ -11,7 +11,7 @@ use super::Arguments;
 use super::events::{Commit, Shape};
 use super::replica::{Load, Replica};
 use super::target::Target;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, note};
 use crate::lsn::Lsn;
 use crate::reader::{Event, Op, Sink, Snapshot, Source};
 
@@ -95,6 +95,7 @@ impl<'a> Applier<'a> {
             replica.mark_stale(&shape.name)?;
         }
         if !self.has_marked_reloads && !loads_all {
+            replica.target.announce_tables()?;
             for text in &self.arguments.reload {
                 let name =
                     replica.target.parse_name(text).map_err(|error| error.about("--reload"))?;
@@ -108,11 +109,21 @@ impl<'a> Applier<'a> {
 
     fn check_continuity(&self, source: &Source) -> Result<()> {
         let problem = match source.slot_position {
-            _ if self.applied == Lsn::default() => return Ok(()),
-            None if !self.arguments.reader.snapshot => "a new slot would miss what came after",
-            Some(_) if !source.has_passed(self.timeline, self.applied) => {
-                "the source's history does not reach there"
+            Some(_) if self.applied == Lsn::default() && self.arguments.reader.snapshot => {
+                let slot = &source.slot;
+                return Err(Error::new(format!(
+                    "slot \"{slot}\" exists, but the target was never loaded from it"
+                ))
+                .hint("Drop the slot or name another. If the target has the rows, leave out --snapshot."));
             }
+            _ if self.applied == Lsn::default() => return Ok(()),
+            None if !self.arguments.reader.snapshot => {
+                "a new slot would miss what came after".into()
+            }
+            Some(_) if !source.has_passed(self.timeline, self.applied) => {
+                "the source's history does not reach there".into()
+            }
+            Some(slot) if slot > self.applied => format!("the slot has moved past that, to {slot}"),
             _ => return Ok(()),
         };
         Err(Error::new(format!(
@@ -120,6 +131,13 @@ impl<'a> Applier<'a> {
             self.applied
         ))
         .hint("Load it again with --snapshot, after dropping the slot if it exists."))
+    }
+
+    /// Notes that nothing is missing up to here, so that a slot found past it shows a gap.
+    fn pass(&mut self, position: Lsn) -> Result<()> {
+        connected(&mut self.replica)?.target.link.sql()?;
+        self.applied = self.applied.max(position);
+        self.commit()
     }
 
     fn accept(&mut self, event: Event) -> Result<()> {
@@ -198,6 +216,9 @@ impl<'a> Applier<'a> {
             // A snapshot waits for the transactions that are open, and the target may share the
             // source's cluster.
             self.commit()?;
+            note(
+                "taking a snapshot for a reload; all tables wait for the source's open transactions",
+            );
             let taken = Snapshot::take(&self.arguments.reader.database);
             self.snapshot = Some(taken.map_err(|error| error.about("could not reload"))?);
         }
@@ -253,6 +274,9 @@ impl Sink for Applier<'_> {
         self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
         self.check_continuity(source)?;
         self.timeline = source.timeline;
+        if let Some(start) = source.slot_position.filter(|start| *start > self.committed) {
+            self.guarded(|own| own.pass(start))?;
+        }
         Ok(self.committed)
     }
 
@@ -298,6 +322,14 @@ impl Sink for Applier<'_> {
             Unit::None => self.guarded(|own| own.between_units(position)),
             _ => Ok(()),
         }
+    }
+
+    fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        let can_commit = self.replica.is_some() && matches!(self.unit, Unit::None | Unit::Held(_));
+        if can_commit && position > self.committed {
+            self.guarded(|own| own.pass(position))?;
+        }
+        Ok(position.min(self.committed))
     }
 
     fn is_complete(&self) -> bool {

@@ -44,20 +44,28 @@ impl<'a> Upstream<'a> {
     /// `None` if the table has no row filter, or the extension is not there to tell.
     pub fn row_filter(&mut self, name: &Name) -> Result<Option<String>> {
         if !self.filters.contains_key(name) {
-            let words = self.arguments.options.iter().flat_map(|(n, v)| [literal(n), literal(v)]);
-            let sql = format!(
-                "SELECT part[1], part[2], row_filter
-                 FROM walfeed.check_options({}), parse_ident(table_name) AS part",
-                words.collect::<Vec<_>>().join(", ")
-            );
-            let rows = unless_refused(self.connection()?.execute(&sql))?;
-            for row in rows.iter().flat_map(|rows| rows.iter()) {
-                if let (Some(schema), Some(table)) = (row.get(0), row.get(1)) {
-                    self.filters.insert(Name::new(schema, table), row.get(2).map(String::from));
-                }
-            }
+            self.selected_tables()?;
         }
         Ok(self.filters.entry(name.clone()).or_default().clone())
+    }
+
+    /// With their row filters. Empty if the extension is not there to tell.
+    pub fn selected_tables(&mut self) -> Result<Vec<(Name, Option<String>)>> {
+        let mut tables = Vec::new();
+        let words = self.arguments.options.iter().flat_map(|(n, v)| [literal(n), literal(v)]);
+        let sql = format!(
+            "SELECT part[1], part[2], row_filter
+                 FROM walfeed.check_options({}), parse_ident(table_name) AS part",
+            words.collect::<Vec<_>>().join(", ")
+        );
+        let rows = unless_refused(self.connection()?.execute(&sql))?;
+        for row in rows.iter().flat_map(|rows| rows.iter()) {
+            if let (Some(schema), Some(table)) = (row.get(0), row.get(1)) {
+                tables.push((Name::new(schema, table), row.get(2).map(String::from)));
+            }
+        }
+        self.filters.extend(tables.iter().cloned());
+        Ok(tables)
     }
 
     /// Some columns of the row with this key. `None` if the row or the columns are no longer what

@@ -125,7 +125,7 @@ impl<'a, S: Sink> Follower<'a, S> {
     fn sync(&mut self) -> Result<()> {
         self.durable = self.sink.sync()?;
         if let Some(position) = self.assembler.confirmer.advance(self.durable) {
-            self.sink.before_confirming(position)?;
+            let position = self.sink.before_confirming(position)?;
             self.stream.confirm(position);
         }
         self.last_sync = Instant::now();

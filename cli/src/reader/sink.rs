@@ -57,7 +57,8 @@ pub trait Sink {
     }
 
     /// The slot is about to move here, which may be past the last unit if nothing lies between.
-    fn before_confirming(&mut self, _position: Lsn) -> Result<()> {
-        Ok(())
+    /// Returns how far it may: less only within a unit, and never less than before.
+    fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        Ok(position)
     }
 }

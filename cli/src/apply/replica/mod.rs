@@ -89,9 +89,10 @@ impl<'a> Replica<'a> {
         if is_data(name) { self.target.mark_stale(name, None) } else { Ok(()) }
     }
 
-    /// As [`Target::follow_labels`].
+    /// As [`Target::follow_labels`]. It stops at a composite type that has changed.
     pub fn follow_labels(&mut self, also: Option<&Shape>) -> Result<bool> {
         self.writer.close_all(&mut self.target.link)?;
+        self.target.compare_composites()?;
         self.target.follow_labels(also)
     }
 

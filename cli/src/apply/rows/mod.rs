@@ -47,7 +47,12 @@ impl Writer {
     }
 
     pub fn open(&mut self, target: &mut Target, shape: &Rc<Shape>, upserts: bool) -> Result<Route> {
-        self.tables.push(Table::new(shape.clone(), target.layout(&shape.name)?, upserts)?);
+        let mut table = Table::new(shape.clone(), target.layout(&shape.name)?, upserts)?;
+        // Otherwise a key that another source holds is a conflict already.
+        if upserts {
+            table.others_rows = target.others_rows(&shape.name)?;
+        }
+        self.tables.push(table);
         Ok(self.set_route(&shape.name, Route::Table(self.tables.len() - 1)))
     }
 

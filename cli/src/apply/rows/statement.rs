@@ -28,6 +28,14 @@ pub fn change(table: &Table, run: &Run) -> String {
     let may_set = |place: &&usize| {
         !table.columns[**place].is_always_identity || table.shape.columns[**place].key
     };
+    let mut tests = vec![test];
+    // Where it differs the row counts as missing, which is a conflict.
+    let kept = run.values.iter().filter(|place| !may_set(place));
+    tests.extend(kept.map(|&place| format!("t.{} = given.v{place}", name(table, place))));
+    // The subquery keeps the filters' names from meaning the columns of `given`.
+    let spares = |others| format!("NOT (SELECT {others} FROM (SELECT t.*) AS present)");
+    tests.extend(table.others_rows.as_ref().map(spares));
+    let test = all(tests.into_iter());
     let set = |&place: &usize| format!("{} = given.v{place}", name(table, place));
     let done = match (run.action, list(run.values.iter().filter(may_set).map(set))) {
         (Action::Delete, _) => {

@@ -19,6 +19,8 @@ pub struct Table {
     /// One for each of the shape's.
     pub columns: Vec<TargetColumn>,
     pub own_rows: String,
+    /// A condition for the rows that another source has put there, which must be left alone.
+    pub others_rows: Option<String>,
     pub upserts: bool,
     pub minds_order: bool,
     key_width: usize,
@@ -42,6 +44,7 @@ impl Table {
             minds_order: layout.minds_order(&key),
             key_width: key.len(),
             own_rows: layout.own_rows,
+            others_rows: None,
             shape,
             upserts,
             runs: Vec::new(),

@@ -5,7 +5,7 @@
 
 use super::{Layout, Target};
 use crate::apply::events::{Column, Shape};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pq::{identifier, literal};
 
 impl Target<'_> {
@@ -66,6 +66,49 @@ impl Target<'_> {
             self.alter(new, &format!("ADD {}", primary_key(&key)))?;
         }
         self.remember_labels(new)
+    }
+
+    /// Without `ddl=on`, a name may come to stand for other values than the target has under it, or
+    /// for ones that the target's column would round.
+    pub(super) fn refuse_unfollowed(&mut self, old: &Shape, new: &Shape) -> Result<()> {
+        let refuse = |what: String| {
+            Err(Error::new(format!("{what} at the source")).hint(
+                "Load the table afresh with --reload. With -o ddl=on such changes are followed.",
+            ))
+        };
+        if old.table_id != new.table_id {
+            return refuse(format!("table {} was replaced by another", new.name));
+        }
+        let layout = self.layout(&new.name)?;
+        for column in &new.columns {
+            let what = format!("column \"{}\" of table {}", column.name, new.name);
+            let namesake = old.columns.iter().find(|before| before.name == column.name);
+            if namesake.is_some_and(|before| before.attnum != column.attnum) {
+                return refuse(format!("{what} was replaced by another"));
+            }
+            let before = old.columns.iter().find(|before| before.attnum == column.attnum);
+            if before.is_some_and(|before| before.type_name != column.type_name)
+                && let Some(present) = layout.column(&column.name)
+                && !self.is_same_type(&present.type_name, &column.type_name)?
+            {
+                return refuse(format!("{what} became {}", column.type_name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Even without `ddl=on`, a load must not put values into a type that they have outgrown.
+    pub(super) fn retype_for_load(&mut self, old: &Shape, new: &Shape) -> Result<()> {
+        let layout = self.layout(&new.name)?;
+        for column in &new.columns {
+            let before = old.columns.iter().find(|before| before.name == column.name);
+            if before.is_some_and(|before| before.type_name != column.type_name)
+                && let Some(present) = layout.column(&column.name)
+            {
+                self.retype(new, column, &present.type_name, true)?;
+            }
+        }
+        Ok(())
     }
 
     /// For a key that differs without a `ddl` event, as it may between partitions. Rows that the
@@ -146,9 +189,7 @@ impl Target<'_> {
     /// A change that rewrote the source's values comes with a reload, so any other keeps them.
     fn retype(&mut self, shape: &Shape, column: &Column, present: &str, loads: bool) -> Result<()> {
         let (name, wanted) = (identifier(&column.name), self.provide_type(column)?);
-        let is_done = "SELECT WHERE to_regtype($1) = to_regtype($2)
-                       AND substring($1 FROM '[(].*[)]') IS NOT DISTINCT FROM substring($2 FROM '[(].*[)]')";
-        if self.link.finds(is_done, &[present, wanted])? {
+        if self.is_same_type(present, wanted)? {
             return Ok(());
         }
         self.refuse_if_shared(&shape.name, "change the type of a column")?;
@@ -157,6 +198,12 @@ impl Target<'_> {
         self.link.execute("SET LOCAL TimeZone = UTC")?;
         self.alter(shape, &format!("ALTER {name} TYPE {wanted} USING {value}"))?;
         self.link.execute("SET LOCAL TimeZone TO DEFAULT")
+    }
+
+    fn is_same_type(&mut self, one: &str, other: &str) -> Result<bool> {
+        let is_same = "SELECT WHERE to_regtype($1) = to_regtype($2)
+                       AND substring($1 FROM '[(].*[)]') IS NOT DISTINCT FROM substring($2 FROM '[(].*[)]')";
+        self.link.finds(is_same, &[one, other])
     }
 
     fn alter(&mut self, shape: &Shape, action: &str) -> Result<()> {

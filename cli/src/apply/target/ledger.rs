@@ -12,6 +12,9 @@ use crate::lsn::Lsn;
 use crate::pq::literal;
 
 pub const LEDGER_SCHEMA: &str = "walfeed_apply";
+/// The state of a table that a source selects and has not yet written to. It is there for the other
+/// sources to see, and is not an [`Entry`].
+pub const EXPECTED: &str = "expected";
 
 /// The origin holds the position too, but cannot be trusted alone: a transaction that is ended just
 /// before its commit can advance it, and a dump leaves it out.
@@ -92,8 +95,8 @@ impl Ledger {
         let own = sql.query(own, &[&origin])?;
         let tables = sql.query(
             "SELECT schema_name, table_name, state, table_id, row_filter, shape
-             FROM walfeed_apply.tables WHERE origin = $1",
-            &[&origin],
+             FROM walfeed_apply.tables WHERE origin = $1 AND state <> $2",
+            &[&origin, EXPECTED],
         )?;
         let mut ledger = Self {
             origin,

@@ -1,6 +1,7 @@
 //! The target database: its tables and types, and the ledger of what this source has put there.
 
 mod columns;
+mod composites;
 mod labels;
 mod layout;
 mod ledger;
@@ -48,6 +49,7 @@ pub struct Target<'a> {
     pub ledger: Ledger,
     pub upstream: Upstream<'a>,
     follows_ddl: bool,
+    ignores_missing_names: bool,
     /// A table that was created for rows that came before any `ddl` event, as those of CREATE TABLE
     /// AS do. It takes inserts, but needs a reload unless that event follows.
     pub newborn: Option<u32>,
@@ -66,7 +68,8 @@ impl<'a> Target<'a> {
         let mut link = Link::new(connection);
         let ledger = Ledger::read(&mut link, origin)?;
         let follows_ddl = arguments.reader.is_on("ddl");
-        Ok(Self { link, ledger, upstream, follows_ddl, newborn: None })
+        let ignores_missing_names = super::has_value(&arguments.reader, "missing-names", "ignore");
+        Ok(Self { link, ledger, upstream, follows_ddl, ignores_missing_names, newborn: None })
     }
 
     /// Commits what has been done, with the position that it brings the copy to.

@@ -34,6 +34,7 @@ impl Target<'_> {
                 if self.follows_ddl && !is_same {
                     self.mark_stale(&shape.name, Some(shape.table_id))?;
                 } else if !(is_same && has_same_key) {
+                    self.refuse_unfollowed(&old, shape)?;
                     self.loosen_key(&old, shape)?;
                     self.record(shape, State::Following)?;
                 }
@@ -65,7 +66,7 @@ impl Target<'_> {
                 self.record(shape, State::Following)
             }
             Some(Entry { state: State::Following, shape: Some(old), .. })
-                if old.table_id == shape.table_id && !reveals_a_column(&old, shape) =>
+                if old.table_id == shape.table_id && !self.may_reveal_a_column(&old, shape) =>
             {
                 self.reshape(Some(&old), shape, false)?;
                 self.record(shape, State::Following)
@@ -83,8 +84,13 @@ impl Target<'_> {
             if let Some(entry) = &entry {
                 self.remove_own_rows(&shape.name, entry.row_filter.as_deref())?;
             }
-            let old = entry.and_then(|entry| entry.shape).filter(|_| self.follows_ddl);
-            self.reshape(old.as_deref(), shape, true)?;
+            let old = entry.as_ref().and_then(|entry| entry.shape.as_deref());
+            self.reshape(old.filter(|_| self.follows_ddl), shape, true)?;
+            match old {
+                Some(old) if !self.follows_ddl => self.retype_for_load(old, shape)?,
+                _ if entry.is_none() => self.refuse_to_double_rows(shape)?,
+                _ => {}
+            }
         } else {
             self.create(shape)?;
         }
@@ -96,19 +102,20 @@ impl Target<'_> {
         let filter = match self.ledger.get(name) {
             Some(entry) if entry.state == State::Following => entry.row_filter.clone(),
             Some(_) => return self.mark_stale(name, None),
-            None => self.upstream.row_filter(name)?,
+            None => self.expected_filter(name)?,
         };
         self.remove_own_rows(name, filter.as_deref())
     }
 
     pub fn drop_table(&mut self, shape: &Shape) -> Result<()> {
         let Some(name) = self.name_in_ledger(shape, &shape.name) else { return Ok(()) };
-        let entry = self.ledger.remove(&mut self.link, &name)?;
-        match entry {
+        let stored = self.stored_filter(&name)?;
+        self.ledger.remove(&mut self.link, &name)?;
+        match stored {
             _ if !self.is_shared(&name)? => {
                 self.link.execute(&format!("DROP TABLE IF EXISTS {}", name.sql()))
             }
-            Some(entry) => self.remove_own_rows(&name, entry.row_filter.as_deref()),
+            Some(filter) => self.remove_own_rows(&name, filter.as_deref()),
             None => Ok(()),
         }
     }
@@ -134,7 +141,7 @@ impl Target<'_> {
         let entry = match self.ledger.get(name) {
             Some(entry) => entry.clone(),
             None => {
-                let row_filter = self.upstream.row_filter(name)?;
+                let row_filter = self.expected_filter(name)?;
                 Entry { state: State::Stale, table_id, row_filter, shape: None }
             }
         };
@@ -202,7 +209,7 @@ impl Target<'_> {
     fn record(&mut self, shape: &Rc<Shape>, state: State) -> Result<()> {
         let row_filter = match self.ledger.get(&shape.name) {
             Some(entry) => entry.row_filter.clone(),
-            None => self.upstream.row_filter(&shape.name)?,
+            None => self.expected_filter(&shape.name)?,
         };
         let (table_id, stored) = (Some(shape.table_id), Some(shape.clone()));
         let entry = Entry { state, table_id, row_filter, shape: stored };
@@ -236,11 +243,13 @@ impl Target<'_> {
         }
         Ok(())
     }
-}
 
-/// Whether a column that already had values has entered the selection, as by a new name.
-fn reveals_a_column(old: &Shape, new: &Shape) -> bool {
-    let last = old.columns.last().map_or(0, |column| column.attnum);
-    let is_known = |attnum| old.columns.iter().any(|column| column.attnum == attnum);
-    new.columns.iter().any(|column| column.attnum < last && !is_known(column.attnum))
+    /// Whether a column that already had values has entered the selection, as by a new name. Where
+    /// names may be missing, one that comes last cannot be told from one that was added.
+    fn may_reveal_a_column(&self, old: &Shape, new: &Shape) -> bool {
+        let last = old.columns.last().map_or(0, |column| column.attnum);
+        let is_known = |attnum| old.columns.iter().any(|column| column.attnum == attnum);
+        let mut entered = new.columns.iter().filter(|column| !is_known(column.attnum));
+        entered.any(|column| column.attnum < last || self.ignores_missing_names)
+    }
 }

@@ -199,10 +199,10 @@ impl Sink for EventFile {
 
     /// Otherwise a slot that moved while the tables were idle would look as if another reader had
     /// taken changes from it.
-    fn before_confirming(&mut self, position: Lsn) -> Result<()> {
+    fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
         let open = self.opened();
         open.state.position = open.state.position.max(position);
-        open.save()
+        open.save().map(|()| position)
     }
 }
 
