@@ -106,8 +106,10 @@ def test_the_file_holds_every_transaction_once(db, tail, path, tmp_path, early):
 
 
 @pytest.mark.timeout(180 + 3 * ROUNDS)
-def test_kafka_holds_every_transaction_at_least_once(db, tail, kafka, tmp_path):
-    flags = (*kafka.flags, "-o", "tables=log (id)")
+@pytest.mark.parametrize("early", [False, True], ids=["at commit", "streamed and prepared"])
+def test_kafka_holds_every_transaction_at_least_once(db, tail, kafka, tmp_path, early):
+    tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=early)
+    flags = (*kafka.flags, "-o", "tables=log (id)", "-o", f"streaming={early}")
     committed = run_under_crashes(db, tail, tmp_path, flags)
     found = {}
     for record in kafka.read("public.log"):

@@ -78,3 +78,20 @@ def test_a_full_disk_is_an_error_and_loses_nothing(db, tail):
     with open("/dev/full", "w") as full:
         assert "No space left on device" in tail.fails(stdout=full)
     assert ids(tail.run()) == [1]
+
+
+@pytest.mark.parametrize("ending", ["", "\n"], ids=["torn", "whole"])
+def test_appending_to_a_file_begins_on_a_new_line(db, tail, path, ending):
+    db.run(insert(1))
+    path.write_text('{"op":"ins' + ending)
+    with path.open("a") as file:
+        tail.run(stdout=file)
+    first, _, rest = path.read_text().partition("\n")
+    assert first == '{"op":"ins'
+    assert ops(parse_lines(rest)) == ["begin", "insert", "commit"]
+
+
+def test_a_failed_first_run_says_that_its_slot_stays(db, tail):
+    tail.slot = f"{db.slot}_new"
+    assert f"pg_drop_replication_slot('{tail.slot}')" in tail.fails("--create", "-o", "tabels=t")
+    assert "was created" not in tail.fails("--create", "-o", "tabels=t")

@@ -40,8 +40,14 @@ const WAIT_FOR_SLOT: Duration = Duration::from_secs(3);
 /// Returns after a signal, or with `--until-caught-up` once that is so.
 pub fn run(arguments: &Arguments, sink: &mut impl Sink) -> Result<()> {
     stop::listen()?;
-    let mut reader = Reader { arguments, last_source: None, goal: None, streamed_on: None };
-    match reader.read_with_retries(sink)? {
+    let mut reader = Reader {
+        arguments,
+        last_source: None,
+        goal: None,
+        streamed_on: None,
+        has_created_slot: false,
+    };
+    match reader.read_with_retries(sink).map_err(|error| reader.mention_new_slot(error))? {
         Ending::Stopped if arguments.until_caught_up => {
             Err(Error::new("stopped before catching up"))
         }
@@ -56,9 +62,24 @@ struct Reader<'a> {
     goal: Option<Lsn>,
     /// The timeline of the last stream.
     streamed_on: Option<u32>,
+    has_created_slot: bool,
 }
 
 impl Reader<'_> {
+    /// Someone who gives up after a failed first run would not know what it left.
+    fn mention_new_slot(&self, error: Error) -> Error {
+        let exists = self.last_source.as_ref().is_some_and(|last| last.slot_position.is_some());
+        if !(self.has_created_slot && exists) {
+            return error;
+        }
+        let slot = &self.arguments.slot;
+        let before = error.hint.as_ref().map(|hint| format!("{hint} ")).unwrap_or_default();
+        error.hint(format!(
+            "{before}Slot \"{slot}\" was created, and keeps WAL until it is read. If you do not \
+             run again, drop it: SELECT pg_drop_replication_slot('{slot}');"
+        ))
+    }
+
     fn has_streamed(&self) -> bool {
         self.streamed_on.is_some()
     }
@@ -119,6 +140,7 @@ impl Reader<'_> {
                 return Ok(Ending::Stopped);
             }
             source = Source::identify(&mut connection, &arguments.slot)?;
+            (self.has_created_slot, self.last_source) = (true, Some(source.clone()));
         }
         if arguments.until_caught_up {
             self.goal.get_or_insert(source.log_end);

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -28,8 +28,11 @@ pub struct StandardOutput {
 impl StandardOutput {
     pub fn new(wants_framing: bool) -> Result<Self> {
         // Rust's own handle looks for line breaks in all that passes.
-        let file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
+        let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
         let kind = file.metadata().map_err(failed)?.file_type();
+        if kind.is_file() && ends_within_a_line().unwrap_or(false) {
+            file.write_all(b"\n").map_err(failed)?;
+        }
         let refuses_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Ok(Self {
             painted: (file.is_terminal() && !refuses_colour).then(Vec::new),
@@ -95,6 +98,14 @@ impl Sink for StandardOutput {
         let unread = if self.is_pipe { self.unread_bytes().map_err(failed)? } else { 0 };
         Ok(self.backlog.delivered(self.written_bytes.saturating_sub(unread)))
     }
+}
+
+/// As a failed write leaves a file. The next event must not be joined to that line.
+fn ends_within_a_line() -> io::Result<bool> {
+    // The descriptor itself is open only for writing.
+    let (file, mut last) = (File::open("/dev/stdout")?, [0]);
+    let Some(place) = file.metadata()?.len().checked_sub(1) else { return Ok(false) };
+    file.read_exact_at(&mut last, place).map(|()| last != *b"\n")
 }
 
 fn failed(cause: io::Error) -> Error {
