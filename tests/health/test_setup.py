@@ -59,19 +59,19 @@ def test_the_allowed_plugins_are_kept(db, set_up, allow_list, alter_system):
     assert allowed(db.server) == before
 
     assert "no restart is needed" in set_up()
-    assert allowed(db.server) == f"{before}, walfeed"
+    assert allowed(db.server) == f"{before}, walfeed, walfeed_wal2json"
     assert db.server.psql(CREATE_SLOT, db.name) == "made"
     db.create_slot("other", plugin="pgoutput")
 
     assert "Nothing to change" in set_up()
-    assert allowed(db.server) == f"{before}, walfeed"
+    assert allowed(db.server) == f"{before}, walfeed, walfeed_wal2json"
 
 
 def test_a_list_that_awaits_a_reload_is_kept(db, set_up, allow_list, alter_system):
     alter_system("output_plugin_libraries = pgoutput")
     db.run("ALTER SYSTEM SET output_plugin_libraries = pgoutput, test_decoding")
     set_up()
-    assert allowed(db.server) == "pgoutput, test_decoding, walfeed"
+    assert allowed(db.server) == "pgoutput, test_decoding, walfeed, walfeed_wal2json"
 
 
 def test_a_roles_own_list_is_not_taken_for_the_servers(
@@ -83,7 +83,19 @@ def test_a_roles_own_list_is_not_taken_for_the_servers(
         f"ALTER ROLE {plain_role} SET output_plugin_libraries = private",
     )
     assert f"role {plain_role} has its own" in set_up("-d", f"user={plain_role}")
-    wait_until(lambda: allowed(db.server) == "pgoutput, walfeed", "the server has reloaded")
+    expected = "pgoutput, walfeed, walfeed_wal2json"
+    wait_until(lambda: allowed(db.server) == expected, "the server has reloaded")
+
+
+def test_the_second_name_is_allowed_only_where_it_is_installed(set_up, allow_list):
+    with Server(settings={"output_plugin_libraries": "pgoutput"}) as server:
+        link = server.installation.pkglibdir / "walfeed_wal2json.so"
+        link.unlink()
+        set_up(server=server)
+        assert allowed(server) == "pgoutput, walfeed"
+        link.symlink_to("walfeed.so")
+        set_up(server=server)
+        assert allowed(server) == "pgoutput, walfeed, walfeed_wal2json"
 
 
 def test_a_missing_library_stops_it_before_any_change(run_walfeed):

@@ -30,7 +30,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     connection.execute("SET search_path = pg_catalog, pg_temp")?;
     require_superuser(&mut connection)?;
     load_library(&mut connection)?;
-    let plan = Plan::make(&mut connection)?;
+    let plugins = installed_plugins(&mut connection)?;
+    let plan = Plan::make(&mut connection, &plugins)?;
 
     say("The server can load the walfeed library.")?;
     plan.observations.iter().try_for_each(|observation| say(observation))?;
@@ -43,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     }
     if plan.allows_plugin && !arguments.dry_run {
-        await_reload(&mut connection)?;
+        await_reload(&mut connection, &plugins)?;
     }
     say(&conclusion(&plan, arguments.dry_run))
 }
@@ -65,12 +66,21 @@ fn load_library(connection: &mut Connection) -> Result<()> {
     })
 }
 
+/// The library's second name is a link, which an installation may lack.
+fn installed_plugins(connection: &mut Connection) -> Result<Vec<&'static str>> {
+    match connection.execute(&format!("LOAD '{}'", plugin_list::WAL2JSON_PLUGIN)) {
+        Ok(_) => Ok(vec![plugin_list::PLUGIN, plugin_list::WAL2JSON_PLUGIN]),
+        Err(error) if error.is_transient => Err(error),
+        Err(_) => Ok(vec![plugin_list::PLUGIN]),
+    }
+}
+
 /// A reload is only a signal, and a server ignores it if its files have a syntax error.
-fn await_reload(connection: &mut Connection) -> Result<()> {
+fn await_reload(connection: &mut Connection, plugins: &[&str]) -> Result<()> {
     let start = Instant::now();
     loop {
         let running = Setting::read(connection, plugin_list::NAME)?.and_then(|list| list.running);
-        if running.is_none_or(|list| plugin_list::has_walfeed(&list)) {
+        if running.is_none_or(|list| plugin_list::has_all(&list, plugins)) {
             return Ok(());
         }
         if start.elapsed() > RELOAD_PATIENCE {

@@ -28,7 +28,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn make(connection: &mut Connection) -> Result<Self> {
+    pub fn make(connection: &mut Connection, plugins: &[&str]) -> Result<Self> {
         let mut plan = Self::default();
         for requirement in &REQUIREMENTS {
             if let Some(setting) = Setting::read(connection, requirement.name)? {
@@ -36,7 +36,7 @@ impl Plan {
             }
         }
         match Setting::read(connection, plugin_list::NAME)? {
-            Some(list) => plan.allow_plugin(&list)?,
+            Some(list) => plan.allow_plugins(&list, plugins)?,
             None => plan.observations.push(format!(
                 "This server has no {}. Run setup again after a minor upgrade, which may add it.",
                 plugin_list::NAME
@@ -60,15 +60,15 @@ impl Plan {
         Ok(())
     }
 
-    fn allow_plugin(&mut self, list: &Setting) -> Result<()> {
+    fn allow_plugins(&mut self, list: &Setting, plugins: &[&str]) -> Result<()> {
         let running = list.running.as_ref().unwrap_or(&list.configured);
         self.observations.push(format!("{} is '{running}'.", plugin_list::NAME));
-        let is_configured = plugin_list::has_walfeed(&list.configured);
+        let is_configured = plugin_list::has_all(&list.configured, plugins);
         if !is_configured {
-            let value = plugin_list::with_walfeed(&list.configured);
+            let value = plugin_list::with_all(&list.configured, plugins);
             self.alter_system(plugin_list::NAME, &value, list)?;
         }
-        self.allows_plugin = !is_configured || !plugin_list::has_walfeed(running);
+        self.allows_plugin = !is_configured || !plugin_list::has_all(running, plugins);
         if self.allows_plugin {
             self.statements.push("SELECT pg_reload_conf()".into());
         }
@@ -99,7 +99,7 @@ impl Plan {
             &[plugin_list::NAME],
         )?;
         for row in rows.iter() {
-            if !plugin_list::has_walfeed(row.get(1).unwrap_or_default()) {
+            if !plugin_list::has_all(row.get(1).unwrap_or_default(), &[plugin_list::PLUGIN]) {
                 let owner = row.get(0).filter(|owner| !owner.is_empty()).unwrap_or("every role");
                 self.observations.push(format!(
                     "Note: {owner} has its own {}, without walfeed. It is left as it is.",

@@ -3,17 +3,20 @@
 use crate::pq::literal;
 
 pub const NAME: &str = "output_plugin_libraries";
-const PLUGIN: &str = "walfeed";
+pub const PLUGIN: &str = "walfeed";
+pub const WAL2JSON_PLUGIN: &str = "walfeed_wal2json";
 
-pub fn has_walfeed(list: &str) -> bool {
-    names(list).iter().any(|name| name == PLUGIN)
+pub fn has_all(list: &str, plugins: &[&str]) -> bool {
+    let names = names(list);
+    plugins.iter().all(|plugin| names.iter().any(|name| name == plugin))
 }
 
 /// For ALTER SYSTEM, each name by itself: one string would become a single name, and lock out
 /// every plugin.
-pub fn with_walfeed(list: &str) -> String {
+pub fn with_all(list: &str, plugins: &[&str]) -> String {
     let names = names(list);
-    let all = names.iter().map(String::as_str).chain([PLUGIN]);
+    let missing = plugins.iter().copied().filter(|plugin| !has_all(list, &[plugin]));
+    let all = names.iter().map(String::as_str).chain(missing);
     all.map(item).collect::<Vec<_>>().join(", ")
 }
 
@@ -44,12 +47,12 @@ mod tests {
     #[test]
     fn quotes_keep_a_name_whole() {
         assert_eq!(names(r#" a ,"b, ""c""",D"#), ["a", r#"b, "c""#, "D"]);
-        assert!(!has_walfeed(r#""pgoutput, walfeed""#));
+        assert!(!has_all(r#""pgoutput, walfeed""#, &[PLUGIN]));
     }
 
     #[test]
     fn an_empty_list_gains_only_walfeed() {
-        assert_eq!(with_walfeed(""), "'walfeed'");
-        assert_eq!(with_walfeed(r#""""#), "'walfeed'");
+        assert_eq!(with_all("", &[PLUGIN]), "'walfeed'");
+        assert_eq!(with_all(r#""""#, &[PLUGIN]), "'walfeed'");
     }
 }
