@@ -10,7 +10,7 @@ import re
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "filtering.checks")
 
 from scripts.scratch import Server  # noqa: E402
 from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402

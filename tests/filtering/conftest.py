@@ -5,8 +5,6 @@ import hmac
 
 import pytest
 
-pytest.register_assert_rewrite("filtering.checks")
-
 
 class MaskKey:
     """A key file that the server can read."""
