@@ -108,11 +108,16 @@ impl Relation {
 
     /// The numbers of its columns, unless it is deferrable.
     pub fn primary_key(&self) -> Option<Vec<i16>> {
-        // SAFETY: listing the indexes fills in the field, and opens none of them.
-        catalog::immediate_key(unsafe {
+        catalog::immediate_key(self.key_indexes().0)
+    }
+
+    /// The indexes of the primary key and of the replica identity.
+    fn key_indexes(&self) -> (Oid, Oid) {
+        // SAFETY: listing the indexes fills in both fields, and opens none of them.
+        unsafe {
             pg_sys::list_free(pg_sys::RelationGetIndexList(self.0));
-            (*self.0).rd_pkindex
-        })
+            ((*self.0).rd_pkindex, (*self.0).rd_replidindex)
+        }
     }
 
     pub fn has_default_identity(&self) -> bool {
@@ -120,14 +125,10 @@ impl Relation {
     }
 
     pub fn identity(&self) -> Identity {
-        // SAFETY: listing the indexes fills in both fields, and opens none of them.
-        let (primary, replica) = unsafe {
-            pg_sys::list_free(pg_sys::RelationGetIndexList(self.0));
-            ((*self.0).rd_pkindex, (*self.0).rd_replidindex)
-        };
         match self.class().relreplident as u8 {
-            b'f' => Identity::Full { primary_key: catalog::immediate_key(primary) },
-            _ => catalog::immediate_key(replica).map_or(Identity::Nothing, Identity::Key),
+            b'f' => Identity::Full { primary_key: self.primary_key() },
+            _ => catalog::immediate_key(self.key_indexes().1)
+                .map_or(Identity::Nothing, Identity::Key),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::datum::Storage;
 use super::function::OutputFunction;
 use super::invalidation::Dependency;
 use super::settings::{BUILT_IN_PATH, with_default_styles, with_settings};
-use super::{c_bytes, is_built_in};
+use super::{is_built_in, reader};
 use crate::error::Result;
 
 /// The built-in types that are read directly.
@@ -153,8 +153,7 @@ pub fn base_type(oid: Oid, mut modifier: i32) -> (Oid, i32) {
 
 /// A type's name as `format_type` spells it, with its schema unless it is built in.
 pub fn type_name(oid: Oid, modifier: i32) -> Vec<u8> {
-    // SAFETY: only reads the catalogs, and returns a string.
-    let spell = || unsafe { c_bytes(pg_sys::format_type_with_typemod(oid, modifier)).to_vec() };
+    let spell = || reader::type_name(oid, modifier);
     with_settings(&[BUILT_IN_PATH], || with_default_styles(spell))
 }
 

@@ -3,19 +3,12 @@
 
 use std::collections::BTreeSet;
 
+use super::types::over_used_types;
 use super::{State, Target};
 use crate::error::{Error, Result};
 
 /// The composites within the listed types, and the names of their fields.
 const COMPOSITES: &str = "
-    WITH RECURSIVE used (listed, type) AS (
-        SELECT name, to_regtype(name)::oid FROM json_array_elements_text($1) AS name
-        UNION
-        SELECT listed, part FROM used JOIN pg_type t ON t.oid = type, LATERAL (
-            VALUES (typbasetype), (typelem)
-            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
-            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
-        ) AS parts (part))
     SELECT listed, format('%I.%I', nspname, relname),
         ARRAY(SELECT attname FROM pg_attribute
               WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
@@ -33,11 +26,12 @@ impl Target<'_> {
             return Ok(());
         }
         let types = serde_json::json!(types).to_string();
-        let wanted = self.upstream.connection()?.query(COMPOSITES, &[&types])?;
+        let query = over_used_types(COMPOSITES);
+        let wanted = self.upstream.connection()?.query(&query, &[&types])?;
         if wanted.iter().next().is_none() {
             return Ok(());
         }
-        let present = self.link.sql()?.query(COMPOSITES, &[&types])?;
+        let present = self.link.sql()?.query(&query, &[&types])?;
         for row in wanted.iter() {
             let [within, name, fields] = [0, 1, 2].map(|n| row.get(n).unwrap_or_default());
             let ours = present.iter().find(|ours| ours.get(1) == Some(name));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::types::over_used_types;
 use super::{State, Target};
 use crate::apply::events::Shape;
 use crate::error::Result;
@@ -9,14 +10,6 @@ use crate::pq::literal;
 
 /// The labels of every enum within the listed types.
 const LABELS: &str = "
-    WITH RECURSIVE used (listed, type) AS (
-        SELECT name, to_regtype(name)::oid FROM json_array_elements_text($1) AS name
-        UNION
-        SELECT listed, part FROM used JOIN pg_type t ON t.oid = type, LATERAL (
-            VALUES (typbasetype), (typelem)
-            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
-            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
-        ) AS parts (part))
     SELECT listed, format_type(type, NULL), e.oid, enumlabel
     FROM used JOIN pg_enum e ON enumtypid = type ORDER BY listed, type, enumsortorder";
 
@@ -100,7 +93,7 @@ impl Target<'_> {
             return Ok(Vec::new());
         }
         let types = serde_json::json!(types).to_string();
-        let rows = self.upstream.connection()?.query(LABELS, &[&types])?;
+        let rows = self.upstream.connection()?.query(&over_used_types(LABELS), &[&types])?;
         let labels = rows.iter().map(|row| {
             let [within, enum_name, id, text] =
                 [0, 1, 2, 3].map(|n| row.get(n).unwrap_or_default().into());

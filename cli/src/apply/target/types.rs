@@ -90,3 +90,17 @@ impl Target<'_> {
         Ok(true)
     }
 }
+
+/// Runs `select` over `used (listed, type)`: each type within the JSON array of names in `$1`.
+pub(super) fn over_used_types(select: &str) -> String {
+    const USED: &str = "
+    WITH RECURSIVE used (listed, type) AS (
+        SELECT name, to_regtype(name)::oid FROM json_array_elements_text($1) AS name
+        UNION
+        SELECT listed, part FROM used JOIN pg_type t ON t.oid = type, LATERAL (
+            VALUES (typbasetype), (typelem)
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+        ) AS parts (part))";
+    [USED, select].concat()
+}
