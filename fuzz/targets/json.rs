@@ -12,13 +12,9 @@ use serde_json::Value;
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_short_path(input);
     let text = String::from_utf8_lossy(input);
-    // The escaper takes long text in pieces of 16 kB; this puts the input across a seam.
-    let long = (input.len() % 16 == 1).then(|| "a".repeat(16384 - text.len() / 2 % 16384) + &text);
     for escapes in [Escapes::LineBreaks, Escapes::NonAscii] {
-        for text in long.as_deref().into_iter().chain([&*text]) {
-            let string = written(escapes, |out| json::string(out, text, escapes));
-            assert_eq!(serde_json::from_str::<String>(&string).unwrap(), text);
-        }
+        let string = written(escapes, |out| json::string(out, &text, escapes));
+        assert_eq!(serde_json::from_str::<String>(&string).unwrap(), text);
         check_document(&text, escapes);
     }
 });

@@ -107,7 +107,8 @@ impl RowSource for CheckOptions {
 /// `table` is the table itself, unless it is partitioned and so has no changes of its own.
 fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<()> {
     if findings.columns.is_none() {
-        findings.columns = Some(plan.columns.iter().map(|column| column.name.clone()).collect());
+        findings.columns =
+            Some(plan.columns.iter().map(|column| column.name.to_string()).collect());
         let filters = plan.filters.all.iter().filter(|filter| filter.actions.has(Action::Read));
         findings.filters = filters.map(|filter| filter.sql.clone()).collect();
     }

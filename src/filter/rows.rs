@@ -48,7 +48,7 @@ fn abridged(sql: &str) -> String {
 
 impl Filters {
     /// The action to report for a change, or `None` to send nothing.
-    #[inline]
+    #[inline(always)]
     pub fn judge(
         &self,
         action: Action,

@@ -5,126 +5,153 @@ use crate::error::{Error, SqlState};
 /// The server refuses a message of 1 GB; the rest is room for its headers and unsent bytes.
 const MAX_LEN: usize = (1 << 30) - (1 << 20);
 
-/// A `Vec<u8>` whose growth fails with a server error, where a `Vec` would abort the process.
+/// Bytes whose growth fails with a server error, where a `Vec` would abort the process.
 #[derive(Default)]
-pub struct Buffer(Vec<u8>);
+pub struct Buffer {
+    /// Longer than the content, so that a writer can be lent the rest as it is.
+    room: Vec<u8>,
+    /// Narrow, so that the compiler knows that adding to it cannot overflow.
+    len: u32,
+}
 
 impl Buffer {
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.len as usize
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.room[..self.len()]
     }
 
     #[inline]
     pub fn truncate(&mut self, len: usize) {
-        self.0.truncate(len);
+        self.len = self.len().min(len) as u32;
     }
 
     /// Empties the buffer, and gives back memory beyond `keep` that a large value left behind.
     #[inline]
     pub fn reset(&mut self, keep: usize) {
-        if self.0.capacity() > keep {
-            self.0 = Vec::new();
+        if self.room.capacity() > keep {
+            self.room = Vec::new();
         }
-        self.0.clear();
+        self.len = 0;
     }
 
     #[inline]
     pub fn set(&mut self, index: usize, byte: u8) {
-        self.0[index] = byte;
+        self.room[index] = byte;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, byte: u8) {
         self.extend(&[byte]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, bytes: &[u8]) {
-        self.reserve(bytes.len());
-        let len = self.0.len();
-        // SAFETY: the room is reserved, and is initialised before the length covers it.
-        unsafe {
-            self.0.as_mut_ptr().add(len).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            self.0.set_len(len + bytes.len());
-        }
+        self.lend(bytes.len(), |room| {
+            room.copy_from_slice(bytes);
+            bytes.len()
+        });
     }
 
-    /// Lends `N` bytes at the end to `fill`, and keeps as many as it returns. A size known at
-    /// compile time turns the writes into plain stores.
+    /// Lends `len` bytes at the end to `fill`, and keeps as many as it returns. It must have
+    /// written all of those: they hold earlier events.
+    #[inline(always)]
+    pub fn lend(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+        let start = self.len();
+        let room = match self.room.get_mut(start..start + len) {
+            Some(room) => room,
+            None => &mut self.grow(len)[..len],
+        };
+        self.len = (start + fill(room)) as u32;
+    }
+
+    /// Lends a size known at compile time, which turns the writes into plain stores.
     #[inline(always)]
     pub fn window<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
-        self.reserve(N);
-        let len = self.0.len();
-        // SAFETY: N bytes are reserved and zeroed before they are lent, and no more are kept.
-        unsafe {
-            let window = self.0.as_mut_ptr().add(len).cast::<[u8; N]>();
-            window.write([0; N]);
-            let used = fill(&mut *window).min(N);
-            self.0.set_len(len + used);
+        self.lend(
+            N,
+            #[inline(always)]
+            |room| fill(room.try_into().expect("it is N long")),
+        );
+    }
+
+    /// A [`Buffer::window`] between quotes, for text that needs no escape.
+    #[inline(always)]
+    pub fn quoted_window<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
+        self.lend(
+            N + 2,
+            #[inline(always)]
+            |room| {
+                room[0] = b'"';
+                let len = fill((&mut room[1..=N]).try_into().expect("it is N long"));
+                room[len + 1] = b'"';
+                len + 2
+            },
+        );
+    }
+
+    #[inline(always)]
+    pub fn snippet<const N: usize>(&mut self, snippet: &Snippet<N>) {
+        match snippet {
+            Snippet::Short { bytes, len } => self.window(|window| {
+                *window = *bytes;
+                usize::from(*len)
+            }),
+            Snippet::Long(bytes) => self.extend(bytes),
         }
     }
 
-    #[inline]
-    pub fn snippet(&mut self, snippet: &Snippet) {
-        self.window(|window| {
-            *window = snippet.head;
-            snippet.head_len
-        });
-        if !snippet.tail.is_empty() {
-            self.extend(&snippet.tail);
-        }
-    }
-
-    /// Lends the vector to an encoder that appends at most `room` bytes.
-    #[inline]
-    pub fn lend(&mut self, room: usize) -> &mut Vec<u8> {
-        self.reserve(room);
-        &mut self.0
-    }
-
-    #[inline]
-    fn reserve(&mut self, more: usize) {
-        if self.0.capacity() - self.0.len() < more {
-            self.grow(more);
-        }
-    }
-
+    /// Returns the room after the content, now at least `more` bytes.
     #[cold]
     #[inline(never)]
-    fn grow(&mut self, more: usize) {
-        let needed = self.0.len().saturating_add(more);
+    fn grow(&mut self, more: usize) -> &mut [u8] {
+        // Memory that is allocated but not yet touched costs nothing.
+        const TOUCHED_AHEAD: usize = 64 * 1024;
+        let (len, needed) = (self.len(), self.len().saturating_add(more));
         if needed > MAX_LEN {
             Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "event exceeds the limit of 1 GB")
                 .hint("Set the option \"max-value-bytes\" to leave large values out.")
                 .throw();
         }
-        let capacity = needed.max(self.0.capacity() * 2).min(MAX_LEN);
-        if self.0.try_reserve_exact(capacity - self.0.len()).is_err() {
-            Error::out_of_memory().throw();
+        if needed > self.room.capacity() {
+            let capacity = needed.max(self.room.capacity() * 2).min(MAX_LEN);
+            if self.room.try_reserve_exact(capacity - self.room.len()).is_err() {
+                Error::out_of_memory().throw();
+            }
         }
+        self.room.resize(self.room.capacity().min(needed + TOUCHED_AHEAD), 0);
+        &mut self.room[len..]
     }
 }
 
-/// Bytes that are written again and again, such as `,"name":`, laid out to be copied without a call.
-#[derive(Clone)]
-pub struct Snippet {
-    head: [u8; 32],
-    head_len: usize,
-    tail: Box<[u8]>,
+/// Writes into a window at `at`, and returns where the bytes end.
+#[inline(always)]
+pub fn put<const N: usize>(window: &mut [u8], at: usize, bytes: [u8; N]) -> usize {
+    window[at..at + N].copy_from_slice(&bytes);
+    at + N
 }
 
-impl Snippet {
-    pub fn new(bytes: &[u8]) -> Self {
-        let mut head = [0; 32];
-        let head_len = bytes.len().min(head.len());
-        head[..head_len].copy_from_slice(&bytes[..head_len]);
-        Self { head, head_len, tail: bytes[head_len..].into() }
+/// Bytes that are written again and again, such as `,"name":`. Up to `N` are copied without a call.
+#[derive(Clone)]
+pub enum Snippet<const N: usize = 32> {
+    Short { bytes: [u8; N], len: u8 },
+    Long(Box<[u8]>),
+}
+
+impl<const N: usize> Snippet<N> {
+    pub fn new(text: &[u8]) -> Self {
+        let mut bytes = [0; N];
+        match (bytes.get_mut(..text.len()), u8::try_from(text.len())) {
+            (Some(start), Ok(len)) => {
+                start.copy_from_slice(text);
+                Self::Short { bytes, len }
+            }
+            _ => Self::Long(text.into()),
+        }
     }
 }
 
@@ -137,14 +164,15 @@ mod tests {
         for len in 0..100 {
             let bytes: Vec<u8> = (0..len).collect();
             let mut out = Buffer::default();
-            out.snippet(&Snippet::new(&bytes));
+            out.snippet(&Snippet::<32>::new(&bytes));
             assert_eq!(out.bytes(), bytes);
         }
     }
 
     #[test]
     fn growth_past_the_limit_is_an_error() {
-        let thrown = std::panic::catch_unwind(|| Buffer::default().reserve(1 << 30)).unwrap_err();
+        let thrown =
+            std::panic::catch_unwind(|| Buffer::default().lend(1 << 30, |_| 0)).unwrap_err();
         let error = thrown.downcast::<Error>().unwrap();
         assert_eq!(error.report().state, SqlState::PROGRAM_LIMIT_EXCEEDED);
     }

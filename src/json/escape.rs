@@ -1,6 +1,11 @@
 //! JSON strings.
+//!
+//! The escaper is our own because wal2json's formats hold text that is not UTF-8, which the crates
+//! refuse. It is also faster than json-escape-simd from one escape in 40 bytes up.
 
-use super::Buffer;
+use wide::{i8x16, u8x32};
+
+use super::{Buffer, put};
 
 /// What is escaped besides the characters that JSON demands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,74 +16,89 @@ pub enum Escapes {
     NonAscii,
 }
 
-/// The vectorised escaper wants room for six times its input, so long text goes in pieces.
-const PIECE: usize = 16 * 1024;
+/// How much text is looked at in one step.
+const BLOCK: usize = 32;
 
-/// The longest text that [`plain_string`] tries; past it, vectors win.
-const SHORT: usize = 96;
+/// The longest text that [`plain_string`] tries.
+const SHORT: usize = 128;
 
 pub fn string(out: &mut Buffer, text: &str, escapes: Escapes) {
     out.push(b'"');
-    split_at_escapes(out, text, escapes, vectorised);
+    split_at_escapes(out, text, escapes, |out, part| escape(out, part.as_bytes()));
     out.push(b'"');
+}
+
+/// Escapes only what JSON demands, and so leaves the text in whatever encoding it has.
+#[inline]
+pub fn raw_string(out: &mut Buffer, text: &[u8]) {
+    if !plain_string(out, text) {
+        out.push(b'"');
+        escape(out, text);
+        out.push(b'"');
+    }
 }
 
 /// Writes short ASCII text that needs no escape, as most values are. Otherwise writes nothing and
 /// returns false.
-#[inline]
+#[inline(always)]
 pub fn plain_string(out: &mut Buffer, text: &[u8]) -> bool {
     let len = text.len();
-    let mut special = 0;
-    if len <= 16 {
-        out.window(|window: &mut [u8; 18]| {
-            special = copy_ends(text, &mut window[1..]);
-            (window[0], window[len + 1]) = (b'"', b'"');
-            if special == 0 { len + 2 } else { 0 }
-        });
-    } else if len <= SHORT {
-        out.window(|window: &mut [u8; SHORT + 2]| {
-            for (chunk, to) in text.chunks_exact(16).zip(window[1..].chunks_exact_mut(16)) {
-                special |= copy_ends(chunk, to);
-            }
-            special |= copy_ends(&text[len - 16..][..16], &mut window[len - 15..]);
-            (window[0], window[len + 1]) = (b'"', b'"');
-            if special == 0 { len + 2 } else { 0 }
-        });
+    let mut is_plain = false;
+    if len <= SHORT {
+        out.window(
+            #[inline(always)]
+            |window: &mut [u8; SHORT + 2]| {
+                is_plain = copy_plain(text, &mut window[1..]);
+                (window[0], window[len + 1]) = (b'"', b'"');
+                if is_plain { len + 2 } else { 0 }
+            },
+        );
     }
-    len <= SHORT && special == 0
+    is_plain
 }
 
-/// Copies up to 16 bytes by two loads, which may overlap. Returns zero if they are plain.
+/// Copies by loads of a fixed size, which may overlap. Returns whether all bytes are plain.
 #[inline(always)]
-fn copy_ends(text: &[u8], to: &mut [u8]) -> u64 {
+fn copy_plain(text: &[u8], to: &mut [u8]) -> bool {
+    let special = |bytes: u128| {
+        // As signed numbers, bytes past ASCII are below the space too.
+        let bytes = i8x16::from_array(bytes.to_le_bytes().map(u8::cast_signed));
+        let all = |byte: u8| i8x16::splat(byte.cast_signed());
+        bytes.simd_lt(all(b' ')) | bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\'))
+    };
     let len = text.len();
-    if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
-        to[..8].copy_from_slice(first);
-        to[len - 8..][..8].copy_from_slice(last);
-        special_bits(u64::from_le_bytes(*first)) | special_bits(u64::from_le_bytes(*last))
-    } else if let (Some(first), Some(last)) = (text.first_chunk::<4>(), text.last_chunk::<4>()) {
-        to[..4].copy_from_slice(first);
-        to[len - 4..][..4].copy_from_slice(last);
-        let [first, last] = [*first, *last].map(u32::from_le_bytes);
-        special_bits(u64::from(first) | u64::from(last) << 32)
+    let found = if let Some(last) = text.last_chunk::<16>() {
+        let mut found = special(u128::from_le_bytes(*last));
+        for (chunk, to) in text.as_chunks::<16>().0.iter().zip(to.as_chunks_mut().0) {
+            *to = *chunk;
+            found |= special(u128::from_le_bytes(*chunk));
+        }
+        to[len - 16..len].copy_from_slice(last);
+        found
+    } else if let Some(ends) = copy_ends::<8>(text, to) {
+        let [first, last] = ends.map(|end| u128::from(u64::from_le_bytes(end)));
+        special(first | last << 64)
+    } else if let Some(ends) = copy_ends::<4>(text, to) {
+        let [first, last] = ends.map(|end| u64::from(u32::from_le_bytes(end)));
+        let both = u128::from(first | last << 32);
+        special(both | both << 64)
     } else if let (Some(&first), Some(&last)) = (text.first(), text.last()) {
         let middle = text[len / 2];
         (to[0], to[len / 2], to[len - 1]) = (first, middle, last);
-        special_bits(u64::from_le_bytes([first, middle, last, b' ', b' ', b' ', b' ', b' ']))
+        let three = u32::from_le_bytes([first, middle, last, b' ']);
+        special(u128::from(three) | u128::from_le_bytes([b' '; 16]) << 32)
     } else {
-        0
-    }
+        return true;
+    };
+    found.to_bitmask() == 0
 }
 
-/// Not zero if one of the eight bytes needs an escape, or is not ASCII.
 #[inline(always)]
-fn special_bits(word: u64) -> u64 {
-    const EACH: u64 = u64::MAX / 255;
-    // Among ASCII bytes, only one below the amount subtracted turns its high bit on.
-    let control = word.wrapping_sub(EACH * 0x20);
-    let quote = (word ^ (EACH * b'"' as u64)).wrapping_sub(EACH);
-    let backslash = (word ^ (EACH * b'\\' as u64)).wrapping_sub(EACH);
-    (word | control | quote | backslash) & (EACH * 0x80)
+fn copy_ends<const N: usize>(text: &[u8], to: &mut [u8]) -> Option<[[u8; N]; 2]> {
+    let (first, last) = (*text.first_chunk()?, *text.last_chunk()?);
+    to[..N].copy_from_slice(&first);
+    to[text.len() - N..text.len()].copy_from_slice(&last);
+    Some([first, last])
 }
 
 /// Writes the characters of `escapes` as `\uXXXX`, and hands the text between them to `between`.
@@ -92,7 +112,10 @@ pub(super) fn split_at_escapes(
         between(out, &text[..index]);
         let mut rest = text[index..].chars();
         if let Some(character) = rest.next() {
-            unicode_escape(out, character);
+            character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|&unit| out.extend(&unicode_escape(unit)));
         }
         text = rest.as_str();
     }
@@ -108,43 +131,67 @@ fn find_escape(text: &[u8], escapes: Escapes) -> Option<usize> {
     }
 }
 
-fn unicode_escape(out: &mut Buffer, character: char) {
-    for unit in character.encode_utf16(&mut [0; 2]) {
-        let digit = |shift: u16| b"0123456789abcdef"[usize::from(*unit >> shift & 15)];
-        out.extend(&[b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]);
-    }
+fn unicode_escape(unit: u16) -> [u8; 6] {
+    let digit = |shift: u16| b"0123456789abcdef"[usize::from(unit >> shift & 15)];
+    [b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]
 }
 
 /// Appends to a string that is already open.
-fn vectorised(out: &mut Buffer, text: &str) {
-    // The escaper loads whole vectors, past the end of its input. So the last bytes go by way of a
-    // copy with room behind it.
-    const VECTOR: usize = 32;
-    if text.is_empty() {
-        return;
+#[inline(never)]
+fn escape(out: &mut Buffer, mut text: &[u8]) {
+    while text.len() >= 2 * BLOCK {
+        out.window(|window: &mut [u8; 8 * 1024]| {
+            let mut len = 0;
+            while let (Some(source), Some(to)) =
+                (text.first_chunk(), window[len..].first_chunk_mut())
+            {
+                len += escape_block(source, to);
+                text = &text[BLOCK..];
+            }
+            len
+        });
     }
-    let (mut body, tail) =
-        text.split_at(text.floor_char_boundary(text.len().saturating_sub(VECTOR)));
-    while !body.is_empty() {
-        let (piece, rest) = body.split_at(body.floor_char_boundary(PIECE));
-        append_escaped(out, piece);
-        body = rest;
+    let mut padded = [b' '; 3 * BLOCK];
+    padded[..text.len()].copy_from_slice(text);
+    for start in (0..text.len()).step_by(BLOCK) {
+        let source = padded[start..].first_chunk().expect("less than two blocks were left");
+        let padding = (start + BLOCK).saturating_sub(text.len());
+        out.window(|window| escape_block(source, window) - padding);
     }
-    let mut copy = [0; 3 * VECTOR];
-    copy[..tail.len()].copy_from_slice(tail.as_bytes());
-    append_escaped(out, str::from_utf8(&copy[..tail.len()]).expect("a copy of text"));
 }
 
-#[inline]
-fn append_escaped(out: &mut Buffer, piece: &str) {
-    let bytes = out.lend(piece.len() * 6 + 64);
-    // The escaper adds quotes: let the first take the place of our last byte, then undo both.
-    let last = bytes.len() - 1;
-    let saved = bytes[last];
-    bytes.truncate(last);
-    json_escape_simd::escape_into(piece, bytes);
-    bytes[last] = saved;
-    bytes.pop();
+/// Escapes the first block of `source`, and returns its new length. After each escape a whole
+/// block is copied again, so no step waits for the one before it.
+#[inline(always)]
+fn escape_block(source: &[u8; 2 * BLOCK], to: &mut [u8; 256 + 6 + BLOCK]) -> usize {
+    /// The letter that goes after the backslash, for the bytes that have one.
+    const LETTERS: [u8; 256] = {
+        let mut letters = [0; 256];
+        (letters[b'"' as usize], letters[b'\\' as usize]) = (b'"', b'\\');
+        (letters[8], letters[9], letters[10], letters[12], letters[13]) =
+            (b'b', b't', b'n', b'f', b'r');
+        letters
+    };
+    let (bytes, all) =
+        (u8x32::from_array(std::array::from_fn(|index| source[index])), u8x32::splat);
+    let is_control = bytes.min(all(0x1F)).simd_eq(bytes);
+    let mut marks =
+        (is_control | bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\'))).to_bitmask();
+    to[..BLOCK].copy_from_slice(bytes.as_array());
+    // A block grows by 160 at most. Counting in a byte spares the checks of bounds.
+    let mut added = 0_u8;
+    while marks != 0 {
+        let index = marks.trailing_zeros() as usize;
+        marks &= marks - 1;
+        let (at, byte) = (usize::from(index as u8 + added), source[index]);
+        let len = match LETTERS[usize::from(byte)] {
+            0 => put(to, at, unicode_escape(byte.into())) - at,
+            letter => put(to, at, [b'\\', letter]) - at,
+        };
+        to[at + len..][..BLOCK].copy_from_slice(&source[index + 1..][..BLOCK]);
+        added += len as u8 - 1;
+    }
+    BLOCK + usize::from(added)
 }
 
 #[cfg(test)]
@@ -165,6 +212,19 @@ mod tests {
             assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
             assert!(!json.contains(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']));
             assert_eq!(json.is_ascii(), escapes == Escapes::NonAscii);
+        }
+    }
+
+    #[test]
+    fn escapes_at_any_place_and_density_are_those_of_a_library() {
+        for character in ('\0'..='\u{FF}').chain(['\u{2028}']) {
+            for (before, count) in (0..70).flat_map(|at| [1, 2, 33, 100].map(|count| (at, count))) {
+                let run = character.to_string().repeat(count);
+                let text = format!("{}{run}{}", "a".repeat(before), "#".repeat(before * 7 % 70));
+                let mut out = Buffer::default();
+                raw_string(&mut out, text.as_bytes());
+                assert_eq!(out.bytes(), serde_json::to_vec(&text).unwrap());
+            }
         }
     }
 

@@ -4,6 +4,6 @@ mod buffer;
 mod document;
 mod escape;
 
-pub use buffer::{Buffer, Snippet};
+pub use buffer::{Buffer, Snippet, put};
 pub use document::{is_embeddable, minify};
-pub use escape::{Escapes, plain_string, string};
+pub use escape::{Escapes, plain_string, raw_string, string};

@@ -35,7 +35,7 @@ pub fn install_panic_hook() {
 ///
 /// # Safety
 /// No Rust frame between here and the server holds anything to drop: an error jumps over them.
-#[inline]
+#[inline(always)]
 pub unsafe fn entry<T>(body: impl FnOnce() -> Result<T>) -> T {
     let result = catch(body);
     match allocator::check().and(result) {

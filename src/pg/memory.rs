@@ -55,10 +55,14 @@ impl MemoryContext {
     /// Nothing allocated here is used afterwards.
     #[inline]
     pub(super) unsafe fn reset(&self) {
+        // It raises no error, and so needs no guard.
+        unsafe extern "C-unwind" {
+            fn MemoryContextReset(memory: pg_sys::MemoryContext);
+        }
         // SAFETY: the context is ours; the rest is the caller's promise.
         unsafe {
             if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
-                pg_sys::MemoryContextReset(self.0);
+                MemoryContextReset(self.0);
             }
         }
     }

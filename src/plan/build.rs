@@ -115,8 +115,8 @@ impl Builder<'_> {
                     .map(|method| Mask::new(method, mask_key))
                     .transpose()?,
                 in_key: false,
-                name,
-                attribute,
+                name: name.into(),
+                attribute: attribute.into(),
             });
         }
         Ok(columns)

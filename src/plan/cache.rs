@@ -38,7 +38,7 @@ impl PlanCache {
     }
 
     /// The table's plan, or `None` if it is not selected.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
         if self.planner.feed.is_some() {
             self.follow_feed(values)?;

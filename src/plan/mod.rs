@@ -57,7 +57,7 @@ pub struct Reported {
     pub oid: Oid,
     pub name: TableName,
     /// `"schema":"...","table":"..."`
-    pub fields: Snippet,
+    pub fields: Snippet<64>,
     pub is_partitioned: bool,
 }
 
@@ -88,7 +88,8 @@ pub struct Column {
     pub encoder: Encoder,
     pub mask: Option<Mask>,
     pub in_key: bool,
-    pub name: String,
+    /// No row needs these two, so they are kept out of the way.
+    pub name: Box<str>,
     /// As the reported table defines it.
-    pub attribute: Attribute,
+    pub attribute: Box<Attribute>,
 }

@@ -138,7 +138,7 @@ impl Framer {
     }
 
     /// Makes ready for an event from `source`, and gives the fields that tie it to its block.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, context: &Context, source: Source, charset: &Charset) -> Tag {
         if self.current.is_block {
             return self.open_block(context, source, charset);
@@ -150,17 +150,16 @@ impl Framer {
     }
 
     /// Adds the fields of the option `include`, for the next row, truncate or message.
-    #[inline]
-    pub fn count(&mut self, tag: Tag) -> Tag {
+    #[inline(always)]
+    pub fn count(&mut self, tag: &mut Tag) {
         let Current { outcome, seq, .. } = &mut self.current;
         *seq += 1;
-        Tag {
-            xid: tag.xid.or(self.include.xid.then_some(outcome.xid)),
-            subxid: tag.subxid,
-            commit_lsn: self.include.commit_lsn.then_some(outcome.lsn),
-            time: self.include.time.then_some(outcome.time),
-            seq: self.include.seq.then_some(*seq),
+        if self.include.xid {
+            tag.xid = Some(outcome.xid);
         }
+        tag.commit_lsn = self.include.commit_lsn.then_some(outcome.lsn);
+        tag.time = self.include.time.then_some(outcome.time);
+        tag.seq = self.include.seq.then_some(*seq);
     }
 
     /// Sends the table's `relation` event, unless the reader has it.
@@ -240,7 +239,7 @@ impl Framer {
             current.is_open = true;
         }
         let stream = self.streams.entry(current.xid).or_default();
-        let subtransaction = source.xid.filter(|&xid| xid != current.xid);
+        let subtransaction = source.xid.map(u32::from).filter(|&xid| xid != current.xid);
         stream.subtransactions.extend(subtransaction);
         let xid = current.outcome.xid;
         Tag {

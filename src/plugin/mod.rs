@@ -124,11 +124,11 @@ impl Decoder for Session {
             row.only = Some(&self.changed);
         }
 
-        let tag = self.framer.open(context, change.source, &self.values.charset);
+        let mut tag = self.framer.open(context, change.source, &self.values.charset);
         if self.options.relations {
             self.framer.describe(context, &tag, plan, &self.values.charset);
         }
-        let tag = self.framer.count(tag);
+        self.framer.count(&mut tag);
         self.framer.output.try_event(context, context.position(), |out| {
             self.writer.write(out, &tag, &row, &mut self.values)
         })
@@ -168,9 +168,10 @@ impl Decoder for Session {
         };
         let Some(content) = content.filter(|_| is_admitted) else { return Ok(()) };
         let charset = &self.values.charset;
-        let tag = source
-            .map(|source| self.framer.open(context, source, charset))
-            .map(|tag| self.framer.count(tag));
+        let mut tag = source.map(|source| self.framer.open(context, source, charset));
+        if let Some(tag) = &mut tag {
+            self.framer.count(tag);
+        }
         let write = |out: &mut _| message::write(out, tag.as_ref(), message, content, charset);
         self.framer.output.event(context, context.position(), write);
         if source.is_none() {
@@ -188,7 +189,9 @@ impl Session {
     /// Comes before each change, sent or not, and tells whether its origin lets it through.
     #[inline]
     fn admit(&mut self, context: &Context, source: Source) -> Result<bool> {
-        self.send_feed_edit(context)?;
+        if self.feed_edits.is_some() {
+            self.send_feed_edit(context)?;
+        }
         self.keep_alive.count_change(context);
         let mut admits = |origin| self.origins.admits(origin, &self.values.charset);
         Ok(admits(source.origin) && self.framer.final_origin().is_none_or(admits))

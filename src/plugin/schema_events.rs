@@ -17,8 +17,8 @@ impl Session {
     ) -> Result<()> {
         let truncated = self.plans.truncated(&truncation.tables, &mut self.values)?;
         if !truncated.emptied.is_empty() {
-            let tag = self.framer.open(context, truncation.source, &self.values.charset);
-            let tag = self.framer.count(tag);
+            let mut tag = self.framer.open(context, truncation.source, &self.values.charset);
+            self.framer.count(&mut tag);
             let position = Position { last: truncated.thinned.is_empty(), ..context.position() };
             self.framer.output.event(context, position, |out| {
                 table::truncate(out, &tag, &truncated.emptied, truncation)
@@ -75,7 +75,6 @@ impl Session {
     }
 
     /// Sends the `resync` events of the edit that has been noted, if any.
-    #[inline]
     pub(super) fn send_feed_edit(&mut self, context: &Context) -> Result<()> {
         let Some(feed) = &mut self.feed_edits else { return Ok(()) };
         if let Some((tables, source)) =

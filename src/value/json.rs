@@ -22,7 +22,7 @@ impl Values {
         value: Value<'_>,
     ) -> Written {
         match encoder {
-            Encoder::Scalar(scalar) => self.scalar(out, *scalar, value),
+            Encoder::Scalar(scalar) => self.nested_scalar(out, *scalar, &value),
             Encoder::Enum => text(out, self.labels.of(value), &self.charset),
             Encoder::Money(_) => {
                 let quote = self.style == Style::Safe;
@@ -72,8 +72,19 @@ impl Values {
         }
     }
 
+    /// Apart, so that its large frame is not on the stack once for each level of nesting.
+    #[inline(never)]
+    fn nested_scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: &Value<'_>) -> Written {
+        self.scalar(out, scalar, value)
+    }
+
     #[inline(always)]
-    pub(super) fn scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: Value<'_>) -> Written {
+    pub(super) fn scalar(
+        &mut self,
+        out: &mut Buffer,
+        scalar: Scalar,
+        value: &Value<'_>,
+    ) -> Written {
         let safe = self.style == Style::Safe;
         let int8 = || i64::from_le_bytes(value.fixed());
         match scalar {
@@ -101,13 +112,19 @@ impl Values {
             }
             Scalar::Text => return text(out, value.bytes(), &self.charset),
             Scalar::Name => return text(out, crate::pg::until_nul(value.bytes()), &self.charset),
-            Scalar::Char => return self.write_quoted_literal(out, &Encoder::Scalar(scalar), value),
-            Scalar::Uuid => quoted(out, |out| literal::uuid(out, value.fixed())),
-            Scalar::Date => quoted(out, |out| time::date(out, i32::from_le_bytes(value.fixed()))),
-            Scalar::Time => quoted(out, |out| time::time(out, int8())),
-            Scalar::Timestamp => quoted(out, |out| time::timestamp(out, int8(), Notation::JSON)),
+            Scalar::Char => {
+                return self.write_quoted_literal(out, &Encoder::Scalar(scalar), *value);
+            }
+            Scalar::Uuid => out.quoted_window(|window| literal::uuid(window, value.fixed())),
+            Scalar::Date => {
+                out.quoted_window(|window| time::date(window, i32::from_le_bytes(value.fixed())))
+            }
+            Scalar::Time => out.quoted_window(|window| time::time(window, int8())),
+            Scalar::Timestamp => {
+                out.quoted_window(|window| time::timestamp(window, int8(), Notation::JSON))
+            }
             Scalar::TimestampTz => {
-                quoted(out, |out| time::timestamp(out, int8(), Notation::JSON_UTC))
+                out.quoted_window(|window| time::timestamp(window, int8(), Notation::JSON_UTC))
             }
             Scalar::Bytea => quoted(out, |out| {
                 out.extend(br"\\x");

@@ -5,6 +5,8 @@
 
 use std::convert::Infallible;
 
+use hex_simd::{AsOut, AsciiCase};
+
 use super::encoder::{Composite, Elements};
 use super::number::{self, Numeric};
 use super::time::{self, Notation};
@@ -175,11 +177,13 @@ pub(super) fn scalar(out: &mut Buffer, scalar: Scalar, value: Value<'_>) {
             [byte @ ..0x80] => out.push(byte),
             [byte] => out.extend(format!("\\{byte:o}").as_bytes()),
         },
-        Scalar::Uuid => uuid(out, value.fixed()),
-        Scalar::Date => time::date(out, i32::from_le_bytes(value.fixed())),
-        Scalar::Time => time::time(out, int8()),
-        Scalar::Timestamp => time::timestamp(out, int8(), Notation::TEXT),
-        Scalar::TimestampTz => time::timestamp(out, int8(), Notation::TEXT_UTC),
+        Scalar::Uuid => out.window(|window| uuid(window, value.fixed())),
+        Scalar::Date => out.window(|window| time::date(window, i32::from_le_bytes(value.fixed()))),
+        Scalar::Time => out.window(|window| time::time(window, int8())),
+        Scalar::Timestamp => out.window(|window| time::timestamp(window, int8(), Notation::TEXT)),
+        Scalar::TimestampTz => {
+            out.window(|window| time::timestamp(window, int8(), Notation::TEXT_UTC))
+        }
         Scalar::Bytea => {
             out.extend(br"\x");
             hex(out, value.bytes());
@@ -188,19 +192,18 @@ pub(super) fn scalar(out: &mut Buffer, scalar: Scalar, value: Value<'_>) {
 }
 
 pub fn hex(out: &mut Buffer, bytes: &[u8]) {
-    hex_simd::encode_append(bytes, out.lend(bytes.len() * 2), hex_simd::AsciiCase::Lower);
+    out.lend(bytes.len() * 2, |room| {
+        hex_simd::encode(bytes, room.as_out(), AsciiCase::Lower).len()
+    });
 }
 
-#[inline]
-pub(super) fn uuid(out: &mut Buffer, bytes: [u8; 16]) {
-    use hex_simd::AsOut;
+#[inline(always)]
+pub(super) fn uuid(window: &mut [u8; 36], bytes: [u8; 16]) -> usize {
     let mut digits = [0; 32];
-    let _ = hex_simd::encode(&bytes, digits[..].as_out(), hex_simd::AsciiCase::Lower);
-    out.window(|window: &mut [u8; 36]| {
-        *window = [b'-'; 36];
-        for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32].into_iter().enumerate() {
-            window[group.start + dashes..group.end + dashes].copy_from_slice(&digits[group]);
-        }
-        36
-    });
+    let _ = hex_simd::encode(&bytes, digits[..].as_out(), AsciiCase::Lower);
+    *window = [b'-'; 36];
+    for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32].into_iter().enumerate() {
+        window[group.start + dashes..group.end + dashes].copy_from_slice(&digits[group]);
+    }
+    window.len()
 }

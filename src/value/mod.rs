@@ -6,12 +6,14 @@ mod json;
 mod jsonb;
 mod labels;
 mod literal;
+mod lsn;
 mod number;
 pub mod time;
 
 pub use encoder::{Encoder, EncoderBuilder};
 pub use labels::Labels;
 pub use literal::hex;
+pub use lsn::write_lsn;
 pub use number::unsigned;
 
 use crate::json::Buffer;
@@ -47,12 +49,12 @@ impl Values {
 
     /// Writes `value` as JSON, in the reader's style.
     #[inline(always)]
-    pub fn write(&mut self, out: &mut Buffer, encoder: &Encoder, value: Value<'_>) -> Written {
+    pub fn write(&mut self, out: &mut Buffer, encoder: &Encoder, value: &Value<'_>) -> Written {
         match (self.style, encoder) {
-            (Style::Text, _) => self.write_quoted_literal(out, encoder, value),
+            (Style::Text, _) => self.write_quoted_literal(out, encoder, *value),
             // The common case is inlined into the loop over a row's columns.
             (_, Encoder::Scalar(scalar)) => self.scalar(out, *scalar, value),
-            _ => self.write_json(out, encoder, value),
+            _ => self.write_json(out, encoder, *value),
         }
     }
 
@@ -74,7 +76,7 @@ impl Values {
 }
 
 /// Writes text that is in the database's encoding as a JSON string.
-#[inline]
+#[inline(always)]
 pub fn text(out: &mut Buffer, bytes: &[u8], charset: &Charset) -> Written {
     if crate::json::plain_string(out, bytes) { Ok(()) } else { escaped_text(out, bytes, charset) }
 }

@@ -1,6 +1,6 @@
 //! Numbers, in the text that the server gives them.
 
-use crate::json::Buffer;
+use crate::json::{Buffer, put};
 use crate::pg::datum::bytes_at;
 use crate::pg::function::{float4_text, float8_text};
 
@@ -27,26 +27,15 @@ pub(super) fn four_digits(n: u32) -> [u8; 4] {
     GROUPS[n as usize]
 }
 
-#[inline(always)]
-pub(super) fn two_digits(n: u32) -> [u8; 2] {
-    let [_, _, tens, ones] = four_digits(n);
-    [tens, ones]
-}
-
 /// Writes `n`, under 100,000,000, at `at` without leading zeros, and returns where it ends. It
 /// may write over eight bytes whatever its length.
 #[inline(always)]
 fn leading_digits(window: &mut [u8], at: usize, n: u32) -> usize {
-    let word = u64::from_le_bytes(eight_digits(n));
-    // The last digit always counts, even as a zero.
-    let zeros = ((word ^ u64::from_le_bytes(*b"00000000")) | 1 << 56).trailing_zeros() / 8;
-    put(window, at, (word >> (zeros * 8)).to_le_bytes()) - zeros as usize
-}
-
-#[inline(always)]
-pub(super) fn put<const N: usize>(window: &mut [u8], at: usize, bytes: [u8; N]) -> usize {
-    window[at..at + N].copy_from_slice(&bytes);
-    at + N
+    // The length is not taken from the digits, so that what follows need not wait for them.
+    let len = (n | 1).ilog10() + 1;
+    let word = u64::from_le_bytes(eight_digits(n)) >> (64 - 8 * len);
+    put(window, at, word.to_le_bytes());
+    at + len as usize
 }
 
 #[inline(always)]

@@ -1,5 +1,7 @@
 //! Logical messages. Any role can emit one, so no content may be an error.
 
+use base64_simd::AsOut;
+
 use super::{Event, Tag};
 use crate::json::{self, Buffer};
 use crate::pg::charset::Charset;
@@ -44,6 +46,8 @@ pub fn write(
 fn base64(out: &mut Buffer, bytes: &[u8]) {
     let alphabet = base64_simd::STANDARD;
     out.push(b'"');
-    alphabet.encode_append(bytes, out.lend(alphabet.encoded_length(bytes.len())));
+    out.lend(alphabet.encoded_length(bytes.len()), |room| {
+        alphabet.encode(bytes, room.as_out()).len()
+    });
     out.push(b'"');
 }

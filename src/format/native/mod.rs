@@ -9,7 +9,7 @@ pub mod transaction;
 use crate::json::{self, Buffer};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::Lsn;
-use crate::value::{self, time};
+use crate::value::{self, time, write_lsn};
 
 /// The fields that tie an event to its transaction.
 #[derive(Clone, Copy, Default)]
@@ -27,9 +27,7 @@ struct Event<'a>(&'a mut Buffer);
 impl<'a> Event<'a> {
     #[inline(always)]
     fn new(out: &'a mut Buffer, op: &'static str) -> Self {
-        out.extend(b"{\"op\":\"");
-        out.extend(op.as_bytes());
-        out.push(b'"');
+        enclose(out, b"{\"op\":\"", op, b"\"");
         Self(out)
     }
 
@@ -56,9 +54,7 @@ impl<'a> Event<'a> {
     /// Starts a field, whose value the caller writes.
     #[inline(always)]
     fn field(&mut self, name: &'static str) -> &mut Buffer {
-        self.0.extend(b",\"");
-        self.0.extend(name.as_bytes());
-        self.0.extend(b"\":");
+        enclose(self.0, b",\"", name, b"\":");
         self.0
     }
 
@@ -81,9 +77,7 @@ impl<'a> Event<'a> {
 
     #[inline(always)]
     fn time(&mut self, name: &'static str, micros: i64) -> &mut Self {
-        self.field(name).push(b'"');
-        time::event_time(self.0, micros);
-        self.0.push(b'"');
+        time::event_time(self.field(name), micros);
         self
     }
 
@@ -99,42 +93,19 @@ impl<'a> Event<'a> {
     }
 }
 
-/// As `pg_lsn` writes it, in quotes.
-fn write_lsn(out: &mut Buffer, Lsn(lsn): Lsn) {
-    out.window(|window: &mut [u8; 32]| {
-        let mut len = 0;
-        for (before, half) in [(b'"', (lsn >> 32) as u32), (b'/', lsn as u32)] {
-            let zeros = (half | 1).leading_zeros() / 4;
-            window[len] = before;
-            window[len + 1..][..8].copy_from_slice(&hex_digits(half << (zeros * 4)));
-            len += 9 - zeros as usize;
-        }
-        window[len] = b'"';
-        len + 1
-    });
-}
-
-/// All eight at once: each nibble is spread to a byte of its own, and letters get 7 more.
-fn hex_digits(n: u32) -> [u8; 8] {
-    const EACH: u64 = u64::MAX / 255;
-    let n = u64::from(n);
-    let n = (n | n << 16) & 0x0000_FFFF_0000_FFFF;
-    let n = (n | n << 8) & 0x00FF_00FF_00FF_00FF;
-    let nibbles = (n | n << 4) & (EACH * 15);
-    let letters = (nibbles + EACH * 6) >> 4 & EACH;
-    (nibbles + EACH * u64::from(b'0') + letters * 7).to_be_bytes()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_lsn_has_no_leading_zeros() {
-        for lsn in [0, 0xF, 0x10, 0x1A2B3C8, 1 << 32, 0xAB_0000_00CD, u64::MAX] {
-            let mut out = Buffer::default();
-            write_lsn(&mut out, Lsn(lsn));
-            assert_eq!(out.bytes(), format!("\"{:X}/{:X}\"", lsn >> 32, lsn as u32).as_bytes());
-        }
-    }
+/// One append, which for constants compiles to a store or two.
+#[inline(always)]
+fn enclose(out: &mut Buffer, before: &[u8], name: &str, after: &[u8]) {
+    out.lend(
+        before.len() + name.len() + after.len(),
+        #[inline(always)]
+        |room| {
+            let (start, rest) = room.split_at_mut(before.len());
+            let (middle, end) = rest.split_at_mut(name.len());
+            start.copy_from_slice(before);
+            middle.copy_from_slice(name.as_bytes());
+            end.copy_from_slice(after);
+            room.len()
+        },
+    );
 }

@@ -73,7 +73,7 @@ impl RowWriter {
         let mut is_whole = true;
         let sends_all = row.only.is_none() && self.max_value_bytes.is_none();
         for (place, column) in row.plan.columns.iter().enumerate() {
-            let cell = cells[column.source];
+            let cell = &cells[column.source];
             if !(sends_all && matches!(cell, Cell::Value(_))) {
                 if !row.sends(place) {
                     continue;
@@ -91,7 +91,7 @@ impl RowWriter {
 
     /// A masked value is short, whatever it stands for.
     #[inline(always)]
-    fn is_oversize(&self, column: &Column, cell: Cell) -> bool {
+    fn is_oversize(&self, column: &Column, cell: &Cell) -> bool {
         let (Some(limit), Cell::Value(value)) = (self.max_value_bytes, cell) else { return false };
         !column.in_key
             && column.mask.is_none()
@@ -106,9 +106,9 @@ impl RowWriter {
         sent: [Option<&[Cell]>; 2],
         values: &Values,
     ) {
-        let mut name = |field, is_omitted: &dyn Fn(&Column, Cell) -> bool| {
+        let mut name = |field, is_omitted: &dyn Fn(&Column, &Cell) -> bool| {
             let omitted = |column: &&Column| {
-                sent.iter().flatten().any(|cells| is_omitted(column, cells[column.source]))
+                sent.iter().flatten().any(|cells| is_omitted(column, &cells[column.source]))
             };
             let mut columns = row.columns().filter(omitted).peekable();
             if columns.peek().is_some() {
@@ -140,7 +140,7 @@ impl Row<'_> {
 }
 
 #[inline(always)]
-fn is_unchanged(column: &Column, cell: Cell) -> bool {
+fn is_unchanged(column: &Column, cell: &Cell) -> bool {
     matches!(cell, Cell::OnDisk(_)) && !matches!(column.mask, Some(Mask::Null))
 }
 
@@ -152,7 +152,7 @@ fn key(out: &mut Buffer, row: &Row, values: &mut Values) -> Result<()> {
         (Some(places), Some(cells)) => {
             let start = out.len();
             for column in places.iter().map(|&place| &row.plan.columns[place]) {
-                let cell @ Cell::Value(_) = cells[column.source] else {
+                let cell @ Cell::Value(_) = &cells[column.source] else {
                     // Servers before 14.2 do not log a key that is stored out of line.
                     out.truncate(start);
                     out.extend(b"null");
@@ -172,7 +172,7 @@ fn member(
     out: &mut Buffer,
     plan: &Plan,
     column: &Column,
-    cell: Cell,
+    cell: &Cell,
     values: &mut Values,
 ) -> Result<()> {
     out.snippet(&column.label);
@@ -184,12 +184,12 @@ pub(super) fn cell_value(
     out: &mut Buffer,
     plan: &Plan,
     column: &Column,
-    cell: Cell,
+    cell: &Cell,
     values: &mut Values,
 ) -> Result<()> {
     let written = match (cell, &column.mask) {
         (Cell::Value(value), None) => values.write(out, &column.encoder, value),
-        (Cell::Value(value), Some(mask)) => mask.write(out, values, &column.encoder, value),
+        (Cell::Value(value), Some(mask)) => mask.write(out, values, &column.encoder, *value),
         (Cell::Null | Cell::OnDisk(_), _) => {
             out.extend(b"null");
             Ok(())
@@ -225,7 +225,7 @@ pub fn find_changes(
         // That a value changed behind its mask is hidden too.
         let mut masked = |cell| {
             let mut out = Buffer::default();
-            cell_value(&mut out, plan, column, cell, values).map(|()| out)
+            cell_value(&mut out, plan, column, &cell, values).map(|()| out)
         };
         changed.push(
             differs && (column.mask.is_none() || masked(before)?.bytes() != masked(after)?.bytes()),

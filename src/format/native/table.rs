@@ -74,7 +74,7 @@ fn ddl_table(out: &mut Buffer, table: &DdlTable, values: &mut Values) -> Result<
                 if let (cell @ Cell::Value(_), true) =
                     (plan.layout.default(column.source), written.is_ok())
                 {
-                    written = cell_value(fields.field("backfill"), plan, column, cell, values);
+                    written = cell_value(fields.field("backfill"), plan, column, &cell, values);
                 }
                 fields.end();
             });

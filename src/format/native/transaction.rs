@@ -22,7 +22,9 @@ pub fn begin(out: &mut Buffer, commit: &Outcome, origin: Option<&[u8]>, charset:
 }
 
 pub fn commit(out: &mut Buffer, commit: &Outcome, streamed: bool) {
-    Event::new(out, if streamed { "stream_commit" } else { "commit" })
+    let mut event =
+        if streamed { Event::new(out, "stream_commit") } else { Event::new(out, "commit") };
+    event
         .number("xid", commit.xid)
         .lsn("commit_lsn", commit.lsn)
         .lsn("end_lsn", commit.end_lsn)

@@ -16,9 +16,10 @@ use crate::json::Buffer;
 use crate::options::wal2json::{Style, Version};
 use crate::pg::catalog::TableEntry;
 use crate::pg::datum::Cell;
-use crate::pg::decoding::{Action, Lsn};
+use crate::pg::decoding::Action;
 use crate::pg::reader;
 use crate::plan::Plan;
+use crate::value::write_lsn;
 
 /// A change that passed the filters, as what it is reported.
 pub struct Row<'a> {
@@ -43,17 +44,6 @@ impl Template {
             Version::Two => Self::Two(version2::Template::new(table, style)),
         })
     }
-}
-
-/// As `pg_lsn` writes it, in quotes.
-fn write_lsn(out: &mut Buffer, Lsn(lsn): Lsn) {
-    for (before, half) in [(b'"', (lsn >> 32) as u32), (b'/', lsn as u32)] {
-        out.push(before);
-        for digit in (0..=(half | 1).ilog2() / 4).rev() {
-            out.push(b"0123456789ABCDEF"[(half >> (digit * 4) & 15) as usize]);
-        }
-    }
-    out.push(b'"');
 }
 
 fn write_time(out: &mut Buffer, micros: i64) {

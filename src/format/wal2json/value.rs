@@ -70,14 +70,14 @@ impl ValueWriter {
         match self {
             Self::Bare => {
                 let start = out.len();
-                values.write(out, encoder, value)?;
+                values.write(out, encoder, &value)?;
                 // Only NaN and the infinities are in quotes.
                 if out.bytes()[start] == b'"' {
                     out.truncate(start);
                     out.extend(b"null");
                 }
             }
-            Self::Native => values.write(out, encoder, value)?,
+            Self::Native => values.write(out, encoder, &value)?,
             Self::Hex => {
                 out.push(b'"');
                 value::hex(out, value.bytes());
@@ -88,7 +88,7 @@ impl ValueWriter {
             Self::Document(output) => {
                 // The native escapes differ from the server's, so a document with any is left to it.
                 let is_plain = value.variable_len().is_some_and(|len| len <= Encoders::KEEP)
-                    && values.write(document, encoder, value).is_ok()
+                    && values.write(document, encoder, &value).is_ok()
                     && memchr::memchr(b'\\', document.bytes()).is_none();
                 if is_plain {
                     spaced_document(out, document.bytes());

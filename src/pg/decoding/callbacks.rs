@@ -72,7 +72,7 @@ pub fn register<D: Decoder>(callbacks: &mut pg_sys::OutputPluginCallbacks) {
 
 /// Runs `body` on the decoder, in scratch memory that is emptied afterwards.
 #[inline(always)]
-unsafe fn with_decoder<D: Decoder, T>(
+unsafe fn with_decoder<D: Decoder, T: Copy>(
     context: RawContext,
     body: impl FnOnce(&mut D, &Context) -> Result<T>,
 ) -> T {
@@ -80,11 +80,9 @@ unsafe fn with_decoder<D: Decoder, T>(
     // needs a drop, and the decoder can keep no value that lies in the scratch memory.
     unsafe {
         let State { decoder, scratch } = &mut *(*context).output_plugin_private.cast::<State<D>>();
-        guard::entry(|| {
-            let result = scratch.run(|| body(decoder, &Context(context)));
-            scratch.reset();
-            result
-        })
+        let result = guard::entry(|| scratch.run(|| body(decoder, &Context(context))));
+        scratch.reset();
+        result
     }
 }
 

@@ -1,6 +1,7 @@
 //! Transactions and changes, as the server hands them over.
 
 use std::ffi::CStr;
+use std::num::NonZeroU32;
 
 use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
 
@@ -98,8 +99,11 @@ impl Transaction {
 
 /// The xid with its epoch. A slot keeps the server within 2^31 transactions of what it decodes.
 pub fn full_xid(xid: u32) -> u64 {
-    // SAFETY: has no precondition.
-    let next = unsafe { pg_sys::ReadNextFullTransactionId() }.value;
+    unsafe extern "C-unwind" {
+        fn ReadNextFullTransactionId() -> pg_sys::FullTransactionId;
+    }
+    // SAFETY: has no precondition, and raises no error that a guard would have to catch.
+    let next = unsafe { ReadNextFullTransactionId() }.value;
     next.wrapping_add_signed(i64::from(xid.wrapping_sub(next as u32) as i32))
 }
 
@@ -117,7 +121,7 @@ pub enum Action {
 #[derive(Clone, Copy)]
 pub struct Source {
     /// The transaction or subtransaction that made it, where that is known.
-    pub xid: Option<u32>,
+    pub xid: Option<NonZeroU32>,
     pub origin: u16,
 }
 
@@ -127,7 +131,9 @@ impl Source {
     #[inline]
     pub(super) unsafe fn of_change(change: *const ReorderBufferChange) -> Self {
         // SAFETY: the caller's promise; a queued change has its transaction.
-        unsafe { Self { xid: Some((*(*change).txn).xid.into()), origin: (*change).origin_id } }
+        unsafe {
+            Self { xid: NonZeroU32::new((*(*change).txn).xid.into()), origin: (*change).origin_id }
+        }
     }
 
     /// The server names only the top transaction for a message. But while it streams, it watches
@@ -136,7 +142,7 @@ impl Source {
     pub(super) fn of_message() -> Self {
         // SAFETY: a backend has one thread.
         let watched: u32 = unsafe { pg_sys::CheckXidAlive }.into();
-        Self { xid: (watched != 0).then_some(watched), origin: 0 }
+        Self { xid: NonZeroU32::new(watched), origin: 0 }
     }
 }
 

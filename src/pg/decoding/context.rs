@@ -133,23 +133,34 @@ impl Context {
     #[inline]
     pub fn send(&self, payload: &[u8], position: Position) {
         const KEEP: c_int = 4 << 20;
-        let context = self.0;
-        // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server
-        // refuses the write, with an error, in a callback that may not write.
+        struct Restore(*mut LogicalDecodingContext, pg_sys::StringInfo, pg_sys::XLogRecPtr);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: the callback's argument gets back what it had.
+                unsafe { ((*self.0).out, (*self.0).write_location) = (self.1, self.2) };
+            }
+        }
+        let (context, data, len) = (self.0, payload.as_ptr().cast(), payload.len() as c_int);
+        let mut lent =
+            pg_sys::StringInfoData { data: <*const _>::cast_mut(data), len, maxlen: 0, cursor: 0 };
+        // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server refuses
+        // the write, with an error, in a callback that may not write. The SQL functions put no
+        // header before a row and only copy it out, so they can read it where it lies.
         unsafe {
-            let own = (&raw mut (*context).write_location).replace(position.lsn.0);
+            let out = (*context).out;
+            let _restore = Restore(context, out, (*context).write_location);
+            (*context).write_location = position.lsn.0;
             pg_guard_ffi_boundary(|| {
                 OutputPluginPrepareWrite(context, position.last);
-                appendBinaryStringInfo(
-                    (*context).out,
-                    payload.as_ptr().cast(),
-                    payload.len() as c_int,
-                );
+                if (*out).len == 0 && (*context).update_progress.is_none() {
+                    (*context).out = &raw mut lent;
+                } else {
+                    appendBinaryStringInfo(out, data, len);
+                }
                 OutputPluginWrite(context, position.last);
             });
-            (*context).write_location = own;
             // The server's buffer only ever grows.
-            let out = &mut *(*context).out;
+            let out = &mut *out;
             if out.maxlen > KEEP {
                 out.data = pg_sys::repalloc(out.data.cast(), KEEP as usize).cast();
                 (out.len, out.maxlen, *out.data) = (0, KEEP, 0);
