@@ -3,19 +3,13 @@
 Rust allocates outside the server's memory contexts, so this asks the kernel.
 """
 
-import re
-from pathlib import Path
-
 import pytest
 
+from faults.processes import MB, private_bytes
 from support import raises_sqlstate
 
-TOLERANCE_KB = 2048
+TOLERANCE = 2 * MB
 WIDE_COLUMNS = ", ".join(f"column_with_a_long_name_{n} int" for n in range(200))
-
-
-def memory_kb(pid):
-    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def test_rows_leave_nothing_behind(db, walsender):
@@ -27,12 +21,12 @@ def test_rows_leave_nothing_behind(db, walsender):
     with walsender.stream(batch_bytes="64kB") as stream:
         db.run(insert.format(5000))
         stream.frames()
-        before = memory_kb(stream.pid)
+        before = private_bytes(stream.pid)
         # Too large for the socket, so the walsender is caught in mid-transaction.
         db.run(insert.format(20000))
         for _ in range(1000):
             stream.next_frame()
-        assert memory_kb(stream.pid) - before < TOLERANCE_KB
+        assert private_bytes(stream.pid) - before < TOLERANCE
 
 
 def test_filtered_rows_and_passing_tables_leave_nothing_behind(db, walsender):
@@ -44,11 +38,11 @@ def test_filtered_rows_and_passing_tables_leave_nothing_behind(db, walsender):
         for _ in range(150):
             db.run(f"CREATE TABLE t ({WIDE_COLUMNS}); INSERT INTO t DEFAULT VALUES; DROP TABLE t")
         assert len(stream.frames()) == 150 * 4
-        return memory_kb(stream.pid)
+        return private_bytes(stream.pid)
 
     with walsender.stream(exclude_tables="noise", relations=True) as stream:
         before = churn(stream)
-        assert churn(stream) - before < TOLERANCE_KB
+        assert churn(stream) - before < TOLERANCE
 
 
 @pytest.mark.database(encoding="SQL_ASCII")
@@ -63,7 +57,7 @@ def test_failed_reads_leave_nothing_behind(db, sql_reader):
         for _ in range(times):
             with raises_sqlstate("22"):
                 sql_reader.frames()
-        return memory_kb(pid)
+        return private_bytes(pid)
 
     before = fail(10)
-    assert fail(100) - before < TOLERANCE_KB
+    assert fail(100) - before < TOLERANCE

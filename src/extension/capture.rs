@@ -9,7 +9,7 @@ use crate::pg::relation::Relation;
 use crate::pg::settings::cluster_secret;
 use crate::pg::sql::Call;
 use crate::pg::sql::event_trigger::{self, Statement};
-use crate::pg::{Oid, guard};
+use crate::pg::{Oid, guard, report};
 use crate::plan::Listings;
 
 const MAX_SQL_LEN: usize = 1 << 20;
@@ -25,7 +25,7 @@ pub fn capture_ddl(call: &Call) -> Result<()> {
             event_trigger::log_message(ddl_record::PREFIX, &sealed);
         }
         Ok(None) => {}
-        Err(cause) => guard::warn(
+        Err(cause) => report::warn(
             &Error::new(SqlState::WARNING, "walfeed could not record this schema change")
                 .detail(&cause.report().message)
                 .hint("Readers get no ddl event for it, so reload the tables that it changed."),

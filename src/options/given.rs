@@ -21,6 +21,17 @@ pub(super) fn invalid(name: &str, problem: impl std::fmt::Display) -> Error {
     )
 }
 
+/// An empty list would quietly pass over every change, and is most often an unset variable.
+pub(super) fn not_empty<T>(name: &str, list: Option<Vec<T>>) -> Result<Option<Vec<T>>> {
+    match list {
+        Some(list) if list.is_empty() => {
+            Err(invalid(name, "the list is empty")
+                .hint("Name at least one, or leave the option out."))
+        }
+        list => Ok(list),
+    }
+}
+
 impl<'a> Given<'a> {
     pub fn new(written: &'a [(String, Option<String>)], clip: Clip<'a>) -> Result<Self> {
         let mut given = Self { options: Vec::new(), clip };

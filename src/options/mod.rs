@@ -3,21 +3,25 @@
 mod given;
 mod glob;
 mod names;
+mod origins;
 mod scanner;
+mod selection;
 mod tables;
 pub mod wal2json;
 
 use std::time::Duration;
 
-use given::{Given, invalid};
+use given::Given;
 pub use glob::{Glob, Pattern, TableName};
+pub use origins::Origins;
 use scanner::{Clip, Scanner};
+use selection::check_filters;
+pub use selection::{Actions, FilterMode, Partitions, Selection, parse_stored_tables};
 pub use tables::{Item, MaskMethod};
 
 use crate::error::{Error, Result, SqlState};
 use crate::pg::charset::Charset;
-use crate::pg::decoding::{Action, RawOption};
-use crate::pg::expression::check_syntax;
+use crate::pg::decoding::RawOption;
 use crate::value::Style;
 
 pub struct Options {
@@ -39,32 +43,6 @@ pub struct Options {
     pub progress_interval: Option<Duration>,
 }
 
-/// The options that decide which rows and columns are sent.
-#[derive(Clone)]
-pub struct Selection {
-    pub tables: Option<Vec<Item>>,
-    pub feed: Option<String>,
-    pub exclude: Vec<Pattern>,
-    pub publications: Option<Vec<String>>,
-    pub actions: Actions,
-    pub partitions: Partitions,
-    pub filter_mode: FilterMode,
-    pub ignore_missing: bool,
-    /// Whether what a concurrent refresh changes is sent too.
-    pub materialized_views: bool,
-}
-
-impl Selection {
-    fn names_tables(&self) -> bool {
-        self.tables.is_some() || self.feed.is_some() || self.publications.is_some()
-    }
-
-    /// Whether any table, column or row may be held back.
-    pub fn narrows(&self) -> bool {
-        self.names_tables() || !self.exclude.is_empty()
-    }
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct Include {
     pub xid: bool,
@@ -72,57 +50,6 @@ pub struct Include {
     pub time: bool,
     pub seq: bool,
     pub key: bool,
-}
-
-/// A set of [`Action`]s.
-#[derive(Clone, Copy)]
-pub struct Actions(u8);
-
-impl Actions {
-    pub const ALL: Self = Self(u8::MAX);
-
-    pub fn matching(is_in: impl Fn(Action) -> bool) -> Self {
-        let all = [Action::Insert, Action::Update, Action::Delete, Action::Truncate, Action::Read];
-        Self(all.into_iter().filter(|&action| is_in(action)).map(|action| 1 << action as u8).sum())
-    }
-
-    #[inline]
-    pub fn has(self, action: Action) -> bool {
-        self.0 & 1 << action as u8 != 0
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Partitions {
-    Root,
-    Leaf,
-    Inherited,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FilterMode {
-    Exact,
-    Upsert,
-}
-
-/// The origins to send, or with `exclude` the ones not to.
-#[derive(Clone)]
-pub struct Origins {
-    pub exclude: bool,
-    pub local: bool,
-    pub names: Vec<Glob>,
-}
-
-impl Origins {
-    const ANY: Self = Self { exclude: true, local: false, names: Vec::new() };
-
-    pub fn is_any(&self) -> bool {
-        self.exclude && !self.local && self.names.is_empty()
-    }
 }
 
 impl Options {
@@ -153,7 +80,7 @@ impl Options {
             .keyword("format", &[("1", ())])
             .map_err(|error| error.hint("The only version is 1."))?;
         given.text("encoding")?;
-        let selection = selection(&given, clip)?;
+        let selection = selection::parse(&given, clip)?;
         // A reader who narrows the rows does not expect every message with them.
         let default_messages =
             if selection.names_tables() { Vec::new() } else { vec![Glob::anything()] };
@@ -174,7 +101,7 @@ impl Options {
             ddl: given.boolean("ddl")?.unwrap_or(false),
             streaming: given.boolean("streaming")?.unwrap_or(false),
             two_phase: given.boolean("two-phase")?,
-            origins: origins(&given)?,
+            origins: origins::parse(&given)?,
             progress_interval: given.duration("progress-interval")?,
         };
         if options.streaming {
@@ -209,112 +136,12 @@ pub fn contradiction(one: &str, other: &str) -> Error {
     Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("{one} cannot be used with {other}"))
 }
 
-fn selection(given: &Given, clip: Clip) -> Result<Selection> {
-    let tables = given.text("tables")?.map(|text| tables::parse_tables(text, clip)).transpose();
-    let publications = given.list("publications", |scanner| scanner.name("a publication name"))?;
-    let actions = [
-        ("insert", Action::Insert),
-        ("update", Action::Update),
-        ("delete", Action::Delete),
-        ("truncate", Action::Truncate),
-    ];
-    let actions = given.keywords("actions", &actions)?;
-    let partitions = [
-        ("root", Partitions::Root),
-        ("leaf", Partitions::Leaf),
-        ("inherited", Partitions::Inherited),
-    ];
-    Ok(Selection {
-        tables: tables.map_err(|error| error.about("invalid value for option \"tables\""))?,
-        exclude: given.list("exclude-tables", tables::pattern)?.unwrap_or_default(),
-        publications: not_empty("publications", publications)?,
-        feed: given.text("feed")?.map(Into::into),
-        actions: not_empty("actions", actions)?
-            .map_or(Actions::ALL, |chosen| Actions::matching(|action| chosen.contains(&action))),
-        partitions: given.keyword("partitions", &partitions)?,
-        filter_mode: given.keyword(
-            "filter-mode",
-            &[("exact", FilterMode::Exact), ("upsert", FilterMode::Upsert)],
-        )?,
-        ignore_missing: given.keyword("missing-names", &[("error", false), ("ignore", true)])?,
-        materialized_views: false,
-    })
-}
-
-/// Parses the rules of the feed `name`, which are in the database's encoding.
-pub fn parse_stored_tables(name: &str, rules: &[u8], charset: &Charset) -> Result<Vec<Item>> {
-    let parse = || {
-        let text = charset.decode(rules).map_err(|_| charset.invalid("its text"))?;
-        let items = tables::parse_tables(&text, &|name| charset.clip_name(name))?;
-        check_filters(&items, charset).map(|()| items)
-    };
-    parse().map_err(|error| error.about(format_args!("invalid feed \"{name}\"")))
-}
-
-fn check_filters(items: &[Item], charset: &Charset) -> Result<()> {
-    for item in items {
-        if let Some(filter) = &item.filter {
-            check_syntax(&charset.encode_lossy(filter))
-                .map_err(|error| crate::filter::refused(error, filter, &item.pattern))?;
-        }
-    }
-    Ok(())
-}
-
-/// An empty list would quietly pass over every change, and is most often an unset variable.
-fn not_empty<T>(name: &str, list: Option<Vec<T>>) -> Result<Option<Vec<T>>> {
-    match list {
-        Some(list) if list.is_empty() => {
-            Err(invalid(name, "the list is empty")
-                .hint("Name at least one, or leave the option out."))
-        }
-        list => Ok(list),
-    }
-}
-
 fn include(given: &Given) -> Result<Include> {
     let fields = ["xid", "commit_lsn", "time", "seq", "key", "none"];
     let chosen =
         given.keywords("include", &fields.map(|field| (field, field)))?.unwrap_or_default();
     let [xid, commit_lsn, time, seq, key, _] = fields.map(|field| chosen.contains(&field));
     Ok(Include { xid, commit_lsn, time, seq, key })
-}
-
-fn origins(given: &Given) -> Result<Origins> {
-    let exclude = given.has("exclude-origins");
-    let name = if exclude { "exclude-origins" } else { "origins" };
-    if exclude && given.has("origins") {
-        return Err(contradiction("option \"origins\"", "option \"exclude-origins\"")
-            .hint("Give one of the two."));
-    }
-    // In quotes, the two keywords are names like any other.
-    let item = |scanner: &mut Scanner| {
-        let is_quoted = scanner.sees('"')?;
-        let origin = scanner.free_text()?;
-        Ok((
-            origin.exact().filter(|_| !is_quoted).map(str::to_ascii_lowercase).unwrap_or_default(),
-            origin,
-        ))
-    };
-    let list = given.list(name, item)?;
-    let Some(list) = (if exclude { list } else { not_empty(name, list)? }) else {
-        return Ok(Origins::ANY);
-    };
-    let has = |keyword: &str| list.iter().any(|(word, _)| word == keyword);
-    match (has("any"), exclude || list.len() > 1) {
-        (true, true) => Err(invalid(name, "\"any\" stands alone, in option \"origins\"")
-            .hint("For local changes only, use origins=none.")),
-        (true, false) => Ok(Origins::ANY),
-        (false, _) => Ok(Origins {
-            exclude,
-            local: has("none"),
-            names: list
-                .into_iter()
-                .filter(|(word, _)| word != "none")
-                .map(|(_, name)| name)
-                .collect(),
-        }),
-    }
 }
 
 #[cfg(test)]

@@ -58,12 +58,14 @@ impl<'a> Scanner<'a> {
         } else if self.rest().starts_with("/*") {
             let mut depth = 0;
             while depth > 0 || self.place == start {
-                self.place += match self.rest().as_bytes() {
+                let (deeper, len) = match self.rest().as_bytes() {
                     [] => return Err(self.error_at(start, "unclosed comment")),
-                    [b'/', b'*', ..] => (depth += 1, 2).1,
-                    [b'*', b'/', ..] => (depth -= 1, 2).1,
-                    _ => self.rest().ceil_char_boundary(1),
+                    [b'/', b'*', ..] => (1, 2),
+                    [b'*', b'/', ..] => (-1, 2),
+                    _ => (0, self.rest().ceil_char_boundary(1)),
                 };
+                depth += deeper;
+                self.place += len;
             }
         }
         Ok(self.place > start)

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::c_bytes;
 use super::datum::{Storage, Value, without_header};
 use super::memory::MemoryContext;
-use super::settings::{DEFAULT_PATH, with_default_styles, with_settings};
+use super::styles::{DEFAULT_PATH, with_default_styles, with_settings};
 
 unsafe extern "C" {
     fn double_to_shortest_decimal_bufn(value: f64, out: *mut c_char) -> c_int;

@@ -95,13 +95,13 @@ impl Layout {
     pub fn cells<'a>(&'a self, tuple: Tuple<'a>) -> impl Iterator<Item = Cell<'a>> {
         let mut columns = Columns::new(tuple);
         self.storage.iter().enumerate().map(move |(index, &storage)| {
-            if index < columns.count { columns.next(index, storage) } else { self.default(index) }
+            if index < columns.count { columns.next(index, storage) } else { self.backfill(index) }
         })
     }
 
     /// The value that the column has in rows that are older than it.
     #[inline(never)]
-    pub fn default(&self, index: usize) -> Cell<'_> {
+    pub fn backfill(&self, index: usize) -> Cell<'_> {
         let stored = self.defaults[index].as_deref();
         stored.map_or(Cell::Null, |stored| self.storage[index].read(stored, &mut 0))
     }
@@ -129,7 +129,7 @@ impl RowBuffer {
             *cell = columns.next(index, storage);
         }
         for (index, cell) in cells.iter_mut().enumerate().skip(stored) {
-            *cell = layout.default(index);
+            *cell = layout.backfill(index);
         }
         cells
     }

@@ -6,9 +6,12 @@ use super::catalog::{cached, name_bytes};
 use super::datum::Storage;
 use super::function::OutputFunction;
 use super::invalidation::Dependency;
-use super::settings::{BUILT_IN_PATH, with_default_styles, with_settings};
+use super::styles::{BUILT_IN_PATH, with_default_styles, with_settings};
 use super::{is_built_in, reader};
 use crate::error::Result;
+
+pub const OID_TYPE: Oid = pg_sys::OIDOID;
+pub const TEXT_TYPE: Oid = pg_sys::TEXTOID;
 
 /// The built-in types that are read directly.
 #[derive(Clone, Copy, PartialEq, Eq)]

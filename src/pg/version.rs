@@ -7,10 +7,12 @@ use std::ffi::c_void;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Node, ReorderBufferTXN, SysCacheIdentifier};
 
-pub const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
+const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
 
 /// From 16 the server keeps a walsender alive through a long run of changes that send nothing.
 pub const SERVER_REPORTS_PROGRESS: bool = MAJOR >= 16;
+
+pub const PUBLISHES_SCHEMAS: bool = MAJOR >= 15;
 
 #[cfg(not(since_pg18))]
 pub const IS_PREPARED: u32 = pg_sys::RBTXN_PREPARE;

@@ -19,6 +19,7 @@ use placement::Member;
 pub use planner::Planner;
 pub use publications::Listings;
 
+use crate::error::Error;
 use crate::filter::{Filters, Mask};
 use crate::json::{self, Buffer, Snippet};
 use crate::options::{Actions, TableName};
@@ -45,6 +46,14 @@ pub struct Plan {
     pub is_restricted: bool,
     /// The table's shape in the reader's format, once that has been needed.
     pub description: OnceCell<Description>,
+}
+
+impl Plan {
+    #[cold]
+    pub fn invalid_value(&self, column: &Column, charset: &Charset) -> Error {
+        let (column, table) = (&column.name, &self.reported.name);
+        charset.invalid(format_args!("a value in column \"{column}\" of table {table}"))
+    }
 }
 
 pub struct Description {

@@ -9,7 +9,7 @@ use crate::pg::catalog::publication::{self, Publication};
 use crate::pg::catalog::{self, View};
 use crate::pg::charset::Charset;
 use crate::pg::relation::Relation;
-use crate::pg::{Oid, guard};
+use crate::pg::{Oid, guard, report};
 
 const WAY_PAST: &str =
     "Correct the name. To read across a schema change, use missing-names=ignore.";
@@ -88,7 +88,7 @@ impl<'a> Names<'a> {
     fn warn(&mut self, pattern: &Pattern, option: &str) {
         if self.warned.insert(pattern.clone()) {
             let message = format!("{pattern} in option \"{option}\" matches no table");
-            guard::warn(
+            report::warn(
                 &Error::new(SqlState::WARNING, message).hint(
                     "Names fold to lower case unless quoted, and the default schema is public.",
                 ),

@@ -76,6 +76,10 @@ impl Framer {
         self.current.xid
     }
 
+    pub fn is_in_block(&self) -> bool {
+        self.current.is_block
+    }
+
     /// The origin of the commit or prepare, which a streamed block does not know.
     #[inline]
     pub fn final_origin(&self) -> Option<u16> {

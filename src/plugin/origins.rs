@@ -10,9 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::options::{Options, Origins};
 use crate::pg::catalog;
 use crate::pg::charset::Charset;
-use crate::pg::decoding::{Context, Lsn, Record, Step};
-
-const LOCAL: u16 = 0;
+use crate::pg::decoding::{Context, LOCAL_ORIGIN, Lsn, Record, Step};
 
 pub(super) struct OriginFilter {
     wanted: Origins,
@@ -55,7 +53,7 @@ impl OriginFilter {
                 Record::Other => true,
             };
         }
-        let last = self.message_origins.back().map_or(LOCAL, |(_, origin)| *origin);
+        let last = self.message_origins.back().map_or(LOCAL_ORIGIN, |(_, origin)| *origin);
         if origin != last
             && let Record::Message { end } = context.record()
         {
@@ -81,7 +79,7 @@ impl OriginFilter {
 
     pub fn origin_of_message(&self, lsn: Lsn) -> u16 {
         let after = self.message_origins.partition_point(|(start, _)| *start <= lsn);
-        after.checked_sub(1).map_or(LOCAL, |entry| self.message_origins[entry].1)
+        after.checked_sub(1).map_or(LOCAL_ORIGIN, |entry| self.message_origins[entry].1)
     }
 
     #[inline]
@@ -96,7 +94,7 @@ impl OriginFilter {
     #[inline]
     fn admits_id(&self, origin: u16) -> Option<bool> {
         match origin {
-            LOCAL => Some(self.wanted.local != self.wanted.exclude),
+            LOCAL_ORIGIN => Some(self.wanted.local != self.wanted.exclude),
             _ => self.wanted.names.is_empty().then_some(self.wanted.exclude),
         }
     }

@@ -5,7 +5,9 @@ use crate::ddl_record::{Record, Unreadable};
 use crate::error::{Error, Result, SqlState};
 use crate::format::native::table;
 use crate::pg::catalog;
-use crate::pg::decoding::{Context, Message, Position, RowChange, Source, Truncation};
+use crate::pg::decoding::{
+    Context, LOCAL_ORIGIN, Message, Position, RowChange, Source, Truncation,
+};
 use crate::pg::settings::cluster_secret;
 use crate::plan::Reported;
 
@@ -71,7 +73,7 @@ impl Session {
             feed.note_edit(change, &self.values.charset)?;
         }
         // In a block it cannot wait: the next change may be of a subtransaction that has aborted.
-        if self.framer.final_origin().is_none() { self.send_feed_edit(context) } else { Ok(()) }
+        if self.framer.is_in_block() { self.send_feed_edit(context) } else { Ok(()) }
     }
 
     /// Sends the `resync` events of the edit that has been noted, if any.
@@ -94,7 +96,7 @@ impl Session {
         let tables = self.feed_edits.as_mut().map(|feed| feed.take_overtaken()).unwrap_or_default();
         self.send_resyncs(
             context,
-            Source { xid: None, origin: 0 },
+            Source { xid: None, origin: LOCAL_ORIGIN },
             tables.iter().map(|table| (table, "feed")),
         );
         Ok(())

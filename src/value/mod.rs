@@ -8,13 +8,14 @@ mod labels;
 mod literal;
 mod lsn;
 mod number;
-pub mod time;
+mod time;
 
 pub use encoder::{Encoder, EncoderBuilder};
 pub use labels::Labels;
 pub use literal::hex;
 pub use lsn::write_lsn;
 pub use number::unsigned;
+pub use time::event_time;
 
 use crate::json::Buffer;
 use crate::pg::charset::{Charset, InvalidText};

@@ -9,7 +9,7 @@ pub mod transaction;
 use crate::json::{self, Buffer};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::Lsn;
-use crate::value::{self, time, write_lsn};
+use crate::value::{self, event_time, write_lsn};
 
 /// The fields that tie an event to its transaction.
 #[derive(Clone, Copy, Default)]
@@ -77,7 +77,7 @@ impl<'a> Event<'a> {
 
     #[inline(always)]
     fn time(&mut self, name: &'static str, micros: i64) -> &mut Self {
-        time::event_time(self.field(name), micros);
+        event_time(self.field(name), micros);
         self
     }
 

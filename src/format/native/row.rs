@@ -2,7 +2,7 @@
 
 use super::table::list;
 use super::{Event, Tag};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::filter::Mask;
 use crate::json::{self, Buffer};
 use crate::options::Options;
@@ -195,15 +195,7 @@ pub(super) fn cell_value(
             Ok(())
         }
     };
-    written.map_err(|InvalidText| invalid_value(plan, column, values))
-}
-
-#[cold]
-fn invalid_value(plan: &Plan, column: &Column, values: &Values) -> Error {
-    values.charset.invalid(format_args!(
-        "a value in column \"{}\" of table {}",
-        column.name, plan.reported.name
-    ))
+    written.map_err(|InvalidText| plan.invalid_value(column, &values.charset))
 }
 
 /// Notes for each column whether the reader would see it change.

@@ -72,7 +72,7 @@ fn ddl_table(out: &mut Buffer, table: &DdlTable, values: &mut Values) -> Result<
             list(fields.field("columns"), &plan.columns, |out, column| {
                 let mut fields = describe(out, column, &values.charset);
                 if let (cell @ Cell::Value(_), true) =
-                    (plan.layout.default(column.source), written.is_ok())
+                    (plan.layout.backfill(column.source), written.is_ok())
                 {
                     written = cell_value(fields.field("backfill"), plan, column, &cell, values);
                 }

@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use pgrx::pg_sys::TEXTOID;
-
 use super::text::quoted;
 use super::value::{Encoders, ValueWriter};
 use crate::error::Result;
@@ -17,6 +15,7 @@ use crate::pg::charset::InvalidText;
 use crate::pg::datum::Cell;
 use crate::pg::reader::{self, DefaultStyles};
 use crate::pg::relation::Relation;
+use crate::pg::types::TEXT_TYPE;
 use crate::plan::{Column, Plan};
 
 /// All text here is JSON.
@@ -104,12 +103,7 @@ impl Table {
                 Ok(())
             }
         };
-        written.map_err(|InvalidText| {
-            encoders.values.charset.invalid(format_args!(
-                "a value in column \"{}\" of table {}",
-                column.name, self.plan.reported.name
-            ))
-        })
+        written.map_err(|InvalidText| self.plan.invalid_value(column, &encoders.values.charset))
     }
 }
 
@@ -134,7 +128,7 @@ fn shown_primary_key(plan: &Plan, relation: &Relation) -> Vec<i16> {
 /// The name to give for a column's type, and the oid to give and to write values by.
 fn described_type(column: &Column, style: &Style) -> Result<(Vec<u8>, Oid)> {
     let own = match column.mask {
-        Some(Mask::Hash(_) | Mask::Last4) => (TEXTOID, -1),
+        Some(Mask::Hash(_) | Mask::Last4) => (TEXT_TYPE, -1),
         _ => (column.attribute.type_oid, column.attribute.modifier),
     };
     let looks_through = style.domain_data_type && style.types;

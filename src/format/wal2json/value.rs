@@ -1,8 +1,6 @@
 //! Values as wal2json writes them: the text form under the reader's settings, in a string, except
 //! for booleans, numbers and `bytea`.
 
-use pgrx::pg_sys::OIDOID;
-
 use super::text::{spaced_document, string};
 use crate::error::Result;
 use crate::json::Buffer;
@@ -11,7 +9,7 @@ use crate::pg::charset::Charset;
 use crate::pg::datum::Value;
 use crate::pg::function::OutputFunction;
 use crate::pg::reader::DefaultStyles;
-use crate::pg::types::{Scalar, Type};
+use crate::pg::types::{OID_TYPE, Scalar, Type};
 use crate::value::{self, Encoder, Values, Written};
 
 /// How to write a column's values, for as long as the reader's settings stay as they are.
@@ -43,7 +41,7 @@ impl ValueWriter {
         let output = || Type::get(oid).map(|described| described.output_function());
         let scalar = Scalar::of(oid);
         let is_number = !numbers_as_strings
-            && (oid == OIDOID
+            && (oid == OID_TYPE
                 || matches!(scalar, Some(Int2 | Int4 | Int8 | Float4 | Float8 | Numeric)));
         Ok(match (scalar, encoder) {
             (Some(Bool), _) => Self::Bare,

@@ -61,7 +61,7 @@ pub fn of_table(view: View, table: Oid) -> Vec<Membership> {
 }
 
 pub fn of_schema(view: View, schema: Oid) -> Vec<Oid> {
-    if version::MAJOR < 15 {
+    if !version::PUBLISHES_SCHEMAS {
         return Vec::new();
     }
     view.find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))

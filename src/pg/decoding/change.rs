@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
 
-use super::Lsn;
+use super::{LOCAL_ORIGIN, Lsn};
 use crate::pg::tuple::Tuple;
 use crate::pg::{c_bytes, version};
 
@@ -46,7 +46,7 @@ impl Transaction {
     }
 
     pub(super) fn lacks_time(&self) -> bool {
-        self.recorded_time() == 0 || (self.origin() != 0 && self.raw().origin_lsn == 0)
+        self.recorded_time() == 0 || (self.origin() != LOCAL_ORIGIN && self.raw().origin_lsn == 0)
     }
 
     pub fn recorded_time(&self) -> i64 {
@@ -142,7 +142,7 @@ impl Source {
     pub(super) fn of_message() -> Self {
         // SAFETY: a backend has one thread.
         let watched: u32 = unsafe { pg_sys::CheckXidAlive }.into();
-        Self { xid: NonZeroU32::new(watched), origin: 0 }
+        Self { xid: NonZeroU32::new(watched), origin: LOCAL_ORIGIN }
     }
 }
 

@@ -10,6 +10,9 @@ pub use context::{Context, Position, RawOption, Record, plugin_name};
 
 use crate::error::Result;
 
+/// The origin of what was not replayed from elsewhere.
+pub const LOCAL_ORIGIN: u16 = 0;
+
 /// A place in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lsn(pub u64);

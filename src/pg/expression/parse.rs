@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{not_allowed, walk};
 use crate::error::{Error, Result, SqlState};
-use crate::pg::settings::with_default_styles;
+use crate::pg::styles::with_default_styles;
 use crate::pg::version::{self, Tree};
 use crate::pg::{c_bytes, c_string, guard, list_cells};
 

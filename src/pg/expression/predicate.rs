@@ -15,7 +15,7 @@ use crate::pg::charset::Charset;
 use crate::pg::datum::{Storage, Value};
 use crate::pg::memory::MemoryContext;
 use crate::pg::relation::Relation;
-use crate::pg::settings::{BUILT_IN_PATH, with_default_styles, with_settings};
+use crate::pg::styles::{BUILT_IN_PATH, with_default_styles, with_settings};
 use crate::pg::version::{self, Tree};
 use crate::pg::{c_bytes, c_string, guard, is_built_in};
 

@@ -3,7 +3,9 @@
 mod call;
 pub mod event_trigger;
 pub mod privileges;
+mod rows;
 mod scan;
 
-pub use call::{Call, Output, RowSource, TriggerEvent, return_nothing, return_rows};
+pub use call::{Call, TriggerEvent, return_nothing};
+pub use rows::{Output, RowSource, return_rows};
 pub use scan::{TableScan, lock};

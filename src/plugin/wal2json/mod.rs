@@ -18,9 +18,10 @@ use crate::options::wal2json::{Options, Version};
 use crate::options::{Partitions, TableName};
 use crate::pg::Oid;
 use crate::pg::decoding::{
-    Action, Context, Decoder, Message, RowChange, Source, Step, Transaction, Truncation,
+    Action, Context, Decoder, LOCAL_ORIGIN, Message, RowChange, Source, Step, Transaction,
+    Truncation,
 };
-use crate::pg::guard;
+use crate::pg::report;
 use crate::pg::tuple::RowBuffer;
 use crate::plan::{Plan, PlanCache, Planner};
 
@@ -152,8 +153,7 @@ impl Decoder for Session {
     }
 
     fn drops_origin(&mut self, _: &Context, origin: u16) -> bool {
-        const LOCAL: u16 = 0;
-        origin != LOCAL && self.options.dropped_origins.contains(&origin)
+        origin != LOCAL_ORIGIN && self.options.dropped_origins.contains(&origin)
     }
 }
 
@@ -189,14 +189,14 @@ fn warn_of_no_identity(name: &TableName, action: Action, version: Version) {
             format!("no tuple identifier for {action} in table \"{schema}\".\"{table}\"")
         }
     };
-    guard::warn(&Error::new(SqlState::WARNING, message).hint(
+    report::warn(&Error::new(SqlState::WARNING, message).hint(
         "The change is left out. Give the table a replica identity, or use the native format of the plugin \"walfeed\", which sends it.",
     ));
 }
 
 fn warn_of_lost_rows(name: &TableName) {
     let message = format!("a part of table {name} was truncated, which wal2json has no record for");
-    guard::warn(&Error::new(SqlState::WARNING, message).hint(
+    report::warn(&Error::new(SqlState::WARNING, message).hint(
         "Reload the table. With partitions=leaf the truncate is sent, and the native format of the plugin \"walfeed\" sends a resync event.",
     ));
 }

@@ -1,0 +1,86 @@
+//! Handing an error or a warning to the server.
+
+use std::ffi::{CString, c_char, c_int};
+
+use pgrx::pg_sys;
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+
+use super::c_string;
+use super::charset::Charset;
+use super::guard::catch;
+use crate::error::{Error, SqlState};
+
+unsafe extern "C-unwind" {
+    fn errstart(level: c_int, domain: *const c_char) -> bool;
+    fn errcode(state: c_int) -> c_int;
+    fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    fn errdetail_internal(format: *const c_char, ...) -> c_int;
+    fn errhint(format: *const c_char, ...) -> c_int;
+    fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+}
+
+pub fn warn(warning: &Error) {
+    let texts = encode(warning);
+    let state = warning.report().state;
+    // SAFETY: a warning returns, and the closure owns nothing.
+    unsafe { pg_guard_ffi_boundary(|| report(pg_sys::WARNING, state, || {}, pointers(&texts))) }
+}
+
+/// # Safety
+/// No Rust frame between here and the server holds anything to drop: an error jumps over them.
+#[cold]
+pub(super) unsafe fn raise(error: Error) -> ! {
+    let (state, texts) = (error.report().state, encode(&error));
+    drop(error);
+    let borrowed = pointers(&texts);
+    // SAFETY: `report` frees the texts once it has copied them, and nothing else needs a drop.
+    unsafe { report(pg_sys::PGERROR, state, move || drop(texts), borrowed) };
+    unreachable!("the server returned from an error")
+}
+
+type Texts = [Option<CString>; 3];
+
+/// Message, detail and hint in the server's encoding.
+fn encode(error: &Error) -> Texts {
+    let report = error.report();
+    [Some(&report.message), report.detail.as_ref(), report.hint.as_ref()].map(|text| {
+        let text = &abridge(text?);
+        let encoded = catch(|| Ok(Charset::of_database().encode_lossy(text)));
+        Some(c_string(&encoded.unwrap_or_else(|_| text.escape_default().to_string().into())))
+    })
+}
+
+/// An error may quote what the user wrote, which can be of any length.
+fn abridge(text: &str) -> String {
+    const END: usize = 600;
+    if text.len() <= 3 * END {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+    format!("{} ... {}", &text[..head], &text[tail..])
+}
+
+fn pointers(texts: &Texts) -> [Option<*const c_char>; 3] {
+    texts.each_ref().map(|text| text.as_ref().map(|text| text.as_ptr()))
+}
+
+/// # Safety
+/// The texts are valid until `copied` is called. At level ERROR, as for [`raise`].
+unsafe fn report(
+    level: u32,
+    state: SqlState,
+    copied: impl FnOnce(),
+    [message, detail, hint]: [Option<*const c_char>; 3],
+) {
+    // SAFETY: the server's own order of calls; the texts are arguments, never formats.
+    unsafe {
+        if errstart(level as c_int, std::ptr::null()) {
+            errcode(state.0);
+            message.map(|text| errmsg_internal(c"%s".as_ptr(), text));
+            detail.map(|text| errdetail_internal(c"%s".as_ptr(), text));
+            hint.map(|text| errhint(c"%s".as_ptr(), text));
+            copied();
+            errfinish(c"walfeed".as_ptr(), 0, c"walfeed".as_ptr());
+        }
+    }
+}
