@@ -51,13 +51,17 @@ class Apply:
 
         return wait_until(reached, what)
 
-    def wait_until_confirmed(self):
-        end = self.source.flush_wal()
+    def wait_until_confirmed(self, end=None):
+        end = end or self.source.flush_wal()
         self.wait_until(lambda: self.source.confirmed_lsn(self.slot) >= end, "it has caught up")
 
     def stop(self):
         self._process.send_signal(signal.SIGTERM)
         assert self._process.wait(PATIENCE_SECONDS) == 0, self._log.read_text()
+
+    def wait_until_failed(self):
+        assert self._process.wait(PATIENCE_SECONDS) == 1, self.said()
+        return self.said()
 
     def kill(self):
         """Returns whether it was still running."""

@@ -1,5 +1,10 @@
 """Exactly once: what commits together, and where it starts again."""
 
+from contextlib import closing
+
+from applying import PlainDatabase
+
+from scripts.scratch import Server
 from support import parse_lsn
 
 # Without a key, a row that came twice would show.
@@ -92,3 +97,33 @@ def test_two_databases_feed_each_other_without_a_loop(source, target, make_apply
         apply.run()
     for db in (source, target):
         assert db.column("SELECT id FROM t ORDER BY id") == [1, 2]
+
+
+def test_the_slot_stays_behind_the_target_after_work_that_changed_nothing(source, make_apply):
+    source.run(TABLE, "CREATE TABLE other (id int)")
+    # In the source's cluster, the target's own commits would move the position on.
+    with Server() as server, closing(PlainDatabase(server)) as target:
+        apply = make_apply(source, target, "--snapshot", "-o", "tables=t")
+        apply.run()
+        apply.start("-o", "progress-interval=1ms")
+        for _ in range(3):
+            end = source.value("INSERT INTO other VALUES (1) RETURNING pg_current_wal_insert_lsn()")
+            apply.wait_until_confirmed(parse_lsn(end) + 1)
+            confirmed = source.confirmed_lsn(apply.slot)
+            stored = target.value("SELECT position FROM walfeed_apply.sources")
+            assert confirmed <= parse_lsn(stored)
+
+
+def test_a_first_load_of_no_tables_counts_as_one(apply):
+    apply.run()
+    apply.run()
+
+
+def test_the_ledger_of_a_later_release_is_refused(source, target, apply):
+    source.run(TABLE)
+    apply.run()
+    target.run(
+        "UPDATE walfeed_apply.format SET version = version + 1",
+        "ALTER TABLE walfeed_apply.sources RENAME TO something_else",
+    )
+    assert "has version 2" in apply.fails()

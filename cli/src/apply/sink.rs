@@ -133,9 +133,8 @@ impl<'a> Applier<'a> {
         .hint("Load it again with --snapshot, after dropping the slot if it exists."))
     }
 
-    /// Notes that nothing is missing up to here, so that a slot found past it shows a gap.
+    /// Notes that nothing is missing up to here.
     fn pass(&mut self, position: Lsn) -> Result<()> {
-        connected(&mut self.replica)?.target.link.sql()?;
         self.applied = self.applied.max(position);
         self.commit()
     }

@@ -1,6 +1,7 @@
 //! What the target remembers of each source. It changes in the same transactions as the copy.
 //!
-//! Later releases must be able to read what this one stores.
+//! Later releases must be able to read what this one stores. One that stores what this one would
+//! misread raises the version.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use crate::lsn::Lsn;
 use crate::pq::literal;
 
 pub const LEDGER_SCHEMA: &str = "walfeed_apply";
+const VERSION: u32 = 1;
 /// The state of a table that a source selects and has not yet written to. It is there for the other
 /// sources to see, and is not an [`Entry`].
 pub const EXPECTED: &str = "expected";
@@ -20,6 +22,7 @@ pub const EXPECTED: &str = "expected";
 /// before its commit can advance it, and a dump leaves it out.
 const DEFINITION: &str = "
     CREATE SCHEMA IF NOT EXISTS walfeed_apply;
+    CREATE TABLE walfeed_apply.format (version int PRIMARY KEY);
     CREATE TABLE walfeed_apply.sources (
         origin text PRIMARY KEY,
         timeline bigint NOT NULL DEFAULT 0,
@@ -72,7 +75,7 @@ pub struct Entry {
 pub struct Ledger {
     pub origin: String,
     pub timeline: u32,
-    /// The end of the last source transaction that changed the copy.
+    /// The copy has every source transaction up to here.
     pub position: Lsn,
     entries: HashMap<Name, Entry>,
     names: HashMap<u32, Name>,
@@ -81,13 +84,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn read(link: &mut Link, origin: String) -> Result<Self> {
-        let exists = "SELECT WHERE to_regclass('walfeed_apply.sources') IS NOT NULL";
-        if !link.finds(exists, &[])? {
-            exclude_other_creators(link)?;
-            if !link.finds(exists, &[])? {
-                link.execute(DEFINITION)?;
-            }
-        }
+        create_if_missing(link)?;
+        check_version(link)?;
         let sql = link.sql()?;
         let add = "INSERT INTO walfeed_apply.sources VALUES ($1) ON CONFLICT DO NOTHING";
         sql.query(add, &[&origin])?;
@@ -196,6 +194,29 @@ impl Ledger {
         self.stale_count -= usize::from(entry.state == State::Stale);
         entry.table_id.and_then(|id| self.names.remove(&id));
         Some(entry)
+    }
+}
+
+fn create_if_missing(link: &mut Link) -> Result<()> {
+    let exists = "SELECT WHERE to_regclass('walfeed_apply.format') IS NOT NULL";
+    if link.finds(exists, &[])? {
+        return Ok(());
+    }
+    exclude_other_creators(link)?;
+    if link.finds(exists, &[])? {
+        return Ok(());
+    }
+    link.execute(&format!("{DEFINITION}; INSERT INTO walfeed_apply.format VALUES ({VERSION})"))
+}
+
+fn check_version(link: &mut Link) -> Result<()> {
+    match link.sql()?.execute("SELECT max(version) FROM walfeed_apply.format")?.one()?.parse(0)? {
+        VERSION => Ok(()),
+        version => Err(Error::new(format!(
+            "the target's schema {LEDGER_SCHEMA} has version {version}, and this walfeed knows \
+             only version {VERSION}"
+        ))
+        .hint("Use the release that wrote it, or a later one.")),
     }
 }
 

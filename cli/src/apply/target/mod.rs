@@ -72,9 +72,10 @@ impl<'a> Target<'a> {
         Ok(Self { link, ledger, upstream, follows_ddl, ignores_missing_names, newborn: None })
     }
 
-    /// Commits what has been done, with the position that it brings the copy to.
+    /// Commits what has been done, with the position that it brings the copy to. That is stored even
+    /// if nothing was done, since the slot will follow it, and a slot found past it shows a gap.
     pub fn commit(&mut self, timeline: u32, position: Lsn, time: &str) -> Result<()> {
-        if !self.link.has_work() {
+        if !self.link.has_work() && position == self.ledger.position {
             return Ok(());
         }
         let store = self.ledger.store_position(timeline, position);
