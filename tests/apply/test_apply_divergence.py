@@ -100,20 +100,6 @@ def test_a_snapshot_is_not_passed_over_for_a_target_that_never_had_one(source, a
     assert "never loaded" in apply.fails()
 
 
-def test_a_composite_with_other_fields_stops_it(source, target, apply):
-    source.run(
-        "CREATE TYPE pair AS (a int, b int); CREATE TABLE t (id int PRIMARY KEY, p pair[])",
-        "INSERT INTO t VALUES (1, ARRAY[(1, 2)::pair])",
-    )
-    apply.run()
-    change = "ALTER TYPE pair DROP ATTRIBUTE a, ADD ATTRIBUTE z int"
-    source.run(change, "INSERT INTO t VALUES (2, ARRAY[(3, 4)::pair])")
-    assert "{b,z} at the source" in apply.fails()
-    target.run(change)
-    apply.run("--reload", "t")
-    apply.assert_copied("t")
-
-
 def test_a_reload_says_what_it_waits_for(source, apply):
     source.run(TABLE)
     apply.run()

@@ -36,7 +36,8 @@ pub struct Applier<'a> {
     last_commit_event: Vec<u8>,
     applied: Lsn,
     committed: Lsn,
-    /// The stale tables are loaded from it when the stream gets there.
+    /// The stale tables are loaded from it when the stream gets there. It is given up when a type
+    /// changes, since values of the old form could come after it.
     snapshot: Option<Snapshot>,
     labels_followed: Instant,
     /// After a batch has failed, its transactions go one by one, to stop at the very one.
@@ -194,6 +195,9 @@ impl<'a> Applier<'a> {
 
     fn commit(&mut self) -> Result<()> {
         let Some(replica) = &mut self.replica else { return Ok(()) };
+        if replica.follow_composites()? {
+            self.snapshot = None;
+        }
         let time = match self.batch {
             Some(_) => Event::new(&self.last_commit_event)?.parse::<Commit>()?.time,
             None => "now",
@@ -207,11 +211,13 @@ impl<'a> Applier<'a> {
     fn between_units(&mut self, position: Lsn) -> Result<()> {
         if self.labels_followed.elapsed() >= LABEL_INTERVAL {
             self.commit()?;
-            connected(&mut self.replica)?.follow_labels(None)?;
+            if connected(&mut self.replica)?.follow_labels(None)? {
+                self.snapshot = None;
+            }
             self.commit()?;
             self.labels_followed = Instant::now();
         }
-        if self.snapshot.is_none() && !self.is_complete() {
+        if self.snapshot.is_none() && connected(&mut self.replica)?.target.ledger.has_stale() {
             // A snapshot waits for the transactions that are open, and the target may share the
             // source's cluster.
             self.commit()?;
@@ -221,8 +227,11 @@ impl<'a> Applier<'a> {
             let taken = Snapshot::take(&self.arguments.reader.database);
             self.snapshot = Some(taken.map_err(|error| error.about("could not reload"))?);
         }
-        if let Some(snapshot) = self.snapshot.take_if(|snapshot| snapshot.position <= position) {
-            self.commit()?;
+        if self.snapshot.as_ref().is_none_or(|snapshot| snapshot.position > position) {
+            return Ok(());
+        }
+        self.commit()?;
+        if let Some(snapshot) = self.snapshot.take() {
             self.unit = Unit::Snapshot(Load::default());
             connected(&mut self.replica)?.reload(snapshot)?;
             self.commit()?;
@@ -332,7 +341,8 @@ impl Sink for Applier<'_> {
     }
 
     fn is_complete(&self) -> bool {
-        self.replica.as_ref().is_some_and(|replica| !replica.target.ledger.has_stale())
+        let target = self.replica.as_ref().map(|replica| &replica.target);
+        target.is_some_and(|target| !target.ledger.has_stale() && target.has_compared_composites())
     }
 }
 

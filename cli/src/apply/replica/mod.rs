@@ -89,11 +89,19 @@ impl<'a> Replica<'a> {
         if is_data(name) { self.target.mark_stale(name, None) } else { Ok(()) }
     }
 
-    /// As [`Target::follow_labels`]. It stops at a composite type that has changed.
+    /// As [`Target::follow_labels`].
     pub fn follow_labels(&mut self, also: Option<&Shape>) -> Result<bool> {
         self.writer.close_all(&mut self.target.link)?;
-        self.target.compare_composites()?;
         self.target.follow_labels(also)
+    }
+
+    /// As [`Target::follow_composites`].
+    pub fn follow_composites(&mut self) -> Result<bool> {
+        let has_made_stale = self.target.follow_composites()?;
+        if has_made_stale {
+            self.writer.close_all(&mut self.target.link)?;
+        }
+        Ok(has_made_stale)
     }
 
     fn upserts(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::Target;
 use super::types::over_used_types;
-use super::{State, Target};
 use crate::apply::events::Shape;
 use crate::error::Result;
 use crate::pq::literal;
@@ -31,10 +31,7 @@ impl Target<'_> {
     /// Adds the labels that the target lacks, which can be used after the next commit. A rename
     /// changes rows, so it makes their tables stale. Returns whether there was anything to do.
     pub fn follow_labels(&mut self, also: Option<&Shape>) -> Result<bool> {
-        let shapes: Vec<_> = (self.ledger.entries())
-            .filter(|(_, entry)| entry.state != State::Unselected)
-            .filter_map(|(name, entry)| Some((name.clone(), entry.shape.clone()?)))
-            .collect();
+        let shapes = self.ledger.selected_shapes();
         let all = shapes.iter().map(|(_, shape)| &**shape).chain(also);
         let labels = self.source_labels(all.flat_map(Shape::own_types).collect())?;
         if labels.is_empty() {

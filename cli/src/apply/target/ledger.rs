@@ -40,7 +40,12 @@ const DEFINITION: &str = "
         origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
         label_id oid,
         label text NOT NULL,
-        PRIMARY KEY (origin, label_id))";
+        PRIMARY KEY (origin, label_id));
+    CREATE TABLE walfeed_apply.composites (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        type_id oid,
+        dropped_fields int NOT NULL,
+        PRIMARY KEY (origin, type_id))";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -141,6 +146,11 @@ impl Ledger {
 
     pub fn entries(&self) -> impl Iterator<Item = (&Name, &Entry)> {
         self.entries.iter()
+    }
+
+    pub fn selected_shapes(&self) -> Vec<(Name, Rc<Shape>)> {
+        let selected = self.entries().filter(|(_, entry)| entry.state != State::Unselected);
+        selected.filter_map(|(name, entry)| Some((name.clone(), entry.shape.clone()?))).collect()
     }
 
     pub fn is_stale(&self, name: &Name) -> bool {

@@ -23,6 +23,7 @@ use crate::lsn::Lsn;
 use crate::pq::{Connection, Database, literal};
 use crate::reader::Source;
 use crate::stop;
+use composites::Composite;
 use ledger::Ledger;
 
 const OBJECT_IN_USE: &str = "55006";
@@ -53,6 +54,8 @@ pub struct Target<'a> {
     /// A table that was created for rows that came before any `ddl` event, as those of CREATE TABLE
     /// AS do. It takes inserts, but needs a reload unless that event follows.
     pub newborn: Option<u32>,
+    /// The source's, as last compared with the target's. `None` if others may now be in use.
+    composites: Option<Vec<Composite>>,
 }
 
 impl<'a> Target<'a> {
@@ -69,7 +72,15 @@ impl<'a> Target<'a> {
         let ledger = Ledger::read(&mut link, origin)?;
         let follows_ddl = arguments.reader.is_on("ddl");
         let ignores_missing_names = super::has_value(&arguments.reader, "missing-names", "ignore");
-        Ok(Self { link, ledger, upstream, follows_ddl, ignores_missing_names, newborn: None })
+        Ok(Self {
+            link,
+            ledger,
+            upstream,
+            follows_ddl,
+            ignores_missing_names,
+            newborn: None,
+            composites: None,
+        })
     }
 
     /// Commits what has been done, with the position that it brings the copy to. That is stored even

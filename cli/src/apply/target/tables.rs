@@ -94,8 +94,7 @@ impl Target<'_> {
         } else {
             self.create(shape)?;
         }
-        self.remember_labels(shape)?;
-        self.record(shape, State::Following)
+        self.record_as_current(shape)
     }
 
     pub fn truncate(&mut self, name: &Name) -> Result<()> {
@@ -202,11 +201,18 @@ impl Target<'_> {
         if self.follows_ddl && shape.columns.iter().any(|c| layout.column(&c.name).is_none()) {
             return self.mark_stale(&shape.name, Some(shape.table_id));
         }
+        self.record_as_current(shape)
+    }
+
+    /// For a table whose rows fit the source's types as they are now.
+    fn record_as_current(&mut self, shape: &Rc<Shape>) -> Result<()> {
         self.remember_labels(shape)?;
+        self.remember_composites(shape)?;
         self.record(shape, State::Following)
     }
 
     fn record(&mut self, shape: &Rc<Shape>, state: State) -> Result<()> {
+        self.composites.take_if(|_| shape.own_types().next().is_some());
         let row_filter = match self.ledger.get(&shape.name) {
             Some(entry) => entry.row_filter.clone(),
             None => self.expected_filter(&shape.name)?,
