@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from pages import examples
+from user import ORDERS, new_rows
+
+from command.kafka_cluster import open_cluster
+
+PAGE = "docs/command.md"
+
+
+@pytest.fixture
+def kafka():
+    """The examples name their topics, which on real brokers would outlast the test."""
+    with open_cluster() as cluster:
+        yield cluster.require_mock()
+
+
+def ids(rows):
+    return [row["order_id"] for row in rows]
+
+
+@examples(PAGE, tails="-S watch")
+def test_the_three_destinations(user, example, kafka):
+    user.sql(ORDERS + "CREATE EXTENSION walfeed; INSERT INTO orders VALUES (1)")
+    brokers = {"kafka1:9092,kafka2:9092": kafka.brokers}
+    user.sh(example.tails, brokers)
+    user.sql("INSERT INTO orders VALUES (2)")
+    assert ids(new_rows(user.sh(example.tails, brokers))) == [2]
+    assert ids(new_rows((user.folder / "orders.jsonl").read_text())) == [1, 2]
+    [record] = kafka.read("public.orders", is_whole_name=True)
+    assert record.key == {"order_id": 2}
+
+
+@examples(PAGE, tail="--rotate-size")
+def test_to_a_file(user, example):
+    user.sql(ORDERS)
+    user.sh(example.tail)
+    user.sql("INSERT INTO orders VALUES (1)")
+    user.sh(example.tail)
+    assert ids(new_rows((user.folder / "events.jsonl").read_text())) == [1]
+    assert json.loads((user.folder / "events.jsonl.state").read_text())["version"] == 1
+
+
+@examples(PAGE, tail="--topic", shown='"seq":2')
+def test_to_kafka(user, example, kafka):
+    user.sql("""CREATE EXTENSION walfeed; CREATE TABLE orders (id int PRIMARY KEY, amount numeric);
+                INSERT INTO orders VALUES (1, 5)""")
+    brokers = {"kafka1:9092": kafka.brokers}
+    user.sh(example.tail, brokers)
+    user.sql("BEGIN; UPDATE orders SET amount = 7; UPDATE orders SET amount = 9.50; COMMIT")
+    user.sh(example.tail, brokers)
+    values = user.sh(f"kcat -b {kafka.brokers} -C -t shop.orders -e -q -X fetch.wait.max.ms=10")
+    assert [row["amount"] for row in new_rows(values)] == [5, 7, 9.5]
+    example.shown.assert_shows([line for line in values.splitlines() if '"update"' in line][-1])

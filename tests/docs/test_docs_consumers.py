@@ -1,0 +1,79 @@
+import json
+import os
+import socket
+from contextlib import closing
+
+import psycopg2
+import pytest
+from pages import examples
+from psycopg2.extras import LogicalReplicationConnection
+from user import ORDERS, events
+
+from scripts.scratch import Server
+from support import ops, wait_until
+
+PAGE = "docs/consumers.md"
+CREATE = "pg_create_logical_replication_slot"
+JAR = "/usr/share/java/postgresql.jar"
+WRITES = "CREATE TABLE other AS SELECT 1 AS n; INSERT INTO orders VALUES (1, 'east', 5)"
+
+
+@pytest.fixture(scope="module")
+def server():
+    """pgJDBC cannot use a Unix socket, so this server also listens on the loopback address."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = Server(settings={"listen_addresses": "127.0.0.1", "port": str(port)})
+    server.port = port
+    with server:
+        yield server
+
+
+def assert_is_the_order(line):
+    _, insert, _ = json.loads(line)
+    assert insert["new"] == {"order_id": 1, "region": "east", "amount": 5}
+
+
+@examples(PAGE, create=CREATE, read="consumer.py")
+def test_python(user, example):
+    user.sh(example.create)
+    user.sql(ORDERS + WRITES)
+    assert_is_the_order(user.first_line(example.read))
+
+
+@examples(PAGE, create=CREATE, read="Consumer.java")
+def test_java(user, example, server):
+    user.create_role("me", "REPLICATION")
+    user.sh(example.create)
+    user.sql(ORDERS + WRITES)
+    replace = {
+        "//localhost/": f"//127.0.0.1:{server.port}/",
+        JAR: os.environ.get("WALFEED_JDBC_JAR", JAR),
+    }
+    assert_is_the_order(user.first_line(example.read, replace))
+
+
+@examples(PAGE, start="START_REPLICATION")
+def test_starting_from_a_stored_position(user, example, server):
+    user.create_slot("my_feed")
+    user.sql(ORDERS + "INSERT INTO orders VALUES (0)")
+    peeked = user.sql("SELECT data FROM pg_logical_slot_peek_changes('my_feed', NULL, NULL)")
+    user.sql(WRITES)
+    connection = psycopg2.connect(
+        server.dsn("shop"), connection_factory=LogicalReplicationConnection
+    )
+    with closing(connection):
+        cursor = connection.cursor()
+        stored = events(peeked)[-1]["end_lsn"]
+        cursor.start_replication_expert(example.start.use({"0/1A2B3F8": stored}))
+        sent = [json.loads(wait_until(cursor.read_message, "one comes").payload) for _ in range(3)]
+    assert ops(sent) == ["begin", "insert", "commit"]
+    assert sent[1]["new"]["order_id"] == 1
+
+
+@examples(PAGE, read="-S outbox", emit="pg_logical_emit_message", shown='"op":"message"')
+def test_the_outbox(user, example):
+    user.sql(ORDERS + "ALTER TABLE orders ADD status text; INSERT INTO orders VALUES (1)")
+    assert user.sh(example.read) == ""
+    user.sql(example.emit)
+    example.shown.assert_shows(user.sh(example.read))

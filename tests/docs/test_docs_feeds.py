@@ -1,0 +1,30 @@
+from pages import examples
+from user import ORDERS, new_rows
+
+PAGE = "docs/feeds.md"
+
+
+@examples(PAGE, create="INSERT INTO", read="feed=east", rename="RENAME", shown='"op":"resync"')
+def test_a_feed_is_read_and_edited(user, example):
+    assert user.sql(example.create) == "public.orders|{order_id,region,amount}|region = $$east$$|"
+    writes = """INSERT INTO orders VALUES (1, 'west', 5, 'x'), (2, 'west', 6, 'y');
+                UPDATE orders SET region = 'east' WHERE order_id = 1"""
+    printed = user.sh(example.read, writes=writes)
+    assert new_rows(printed) == [{"order_id": 1, "region": "east", "amount": 5}]
+
+    user.sql("SELECT walfeed.capture_ddl(true)")
+    user.sql(example.rename)
+    user.sql("INSERT INTO orders VALUES (3, 'east', 7, 'z')")
+    printed = user.changes("east", "feed", "east", "ddl", "on", "transactions", "off")
+    *_, resync, _ddl, insert = printed.splitlines()
+    example.shown.assert_shows(resync)
+    assert new_rows(insert) == [{"order_id": 3, "region": "east", "total": 7}]
+
+
+@examples(PAGE, check="problem IS NOT NULL")
+def test_checking_options(user, example):
+    user.sql(ORDERS + "CREATE EXTENSION walfeed")
+    found = user.sql(example.check)
+    assert found.startswith("public.orders|") and "REPLICA IDENTITY FULL" in found
+    user.sql("ALTER TABLE orders REPLICA IDENTITY FULL")
+    assert user.sql(example.check) == ""

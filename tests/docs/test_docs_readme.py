@@ -1,0 +1,34 @@
+from pages import examples, normalised
+from user import ORDERS, new_rows
+
+from scripts.demo import STEPS
+
+PAGE = "README.md"
+
+
+@examples(PAGE, shown="$ pg_recvlogical")
+def test_the_demo(user, example):
+    """The page shows the commands, and the events of the demo's last step."""
+    create, read, *shown = example.shown.use().splitlines()
+    user.sql(STEPS[0])
+    user.sh(create.removeprefix("$ "))
+    user.sql(STEPS[-1])
+    assert normalised(user.sh(read.removeprefix("$ "))) == normalised("\n".join(shown))
+
+
+@examples(PAGE, read="pg_logical_slot_get_changes")
+def test_reading_with_sql(user, example):
+    user.sql(ORDERS + "ALTER TABLE orders ADD note text")
+    writes = "INSERT INTO orders VALUES (1, 'east', 5, 'x'), (1000, 'east', 6, 'y');"
+    printed = user.sql(example.read, replace={"SELECT data": f"{writes} SELECT data"})
+    assert new_rows(printed) == [{"order_id": 1, "region": "east", "amount": 5}]
+
+
+@examples(PAGE, tail="walfeed tail")
+def test_reading_with_the_command(user, example):
+    user.sql(ORDERS)
+    user.sh(example.tail)
+    user.sql("INSERT INTO orders VALUES (1, 'east', 5); CREATE TABLE other AS SELECT 1 AS n")
+    user.sh(example.tail)
+    written = (user.folder / "orders.jsonl").read_text()
+    assert new_rows(written) == [{"order_id": 1, "region": "east", "amount": 5}]
