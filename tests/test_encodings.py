@@ -105,3 +105,51 @@ def test_a_prefix_that_cannot_be_converted_does_not_stop_the_stream(db, reader):
 def test_an_encoding_with_ascii_inside_its_characters_is_refused(reader):
     with raises_sqlstate("22023", "SJIS"):
         reader.events(encoding="SJIS")
+
+
+WORDS = {
+    "é": "LATIN1 LATIN2 LATIN3 LATIN4 LATIN5 LATIN6 LATIN7 LATIN8 LATIN9 LATIN10 "
+    "WIN1250 WIN1252 WIN1254 WIN1257 WIN1258",
+    "ж": "KOI8R KOI8U WIN866 WIN1251 ISO_8859_5",
+    "ب": "ISO_8859_6 WIN1256",
+    "λ": "ISO_8859_7 WIN1253",
+    "א": "ISO_8859_8 WIN1255",
+    "ก": "WIN874",
+    "日": "EUC_JP EUC_JIS_2004 EUC_CN EUC_KR EUC_TW",
+}
+
+
+@pytest.mark.parametrize("word", WORDS)
+def test_every_server_encoding_has_its_conversions(make_db, word):
+    for encoding in WORDS[word].split():
+        db = make_db(encoding=encoding)
+        db.run(f"CREATE TABLE t (s text); INSERT INTO t VALUES ('{word}'), ('other')")
+        assert SqlReader(db).new_rows(tables=f"t WHERE (s = '{word}')") == [{"s": word}], encoding
+        db.drop_slot(db.slot)
+
+
+@pytest.mark.database(encoding="WIN1252")
+def test_a_value_that_unicode_lacks_has_a_way_past(db, reader):
+    db.run(r"CREATE TABLE t (id int, odd text); INSERT INTO t VALUES (1, E'\x81')")
+    with raises_sqlstate("22021", '"odd"') as error:
+        reader.frames()
+    assert "tables" in error.hint
+    assert reader.new_rows(tables="t EXCEPT (odd)") == [{"id": 1}]
+
+
+@pytest.mark.database(encoding="SQL_ASCII")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "CREATE TYPE e AS ENUM (%1$L); CREATE TABLE t AS SELECT %1$L::e",
+        "CREATE TYPE c AS (%1$I int); CREATE TABLE t AS SELECT ROW(1)::c",
+        "CREATE TABLE t AS SELECT 1 AS %1$I",
+        "CREATE SCHEMA %1$I; CREATE TABLE %1$I.t AS SELECT 1",
+    ],
+)
+def test_an_invalid_name_stops_only_the_readers_of_its_table(db, reader, script):
+    db.run(rf"DO $$ BEGIN EXECUTE format('{script}', E'caf\xe9'); END $$")
+    db.run("CREATE TABLE good AS SELECT 1 AS a")
+    with raises_sqlstate("22021"):
+        reader.frames()
+    assert reader.new_rows(tables="good", relations=True) == [{"a": 1}]

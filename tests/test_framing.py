@@ -93,3 +93,12 @@ def test_a_batch_is_not_held_back_for_more(db, walsender, transactions):
         assert "insert" in ops(stream.events())
         db.run("SELECT pg_logical_emit_message(false, 'p', 'm')")
         assert ops(stream.events()) == ["message"]
+
+
+def test_only_a_records_last_message_has_a_position(db, sql_reader, walsender):
+    db.run("CREATE TABLE more (a int)", "INSERT INTO more VALUES (1)")
+    rows = sql_reader.frames(peek=True, relations=True)
+    assert 0 not in [row.lsn for row in rows]
+    assert [frame.lsn for frame in walsender.frames(relations=True)] == [
+        0 if ops(row.events()) == ["relation"] else row.lsn for row in rows
+    ]

@@ -80,18 +80,22 @@ def test_a_filtered_synchronous_commit_returns(db, walsender, alter_system):
         commit.result()
 
 
-def test_a_long_filtered_transaction_does_not_time_the_walsender_out(db):
+@pytest.mark.parametrize(
+    ("plugin", "row"), [("walfeed", '"new":{"a":0}'), ("walfeed_wal2json", '"columnvalues":[0]')]
+)
+def test_a_long_filtered_transaction_does_not_time_the_walsender_out(db, plugin, row):
+    slot = db.create_slot(f"{db.name}_slow", plugin)
     # A costly filter keeps the walsender silent for seconds, with few rows to write.
     db.run("INSERT INTO t SELECT generate_series(1, 4000); INSERT INTO t VALUES (0)")
     slow_filter = "md5(repeat(repeat($$x$$, 1000), 600 + a % 2)) IS NULL OR a = 0"
     output = db.server.run(
         "pg_recvlogical",
         f"--dbname=dbname={db.name} options=-cwal_sender_timeout=2s",
-        f"--slot={db.slot}",
+        f"--slot={slot}",
         f"--endpos={format_lsn(db.flush_wal())}",
         f"--option=tables=t WHERE ({slow_filter})",
         *("--start", "--no-loop", "--file=-", "--status-interval=0", "--fsync-interval=0"),
     )
-    db.wait_for_release()
-    assert '"new":{"a":0}' in output
+    db.wait_for_release(slot)
+    assert row in output
     assert "replication timeout" not in db.log()

@@ -137,3 +137,35 @@ def test_what_the_connection_did_before_does_not_change_how_old_rows_are_read(
     db.wait_for_release(slot)
     rows = [event["new"] for event in events if "new" in event]
     assert rows == [{"id": 1, "a": 10, "secret": "gone"}, {"id": 2, "a": 0}]
+
+
+@pytest.mark.parametrize("transactions", ["on", "off"])
+def test_sql_calls_with_a_limit_lose_and_repeat_nothing(db, sql_reader, transactions):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)")
+    db.run("SELECT pg_logical_emit_message(false, 'p', 'm')", "INSERT INTO t VALUES (3)")
+    whole = sql_reader.lines(peek=True, transactions=transactions)
+    query = "SELECT data FROM pg_logical_slot_get_changes(%s, NULL, 1, 'transactions', %s)"
+    parts = [db.column(query, db.slot, transactions) for _ in range(3)]
+    assert all(parts)
+    assert [line for part in parts for line in part] == whole
+
+
+def test_an_error_while_the_server_stores_an_event_loses_nothing(db, sql_reader):
+    db.run("CREATE TABLE t AS SELECT repeat('x', 500) FROM generate_series(1, 2000)")
+    sql_reader.settings = {"work_mem": "64kB", "temp_file_limit": "100kB"}
+    with raises_sqlstate("53400"):
+        sql_reader.frames()
+    sql_reader.settings["temp_file_limit"] = "-1"
+    assert len(sql_reader.new_rows()) == 2000
+
+
+def test_a_query_that_fails_on_peeked_events_loses_none(db, sql_reader):
+    db.run("CREATE TABLE t (j json)", r"""INSERT INTO t VALUES ('1'), ('"\u0000"')""")
+    with raises_sqlstate("22P05"):
+        db.rows("SELECT data::jsonb FROM pg_logical_slot_peek_changes(%s, NULL, NULL)", db.slot)
+    query = "SELECT lsn, data::jsonb FROM pg_logical_slot_peek_changes(%s, NULL, NULL, %s, %s)"
+    rows = db.rows(query, db.slot, "values", "text")
+    assert [event["new"]["j"] for _, event in rows[1:-1]] == ["1", r'"\u0000"']
+    db.run("INSERT INTO t VALUES ('2')")
+    db.rows("SELECT pg_replication_slot_advance(%s, %s)", db.slot, rows[-1][0])
+    assert sql_reader.new_rows() == [{"j": 2}]

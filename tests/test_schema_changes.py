@@ -138,3 +138,23 @@ def test_decoding_does_not_wait_for_a_prepared_transactions_locks(db, reader):
     update = reader.changes(peek=True, relations=True)[-1]
     assert (update["key"], update["new"]) == ({"id": 1}, {"id": 4, "p": {"x": 2}, "ps": [{"x": 3}]})
     assert reader.new_rows(values="text")[-1] == {"id": "4", "p": "(2)", "ps": "{(3)}"}
+
+
+def test_discarding_the_caches_at_every_access_changes_nothing(db, reader):
+    if db.value("SELECT max_val FROM pg_settings WHERE name = 'debug_discard_caches'") == "0":
+        pytest.skip("needs a server built with assertions")
+    db.run(
+        """CREATE EXTENSION walfeed;
+           CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (m mood, r regclass);
+           CREATE TABLE t (a int PRIMARY KEY, m mood, p pair[]) PARTITION BY LIST (a);
+           CREATE TABLE leaf PARTITION OF t DEFAULT; CREATE PUBLICATION p FOR TABLE t;
+           INSERT INTO walfeed.feeds VALUES ('f', 't'); SELECT walfeed.capture_ddl(true)""",
+        """INSERT INTO t SELECT generate_series(1, 2), 'calm', '{"(calm,t)"}'""",
+        "UPDATE walfeed.feeds SET tables = 't WHERE (a > 1)'; ALTER TABLE t ADD b int DEFAULT 7",
+        "UPDATE t SET a = a + 10; TRUNCATE t",
+    )
+    options = {"feed": "f", "publications": "p", "relations": True, "ddl": True}
+    expected = reader.lines(peek=True, **options)
+    assert len(expected) > 10
+    reader.settings = {"debug_discard_caches": "1"}
+    assert reader.lines(**options) == expected

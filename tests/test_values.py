@@ -1,9 +1,15 @@
 """Where values depart from to_json, and the corners that random values do not reach."""
 
+import json
+import shutil
+import subprocess
+import tempfile
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
+from scripts.scratch import Server
 from support import parse_exact
 
 
@@ -138,3 +144,18 @@ def test_the_widest_table(db, reader):
     [row] = reader.new_rows()
     assert list(row) == names
     assert row == db.value("SELECT to_json(t) FROM t")
+
+
+def test_money_follows_the_readers_locale(monkeypatch):
+    if not (shutil.which("localedef") and Path("/usr/share/i18n/locales/ja_JP").exists()):
+        pytest.skip("needs localedef and its sources")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        subprocess.run(["localedef", "-i", "ja_JP", "-f", "UTF-8", f"{folder}/yen"], check=True)
+        monkeypatch.setenv("LOCPATH", folder)
+        with Server() as server:
+            server.psql("SELECT FROM pg_create_logical_replication_slot('s', 'walfeed')")
+            server.psql("CREATE TABLE t (m money); INSERT INTO t VALUES (12.34)")
+            read = "SELECT data::json -> 'new' FROM pg_logical_slot_peek_changes('s', NULL, NULL)"
+            assert json.loads(server.psql(read)) == {"m": 12.34}
+            assert json.loads(server.psql(f"SET lc_monetary = yen; {read}")) == {"m": 1234}

@@ -10,7 +10,7 @@ from faults.nesting import create_nested_row
 from faults.processes import MB, private_bytes
 from faults.scarcity import read_with_ever_more_room
 from streaming.consumer import committed
-from support import raises_sqlstate, wait_until
+from support import ReplicationReader, SqlReader, raises_sqlstate, wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -100,3 +100,13 @@ def test_checking_a_long_list_against_many_tables_can_be_cancelled(db):
         wait_until(checking.done, "the call has ended")
         with raises_sqlstate("57014"):
             checking.result()
+
+
+def test_a_transaction_past_1_gigabyte_in_wal2jsons_format_1(db):
+    slot = db.create_slot("ours", "walfeed_wal2json")
+    db.run("CREATE TABLE t AS SELECT repeat('x', 1000000) FROM generate_series(1, 1100)")
+    with raises_sqlstate("54000") as error:
+        SqlReader(db, slot).frames()
+    assert "write-in-chunks" in error.hint
+    with ReplicationReader(db, slot).stream(write_in_chunks=True) as stream:
+        assert sum(len(stream.next_frame().payload) for _ in range(1102)) > 1 << 30

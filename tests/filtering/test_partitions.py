@@ -162,3 +162,17 @@ def test_truncating_a_family(db, reader):
     db.run(FAMILY, "TRUNCATE parent", "TRUNCATE ONLY parent", "TRUNCATE internal.grandchild")
     resync = ("resync", "parent", "truncate")
     assert sent(reader, partitions="inherited") == [("truncate", ["parent"]), resync, resync]
+
+
+def test_a_leaf_follows_the_schema_and_the_columns_of_its_root(db, reader):
+    insert = "INSERT INTO leaf VALUES (1)"
+    db.run("CREATE SCHEMA s; CREATE TABLE s.root (a int) PARTITION BY LIST (a)")
+    db.run("CREATE TABLE leaf PARTITION OF s.root DEFAULT", insert)
+    db.run("ALTER SCHEMA s RENAME TO z", insert, "ALTER TABLE z.root SET SCHEMA public", insert)
+    db.run("ALTER TABLE root RENAME a TO b", insert)
+    assert [(event["schema"], *event["new"]) for event in reader.changes()] == [
+        ("s", "a"),
+        ("z", "a"),
+        ("public", "a"),
+        ("public", "b"),
+    ]

@@ -82,3 +82,16 @@ def test_a_row_type_under_a_mask(db, walsender):
     statements = ["INSERT INTO t VALUES (ROW(12345))", "LOCK part"]
     [row] = read_while_prepared(db, walsender, *statements, tables="t MASK (v last4)")
     assert row["new"] == {"v": "****345)"}
+
+
+@pytest.mark.database(two_phase=True)
+def test_the_table_of_feeds(db, reader):
+    db.run(
+        "CREATE EXTENSION walfeed; CREATE TABLE t (a int)",
+        "INSERT INTO walfeed.feeds VALUES ('f', 't')",
+        """BEGIN; LOCK walfeed.feeds; REINDEX TABLE walfeed.feeds;
+           UPDATE walfeed.feeds SET tables = 't WHERE (a > 1)';
+           INSERT INTO t VALUES (1), (2); PREPARE TRANSACTION 'g'""",
+    )
+    reader.settings = {"lock_timeout": "2s"}
+    assert reader.new_rows(feed="f") == [{"a": 2}]

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from twins import records, values
 
 from support import wait_until
@@ -90,3 +91,10 @@ def test_a_running_reader_follows_a_reload(db, walsender, alter_system):
         assert next_value() == ["2031-02-03 00:00:00+00"]
         alter_system("TimeZone = 'Asia/Tokyo'")
         wait_until(lambda: next_value() == ["2031-02-03 09:00:00+09"], "the zone shows")
+
+
+@pytest.mark.since(18)
+def test_a_virtual_column_is_left_out(db, drop_in):
+    db.run("CREATE TABLE t (a int, v int GENERATED ALWAYS AS (a * 2) VIRTUAL)")
+    db.run("INSERT INTO t VALUES (1)")
+    assert json.loads(drop_in.frames()[-1].payload)["change"][0]["columnnames"] == ["a"]
