@@ -41,7 +41,8 @@ impl Buffer {
 
     #[inline]
     pub fn set(&mut self, index: usize, byte: u8) {
-        self.room[index] = byte;
+        let len = self.len();
+        self.room[..len][index] = byte;
     }
 
     #[inline(always)]

@@ -69,7 +69,8 @@ impl Output {
     fn send(&mut self, context: &Context, position: Position) {
         const KEEP: usize = 4 << 20;
         if self.whole > 0 {
-            context.send(&self.buffer.bytes()[..self.whole], position);
+            self.buffer.truncate(self.whole);
+            context.send(&mut self.buffer, position);
             self.whole = 0;
             self.buffer.reset(KEEP + 2 * self.batch_bytes);
         }

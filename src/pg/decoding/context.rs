@@ -6,6 +6,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, LogicalDecodingContext};
 
 use super::{Lsn, Transaction};
+use crate::json::Buffer;
 use crate::pg::catalog::{View, name_bytes};
 use crate::pg::{c_bytes, list_cells, version};
 
@@ -129,9 +130,10 @@ impl Context {
         Position { lsn: Lsn(self.raw().write_location), last: true }
     }
 
-    /// Sends one message, or adds one row to a SQL function's result.
+    /// Sends the buffer as one message, or adds it as one row to a SQL function's result. The
+    /// caller empties it afterwards.
     #[inline]
-    pub fn send(&self, payload: &[u8], position: Position) {
+    pub fn send(&self, payload: &mut Buffer, position: Position) {
         const KEEP: c_int = 4 << 20;
         struct Restore(*mut LogicalDecodingContext, pg_sys::StringInfo, pg_sys::XLogRecPtr);
         impl Drop for Restore {
@@ -140,7 +142,10 @@ impl Context {
                 unsafe { ((*self.0).out, (*self.0).write_location) = (self.1, self.2) };
             }
         }
-        let (context, data, len) = (self.0, payload.as_ptr().cast(), payload.len() as c_int);
+        let len = payload.len() as c_int;
+        // The server's own buffers end so.
+        payload.push(0);
+        let (context, data) = (self.0, payload.bytes().as_ptr().cast());
         let mut lent =
             pg_sys::StringInfoData { data: <*const _>::cast_mut(data), len, maxlen: 0, cursor: 0 };
         // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server refuses

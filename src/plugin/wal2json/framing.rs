@@ -142,7 +142,7 @@ impl Framer {
     fn send(&mut self, context: &Context, position: Position) {
         const KEEP: usize = 16 << 20;
         if !self.buffer.bytes().is_empty() {
-            context.send(self.buffer.bytes(), position);
+            context.send(&mut self.buffer, position);
             self.buffer.reset(KEEP);
         }
     }
