@@ -71,6 +71,14 @@ def test_starting_from_a_stored_position(user, example, server):
     assert sent[1]["new"]["order_id"] == 1
 
 
+@examples(PAGE, read="pg_logical_slot_peek_changes")
+def test_through_sql(user, example):
+    user.create_slot("my_feed")
+    user.sql(ORDERS + WRITES)
+    assert ops(events(user.sql(example.read))) == ["begin", "insert", "commit"]
+    assert events(user.sql(example.read)) == []
+
+
 @examples(PAGE, read="-S outbox", emit="pg_logical_emit_message", shown='"op":"message"')
 def test_the_outbox(user, example):
     user.sql(ORDERS + "ALTER TABLE orders ADD status text; INSERT INTO orders VALUES (1)")

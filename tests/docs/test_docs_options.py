@@ -2,7 +2,7 @@ from pages import examples
 from user import events
 
 
-@examples("docs/options.md", client="pg_recvlogical", function="pg_logical_slot_get_changes")
+@examples("docs/options.md", client="pg_recvlogical", function="pg_logical_slot_peek_changes")
 def test_both_ways_to_give_options(user, example):
     user.sql("CREATE TABLE t (n bigint)")
     begin, relation, insert, _ = events(user.sh(example.client, writes="INSERT INTO t VALUES (1)"))
