@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::events::{Column, Name, Shape};
 use crate::error::Result;
-use crate::pq::{Connection, identifier, literal};
+use crate::pq::{Connection, identifier, literal_pairs};
 use crate::reader;
 
 pub struct Upstream<'a> {
@@ -25,10 +25,10 @@ impl<'a> Upstream<'a> {
             Some(connection) => connection,
             None => {
                 let mut connection = self.arguments.database.connect()?;
+                connection.switch_off_timeouts()?;
                 connection.execute(
                     "SET search_path = pg_catalog; SET quote_all_identifiers = off;
-                     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
-                     SET idle_session_timeout = 0",
+                     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1",
                 )?;
                 connection
             }
@@ -52,11 +52,10 @@ impl<'a> Upstream<'a> {
     /// With their row filters. Empty if the extension is not there to tell.
     pub fn selected_tables(&mut self) -> Result<Vec<(Name, Option<String>)>> {
         let mut tables = Vec::new();
-        let words = self.arguments.options.iter().flat_map(|(n, v)| [literal(n), literal(v)]);
         let sql = format!(
             "SELECT part[1], part[2], row_filter
-                 FROM walfeed.check_options({}), parse_ident(table_name) AS part",
-            words.collect::<Vec<_>>().join(", ")
+             FROM walfeed.check_options({}), parse_ident(table_name) AS part",
+            literal_pairs(&self.arguments.options)
         );
         let rows = unless_refused(self.connection()?.execute(&sql))?;
         for row in rows.iter().flat_map(|rows| rows.iter()) {

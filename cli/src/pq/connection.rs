@@ -82,6 +82,15 @@ impl Connection {
         })
     }
 
+    /// Limits that are meant for applications would end a snapshot, a load or a long wait.
+    pub fn switch_off_timeouts(&mut self) -> Result<()> {
+        let switch_off = "
+            SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.pg_settings
+            WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout',
+                           'idle_session_timeout', 'idle_in_transaction_session_timeout')";
+        self.execute(switch_off).map(drop)
+    }
+
     pub(super) fn raw(&self) -> *mut PGconn {
         self.0.as_ptr()
     }
@@ -94,6 +103,10 @@ impl Connection {
             Some(error) => Err(error.transient()),
             None => Ok(rows),
         }
+    }
+
+    pub(super) fn succeeded(&self, success: bool) -> Result<()> {
+        if success { Ok(()) } else { Err(self.last_error()) }
     }
 
     /// For a call that failed without a result, which is nearly always a lost connection.

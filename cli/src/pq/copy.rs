@@ -95,10 +95,6 @@ impl Connection {
             _ => Err(self.last_error()),
         }
     }
-
-    fn succeeded(&self, success: bool) -> Result<()> {
-        if success { Ok(()) } else { Err(self.last_error()) }
-    }
 }
 
 impl Deref for Chunk {

@@ -13,6 +13,8 @@ pub use copy::{Chunk, Received};
 
 use crate::error::{Error, Result};
 
+pub const OBJECT_IN_USE: &str = "55006";
+
 /// The flag that every command has.
 #[derive(clap::Args, Clone)]
 pub struct Database {
@@ -40,6 +42,12 @@ pub fn identifier(name: &str) -> String {
 /// A string in SQL, whatever `standard_conforming_strings` is.
 pub fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+/// Names and values in turn, as the extension's functions take options.
+pub fn literal_pairs(pairs: &[(String, String)]) -> String {
+    let words = pairs.iter().flat_map(|(name, value)| [literal(name), literal(value)]);
+    words.collect::<Vec<_>>().join(", ")
 }
 
 fn c_string(text: &str) -> Result<CString> {

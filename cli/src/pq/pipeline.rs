@@ -69,6 +69,6 @@ impl Connection {
     }
 
     fn accepted(&self, status: c_int) -> Result<()> {
-        if status == 1 { Ok(()) } else { Err(self.last_error()) }
+        self.succeeded(status == 1)
     }
 }

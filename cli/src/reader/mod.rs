@@ -27,9 +27,9 @@ pub use source::Source;
 
 use crate::error::{Error, Result, note};
 use crate::lsn::Lsn;
+use crate::pq::OBJECT_IN_USE;
 use crate::stop;
 use follow::{Ending, Follower};
-use source::OBJECT_IN_USE;
 use stream::Stream;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -121,7 +121,7 @@ impl Reader<'_> {
     fn read(&mut self, sink: &mut impl Sink) -> Result<Ending> {
         let arguments = self.arguments;
         let mut connection = arguments.database.connect_for_replication()?;
-        source::switch_off_timeouts(&mut connection)?;
+        connection.switch_off_timeouts()?;
         let mut source = Source::identify(&mut connection, &arguments.slot)?;
         if self.last_source.replace(source.clone()).is_some_and(|last| last.system != source.system)
         {

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::source::{creation_failed, switch_off_timeouts};
+use super::source::creation_failed;
 use super::stream::wait_for_input;
 use super::{Arguments, Event, Op, Sink};
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Connection, Database, Received, literal};
+use crate::pq::{Connection, Database, Received, literal, literal_pairs};
 use crate::stop;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -46,14 +46,14 @@ impl Snapshot {
     /// Waits for the transactions that are writing now.
     pub fn take(database: &Database) -> Result<Self> {
         let mut connection = database.connect()?;
-        switch_off_timeouts(&mut connection)?;
+        connection.switch_off_timeouts()?;
         let has_extension = "SELECT FROM pg_catalog.pg_extension WHERE extname = $1";
         if connection.query(has_extension, &["walfeed"])?.one().is_err() {
             return Err(Error::new("a snapshot needs the extension walfeed")
                 .hint("Run CREATE EXTENSION walfeed in this database."));
         }
         let mut slot_owner = database.connect_for_replication()?;
-        switch_off_timeouts(&mut slot_owner)?;
+        slot_owner.switch_off_timeouts()?;
         let pid: u32 = slot_owner.execute("SELECT pg_catalog.pg_backend_pid()")?.one()?.parse(0)?;
         let slot = format!("walfeed_snapshot_{pid}");
         let create = format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL walfeed");
@@ -75,11 +75,10 @@ impl Snapshot {
         options: &[(String, String)],
         mut each: impl FnMut(Event) -> Result<()>,
     ) -> Result<bool> {
-        let words: Vec<_> = options.iter().flat_map(|(n, v)| [literal(n), literal(v)]).collect();
         // Binary, because the text format would double every backslash.
         self.connection.execute(&format!(
             "COPY (SELECT walfeed.snapshot({})) TO STDOUT (FORMAT binary)",
-            words.join(", ")
+            literal_pairs(options)
         ))?;
         let (socket, bar) = (self.connection.socket()?, progress_bar());
         while !stop::is_requested() {

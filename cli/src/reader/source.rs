@@ -3,9 +3,7 @@
 use super::Arguments;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Connection, literal};
-
-pub(super) const OBJECT_IN_USE: &str = "55006";
+use crate::pq::{Connection, OBJECT_IN_USE, literal};
 
 #[derive(Clone)]
 pub struct Source {
@@ -106,15 +104,4 @@ pub(super) fn create_slot(connection: &mut Connection, arguments: &Arguments) ->
 pub(super) fn creation_failed(mut error: Error) -> Error {
     error.hint.get_or_insert_with(|| "`walfeed setup` checks what the server needs.".into());
     error.about("could not create the slot")
-}
-
-/// Limits that are meant for applications would end a snapshot, or the wait for a new slot.
-pub(super) fn switch_off_timeouts(connection: &mut Connection) -> Result<()> {
-    connection
-        .execute(
-            "SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.pg_settings
-             WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout',
-                            'idle_session_timeout', 'idle_in_transaction_session_timeout')",
-        )
-        .map(drop)
 }

@@ -95,9 +95,7 @@ impl Replica<'_> {
             || ledger.name_of(shape.table_id).is_some_and(|known| ledger.is_stale(known));
         let merges = if let Some((first, merges)) = load.begun.get(name) {
             // Another partition, whose rows need not be unique by the first one's key.
-            if self.arguments.reader.is_on("ddl") {
-                self.target.drop_outdated_key(first, &shape)?;
-            }
+            self.target.loosen_key(first, &shape)?;
             *merges
         } else if is_data(name) && (is_stale || !load.only_stale) {
             let prepared = self.target.prepare_load(&shape);

@@ -113,12 +113,12 @@ impl Target<'_> {
 
     /// For a key that differs without a `ddl` event, as it may between partitions. Rows that the
     /// old key would refuse may follow.
-    pub(super) fn loosen_key(&mut self, old: &Shape, new: &Shape) -> Result<()> {
+    pub fn loosen_key(&mut self, old: &Shape, new: &Shape) -> Result<()> {
         if self.follows_ddl { self.drop_outdated_key(old, new) } else { Ok(()) }
     }
 
     /// A primary key that did not come from the source stays.
-    pub fn drop_outdated_key(&mut self, old: &Shape, new: &Shape) -> Result<()> {
+    fn drop_outdated_key(&mut self, old: &Shape, new: &Shape) -> Result<()> {
         if !has_another_key(old, new) || self.is_shared(&new.name)? {
             return Ok(());
         }

@@ -20,13 +20,12 @@ use super::link::Link;
 use super::upstream::Upstream;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Connection, Database, literal};
+use crate::pq::{Connection, Database, OBJECT_IN_USE, literal};
 use crate::reader::Source;
 use crate::stop;
 use composites::Composite;
 use ledger::Ledger;
 
-const OBJECT_IN_USE: &str = "55006";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 /// The server process of a command that was killed keeps the origin until it notices.
 const WAIT_FOR_ORIGIN: Duration = Duration::from_secs(10);
@@ -39,9 +38,6 @@ const SETTINGS: &str = "
     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
     SET array_nulls = on; SET xmloption = content; SET client_min_messages = warning;
     SET row_security = off;
-    SELECT set_config(name, '0', false) FROM pg_settings
-    WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout',
-                   'idle_session_timeout', 'idle_in_transaction_session_timeout');
     SELECT set_config('synchronous_commit', 'local', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 
@@ -120,6 +116,7 @@ fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Res
 }
 
 fn configure(target: &mut Connection, source: &mut Connection) -> Result<()> {
+    target.switch_off_timeouts()?;
     target.execute(SETTINGS)?;
     let money = source.execute("SHOW lc_monetary")?;
     // A role, a platform or a missing locale may forbid these, and the copy can do without.

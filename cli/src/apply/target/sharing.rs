@@ -51,12 +51,14 @@ impl Target<'_> {
             return Ok(None);
         };
         let sharers = self.sharers(name)?;
-        let theirs: Vec<_> =
-            sharers.iter().filter_map(|sharer| sharer.row_filter.as_deref().map(test)).collect();
+        let theirs: Vec<_> = sharers
+            .iter()
+            .filter_map(|sharer| sharer.row_filter.as_deref().map(satisfies))
+            .collect();
         if theirs.is_empty() {
             return Ok(None);
         }
-        let others = format!("NOT {} AND ({})", test(&ours), theirs.join(" OR "));
+        let others = format!("NOT {} AND ({})", satisfies(&ours), theirs.join(" OR "));
         let probe = format!("SELECT FROM {} WHERE {others} LIMIT 0", name.sql());
         Ok(self.try_to_find(&probe)?.map(|_| others))
     }
@@ -67,7 +69,7 @@ impl Target<'_> {
             return Ok(());
         }
         let rows = self.layout(&shape.name)?.own_rows;
-        let ours = test(self.upstream.row_filter(&shape.name)?.as_deref().unwrap_or("true"));
+        let ours = satisfies(self.upstream.row_filter(&shape.name)?.as_deref().unwrap_or("true"));
         if !self.link.finds(&format!("SELECT FROM {rows} LIMIT 1"), &[])?
             || self.try_to_find(&format!("SELECT FROM {rows} WHERE {ours} LIMIT 1"))? == Some(false)
         {
@@ -126,8 +128,8 @@ impl Target<'_> {
             )
         };
         let theirs: Option<Vec<_>> =
-            sharers.iter().map(|sharer| sharer.row_filter.as_deref().map(test)).collect();
-        let (Some(ours), Some(theirs)) = (filter.map(test), theirs) else {
+            sharers.iter().map(|sharer| sharer.row_filter.as_deref().map(satisfies)).collect();
+        let (Some(ours), Some(theirs)) = (filter.map(satisfies), theirs) else {
             return Err(refuse("a source has no row filter"));
         };
         let unclear =
@@ -172,6 +174,6 @@ impl Target<'_> {
     }
 }
 
-fn test(filter: &str) -> String {
+fn satisfies(filter: &str) -> String {
     format!("(({filter}\n) IS TRUE)")
 }

@@ -15,10 +15,10 @@ use crate::error::{Error, Result, note};
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Receipts(Mutex<Ledger>);
+pub struct Receipts(Mutex<Tally>);
 
 #[derive(Default)]
-struct Ledger {
+struct Tally {
     /// Records are numbered from 0, and this many are acknowledged without a gap.
     acknowledged: usize,
     /// Whether each of the records after those is.
@@ -30,16 +30,16 @@ struct Ledger {
 impl Receipts {
     /// How many records are acknowledged with all before them. An error once any has failed.
     pub fn acknowledged(&self) -> Result<u64> {
-        let ledger = self.ledger();
-        ledger.failure.clone().map_or(Ok(ledger.acknowledged as u64), Err)
+        let tally = self.tally();
+        tally.failure.clone().map_or(Ok(tally.acknowledged as u64), Err)
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Ledger {
+impl Tally {
     fn acknowledge(&mut self, number: usize) {
         let place = number - self.acknowledged;
         if self.later.len() <= place {
@@ -56,11 +56,11 @@ impl ProducerContext for Receipts {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult, number: usize) {
-        let mut ledger = self.ledger();
+        let mut tally = self.tally();
         match result {
-            Ok(_) => ledger.acknowledge(number),
+            Ok(_) => tally.acknowledge(number),
             Err((cause, record)) => {
-                ledger.failure.get_or_insert_with(|| refused(record.topic(), cause));
+                tally.failure.get_or_insert_with(|| refused(record.topic(), cause));
             }
         }
     }
@@ -69,11 +69,11 @@ impl ProducerContext for Receipts {
 impl ClientContext for Receipts {
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{Authentication, Fatal};
-        let mut ledger = self.ledger();
+        let mut tally = self.tally();
         if matches!(error.rdkafka_error_code(), Some(Authentication | Fatal)) {
-            ledger.failure.get_or_insert_with(|| Error::new(format!("Kafka: {reason}")));
-        } else if ledger.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            ledger.last_warning = Some(Instant::now());
+            tally.failure.get_or_insert_with(|| Error::new(format!("Kafka: {reason}")));
+        } else if tally.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            tally.last_warning = Some(Instant::now());
             note(format_args!("Kafka: {reason}; trying again"));
         }
     }
@@ -105,10 +105,10 @@ mod tests {
 
     #[test]
     fn a_gap_holds_back_what_follows() {
-        let mut ledger = Ledger::default();
+        let mut tally = Tally::default();
         let counts = [1, 3, 0, 2].map(|number| {
-            ledger.acknowledge(number);
-            ledger.acknowledged
+            tally.acknowledge(number);
+            tally.acknowledged
         });
         assert_eq!(counts, [0, 0, 2, 4]);
     }

@@ -1,26 +1,25 @@
-//! Decides what the target commits together, when to reload, and what an error leads to.
+//! Decides what the target commits together, and when to reload.
 //!
 //! Several source transactions share one of the target's, which must never hold part of one when it
 //! commits. So a transaction waits in memory until it is whole. One that is too large for that gets
 //! a target transaction to itself.
 
-use std::rc::Rc;
+mod failure;
+mod resume;
+
 use std::time::{Duration, Instant};
 
 use super::Arguments;
-use super::events::{Commit, Shape};
+use super::events::Commit;
 use super::replica::{Load, Replica};
-use super::target::Target;
 use crate::error::{Error, Result, note};
 use crate::lsn::Lsn;
 use crate::reader::{Event, Op, Sink, Snapshot, Source};
+use failure::Retry;
 
 const MAX_HELD_BYTES: usize = 1 << 20;
 /// How often to look for enum labels that were renamed.
 const LABEL_INTERVAL: Duration = Duration::from_secs(60);
-const INVALID_TEXT_REPRESENTATION: &str = "22P02";
-const WAY_FORWARD: &str = "Nothing is lost. Remove the cause in the target, or make the change \
-    there by hand, and run again. --reload loads a table afresh instead.";
 
 pub struct Applier<'a> {
     arguments: &'a Arguments,
@@ -40,11 +39,7 @@ pub struct Applier<'a> {
     /// changes, since values of the old form could come after it.
     snapshot: Option<Snapshot>,
     labels_followed: Instant,
-    /// After a batch has failed, its transactions go one by one, to stop at the very one.
-    careful_until: Lsn,
-    /// A table that refused a value, perhaps for want of an enum label.
-    refuser: Option<Rc<Shape>>,
-    has_failed_a_load: bool,
+    retry: Retry,
 }
 
 /// What the reader is in the middle of. A transaction is known by its `commit_lsn`.
@@ -71,67 +66,8 @@ impl<'a> Applier<'a> {
             committed: Lsn::default(),
             snapshot: None,
             labels_followed: Instant::now(),
-            careful_until: Lsn::default(),
-            refuser: None,
-            has_failed_a_load: false,
+            retry: Retry::default(),
         }
-    }
-
-    fn connect(&mut self, source: &Source) -> Result<()> {
-        // A target that has never answered is more likely mistyped than down.
-        let target = Target::connect(self.arguments, source).map_err(|error| Error {
-            is_transient: error.is_transient && self.has_connected,
-            ..error
-        })?;
-        (self.timeline, self.applied) = (target.ledger.timeline, target.ledger.position);
-        self.replica = Some(Replica::new(target, self.arguments));
-        self.has_connected = true;
-        let refuser = self.refuser.clone();
-        let loads_all = self.arguments.reader.snapshot && source.slot_position.is_none();
-        let replica = connected(&mut self.replica)?;
-        // If no label was missing, the value has one that has since been renamed.
-        if let (false, Some(shape)) = (replica.follow_labels(refuser.as_deref())?, &refuser)
-            && !loads_all
-        {
-            replica.mark_stale(&shape.name)?;
-        }
-        if !self.has_marked_reloads && !loads_all {
-            replica.target.announce_tables()?;
-            for text in &self.arguments.reload {
-                let name =
-                    replica.target.parse_name(text).map_err(|error| error.about("--reload"))?;
-                replica.mark_stale(&name)?;
-            }
-        }
-        self.commit()?;
-        (self.has_marked_reloads, self.refuser) = (true, None);
-        Ok(())
-    }
-
-    fn check_continuity(&self, source: &Source) -> Result<()> {
-        let problem = match source.slot_position {
-            Some(_) if self.applied == Lsn::default() && self.arguments.reader.snapshot => {
-                let slot = &source.slot;
-                return Err(Error::new(format!(
-                    "slot \"{slot}\" exists, but the target was never loaded from it"
-                ))
-                .hint("Drop the slot or name another. If the target has the rows, leave out --snapshot."));
-            }
-            _ if self.applied == Lsn::default() => return Ok(()),
-            None if !self.arguments.reader.snapshot => {
-                "a new slot would miss what came after".into()
-            }
-            Some(_) if !source.has_passed(self.timeline, self.applied) => {
-                "the source's history does not reach there".into()
-            }
-            Some(slot) if slot > self.applied => format!("the slot has moved past that, to {slot}"),
-            _ => return Ok(()),
-        };
-        Err(Error::new(format!(
-            "the target has this slot's changes up to {}, and {problem}",
-            self.applied
-        ))
-        .hint("Load it again with --snapshot, after dropping the slot if it exists."))
     }
 
     /// Notes that nothing is missing up to here.
@@ -183,12 +119,12 @@ impl<'a> Applier<'a> {
         }
         connected(&mut self.replica)?.end_transaction()?;
         self.applied = end;
-        let is_careful = self.batch.is_some_and(|(_, last)| last <= self.careful_until);
+        let is_careful = self.batch.is_some_and(|(_, last)| last <= self.retry.careful_until);
         let is_load = matches!(self.unit, Unit::Snapshot(_));
         if is_careful || is_load {
             self.commit()?;
         }
-        self.has_failed_a_load &= !is_load;
+        self.retry.has_failed_a_load &= !is_load;
         self.unit = Unit::None;
         Ok(())
     }
@@ -235,57 +171,15 @@ impl<'a> Applier<'a> {
             self.unit = Unit::Snapshot(Load::default());
             connected(&mut self.replica)?.reload(snapshot)?;
             self.commit()?;
-            (self.unit, self.has_failed_a_load) = (Unit::None, false);
+            (self.unit, self.retry.has_failed_a_load) = (Unit::None, false);
         }
         Ok(())
-    }
-
-    fn disconnect(&mut self) {
-        (self.replica, self.snapshot, self.batch) = (None, None, None);
-        (self.unit, self.applied) = (Unit::None, self.committed);
-    }
-
-    /// Gives up the connection if the work failed, and decides whether to try again.
-    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let Err(mut error) = work(self) else { return Ok(()) };
-        let subject = self.replica.as_mut().and_then(|replica| replica.target.link.subject.take());
-        let (batch, is_load) = (self.batch, matches!(self.unit, Unit::Snapshot(_)));
-        self.disconnect();
-        if error.is_transient {
-            return Err(error);
-        }
-        if error.is(INVALID_TEXT_REPRESENTATION)
-            && subject.as_ref().is_some_and(|shape| shape.own_types().next().is_some())
-            && !(is_load && self.has_failed_a_load)
-        {
-            self.has_failed_a_load |= is_load;
-            self.refuser = subject;
-            return Err(error.transient());
-        }
-        let place = match batch {
-            Some((first, last)) if first != last => {
-                self.careful_until = last;
-                return Err(error.transient());
-            }
-            Some((only, _)) => format!("at the transaction that commits at {only}"),
-            None if self.committed != Lsn::default() && is_load => format!("at {}", self.committed),
-            None => return Err(error),
-        };
-        error.hint.get_or_insert_with(|| WAY_FORWARD.into());
-        Err(error.about(format_args!("stopped {place}")))
     }
 }
 
 impl Sink for Applier<'_> {
     fn open(&mut self, source: &Source) -> Result<Lsn> {
-        self.snapshot = None;
-        self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
-        self.check_continuity(source)?;
-        self.timeline = source.timeline;
-        if let Some(start) = source.slot_position.filter(|start| *start > self.committed) {
-            self.guarded(|own| own.pass(start))?;
-        }
-        Ok(self.committed)
+        self.resume(source)
     }
 
     fn begin_snapshot(&mut self, _: &mut Snapshot) -> Result<()> {

@@ -1,0 +1,79 @@
+//! Connects to the target, and checks that the slot goes on exactly where the copy ends.
+
+use super::{Applier, connected};
+use crate::apply::replica::Replica;
+use crate::apply::target::Target;
+use crate::error::{Error, Result};
+use crate::lsn::Lsn;
+use crate::reader::Source;
+
+impl Applier<'_> {
+    /// Returns the position of the copy.
+    pub(super) fn resume(&mut self, source: &Source) -> Result<Lsn> {
+        self.snapshot = None;
+        self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
+        self.check_continuity(source)?;
+        self.timeline = source.timeline;
+        if let Some(start) = source.slot_position.filter(|start| *start > self.committed) {
+            self.guarded(|own| own.pass(start))?;
+        }
+        Ok(self.committed)
+    }
+
+    fn connect(&mut self, source: &Source) -> Result<()> {
+        // A target that has never answered is more likely mistyped than down.
+        let target = Target::connect(self.arguments, source).map_err(|error| Error {
+            is_transient: error.is_transient && self.has_connected,
+            ..error
+        })?;
+        (self.timeline, self.applied) = (target.ledger.timeline, target.ledger.position);
+        self.replica = Some(Replica::new(target, self.arguments));
+        self.has_connected = true;
+        let refuser = self.retry.refuser.clone();
+        let loads_all = self.arguments.reader.snapshot && source.slot_position.is_none();
+        let replica = connected(&mut self.replica)?;
+        // If no label was missing, the value has one that has since been renamed.
+        if let (false, Some(shape)) = (replica.follow_labels(refuser.as_deref())?, &refuser)
+            && !loads_all
+        {
+            replica.mark_stale(&shape.name)?;
+        }
+        if !self.has_marked_reloads && !loads_all {
+            replica.target.announce_tables()?;
+            for text in &self.arguments.reload {
+                let name =
+                    replica.target.parse_name(text).map_err(|error| error.about("--reload"))?;
+                replica.mark_stale(&name)?;
+            }
+        }
+        self.commit()?;
+        (self.has_marked_reloads, self.retry.refuser) = (true, None);
+        Ok(())
+    }
+
+    fn check_continuity(&self, source: &Source) -> Result<()> {
+        let problem = match source.slot_position {
+            Some(_) if self.applied == Lsn::default() && self.arguments.reader.snapshot => {
+                let slot = &source.slot;
+                return Err(Error::new(format!(
+                    "slot \"{slot}\" exists, but the target was never loaded from it"
+                ))
+                .hint("Drop the slot or name another. If the target has the rows, leave out --snapshot."));
+            }
+            _ if self.applied == Lsn::default() => return Ok(()),
+            None if !self.arguments.reader.snapshot => {
+                "a new slot would miss what came after".into()
+            }
+            Some(_) if !source.has_passed(self.timeline, self.applied) => {
+                "the source's history does not reach there".into()
+            }
+            Some(slot) if slot > self.applied => format!("the slot has moved past that, to {slot}"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!(
+            "the target has this slot's changes up to {}, and {problem}",
+            self.applied
+        ))
+        .hint("Load it again with --snapshot, after dropping the slot if it exists."))
+    }
+}
