@@ -53,7 +53,7 @@ def main() -> None:
     options = parse_options()
     if not os.environ.get("WALFEED_LIBRARY"):
         sys.exit("bench: set WALFEED_LIBRARY to the built plugin, or run `make bench`")
-    needs_command = "tail" in (options.sections or SECTIONS) and not options.hold
+    needs_command = not options.hold and {"tail", "apply"} & set(options.sections or SECTIONS)
     if needs_command and not os.environ.get("WALFEED_COMMAND"):
         sys.exit("bench: set WALFEED_COMMAND to the built command, or run `make bench`")
     try:

@@ -1,6 +1,5 @@
 """One timed read of a recording, through either of the server's interfaces."""
 
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -11,9 +10,8 @@ from bench.contenders import Contender
 from bench.database import Database, Recording
 from bench.errors import BenchError
 from bench.formats import Format, TransactionFormat
-from bench.processes import backend_cpu_time
+from bench.processes import backend_cpu_time, seconds_to_run
 from bench.session import Session
-from bench.waiting import DEADLINE_SECONDS
 
 PEEK = "pg_logical_slot_peek_binary_changes(%s, %s, NULL, VARIADIC %s::text[])"
 
@@ -60,13 +58,7 @@ def _read_to_file(
     ):
         command = recvlogical.command(database, slot, contender, output, recording.end_lsn)
         with backend_cpu_time(database.postmaster) as cpu:
-            start = time.perf_counter()
-            result = subprocess.run(
-                command, stderr=subprocess.PIPE, text=True, timeout=DEADLINE_SECONDS, check=False
-            )
-            seconds = time.perf_counter() - start
-        if result.returncode != 0:
-            raise BenchError(f"{contender.name} on {recording.slot}: {result.stderr.strip()}")
+            seconds = seconds_to_run(command, f"{contender.name} on {recording.slot}")
         size = output.stat().st_size
         if size != counted_size:
             check_rows(recording, contender, contender.format.count_rows(output.read_bytes()))

@@ -1,13 +1,16 @@
-"""CPU time and memory of server processes, from Linux's /proc."""
+"""The time and memory that processes take, mostly from Linux's /proc."""
 
 import os
+import subprocess
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.waiting import wait_for
+from bench.errors import BenchError
+from bench.waiting import DEADLINE_SECONDS, wait_for
 
 # Fields of /proc/PID/stat, counted from the one after the command name.
 _PARENT = 1
@@ -25,6 +28,17 @@ class CpuTime:
 @dataclass
 class PeakMemory:
     bytes: int = 0
+
+
+def seconds_to_run(command: list[str], subject: str) -> float:
+    start = time.perf_counter()
+    result = subprocess.run(
+        command, stderr=subprocess.PIPE, text=True, timeout=DEADLINE_SECONDS, check=False
+    )
+    seconds = time.perf_counter() - start
+    if result.returncode != 0:
+        raise BenchError(f"{subject}: {result.stderr.strip()}")
+    return seconds
 
 
 @contextmanager
@@ -67,11 +81,23 @@ def peak_private_memory(pid: int) -> Iterator[PeakMemory]:
     peak.bytes = max(peak.bytes, _private_bytes(pid))
 
 
+def most_resident_bytes(pid: int) -> int:
+    """The kernel's high-water mark, libraries included; 0 once the process has exited."""
+    return _memory(pid, "VmHWM:") or 0
+
+
 def _private_bytes(pid: int) -> int:
+    size = _memory(pid, "RssAnon:")
+    if size is None:
+        raise ProcessLookupError(f"process {pid} has exited")
+    return size
+
+
+def _memory(pid: int, label: str) -> int | None:
     for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-        if line.startswith("RssAnon:"):
+        if line.startswith(label):
             return int(line.split()[1]) * 1024
-    raise ProcessLookupError(f"process {pid} has exited")
+    return None
 
 
 def _stat(pid: int) -> list[bytes]:

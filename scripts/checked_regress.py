@@ -5,16 +5,14 @@ discard-caches  flushes the caches at every chance; needs a server with assertio
 """
 
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from scripts.regress import SUITE
+from scripts import regress
 from scripts.scratch import Server
 from scripts.scratch.commands import give_to_server
 
-SETTINGS = {"autovacuum": "off"}
 REPORT = re.compile(r"REPORT-BEGIN\n(.*?)REPORT-END", re.DOTALL)
 OUR_FRAME = re.compile(r"walfeed::|walfeed\.so|\.rs:\d+")
 
@@ -22,23 +20,14 @@ OUR_FRAME = re.compile(r"walfeed::|walfeed\.so|\.rs:\d+")
 def passes(server: Server) -> bool:
     results = server.folder / "regress"
     results.mkdir()
-    status = subprocess.call(
-        [
-            server.installation.pg_regress,
-            f"--bindir={server.installation.bindir}",
-            f"--inputdir={SUITE}",
-            f"--outputdir={results}",
-            *sorted(path.stem for path in SUITE.glob("sql/*.sql")),
-        ],
-        env=server.environment(),
-    )
-    if status != 0:
-        print(*(path.read_text() for path in results.glob("*.diffs")), server.log()[-4000:])
-    return status == 0
+    passed = regress.passes(server, results)
+    if not passed:
+        print(server.log()[-4000:])
+    return passed
 
 
 def with_discarded_caches() -> bool:
-    with Server(settings={**SETTINGS, "debug_discard_caches": "1"}) as server:
+    with Server(settings={**regress.SETTINGS, "debug_discard_caches": "1"}) as server:
         return passes(server)
 
 
@@ -54,7 +43,7 @@ def under_valgrind() -> bool:
             "--error-markers=REPORT-BEGIN,REPORT-END",
             f"--log-file={logs}/%p.log",
         ]
-        with Server(settings=SETTINGS, wrapper=valgrind) as server:
+        with Server(settings=regress.SETTINGS, wrapper=valgrind) as server:
             passed = passes(server)
             server.stop()
         texts = [path.read_text(errors="replace") for path in logs.iterdir()]

@@ -2,29 +2,36 @@
 
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from scripts.scratch import CHECKOUT, Server
 
 SUITE = CHECKOUT / "regress"
+SETTINGS = {"autovacuum": "off"}
+
+
+def passes(server: Server, results: Path, tests: Sequence[str] = ()) -> bool:
+    """Run these tests, or all, and print the differences."""
+    status = subprocess.call(
+        [
+            server.installation.pg_regress,
+            f"--bindir={server.installation.bindir}",
+            f"--inputdir={SUITE}",
+            f"--outputdir={results}",
+            *(tests or sorted(path.stem for path in SUITE.glob("sql/*.sql"))),
+        ],
+        env=server.environment(),
+    )
+    differences = results / "regression.diffs"
+    if status != 0 and differences.exists():
+        print(differences.read_text())
+    return status == 0
 
 
 def main() -> int:
-    tests = sys.argv[1:] or sorted(path.stem for path in SUITE.glob("sql/*.sql"))
-    with Server(settings={"autovacuum": "off"}) as server:
-        status = subprocess.call(
-            [
-                server.installation.pg_regress,
-                f"--bindir={server.installation.bindir}",
-                f"--inputdir={SUITE}",
-                f"--outputdir={SUITE}",
-                *tests,
-            ],
-            env=server.environment(),
-        )
-    differences = SUITE / "regression.diffs"
-    if status != 0 and differences.exists():
-        print(differences.read_text())
-    return status
+    with Server(settings=SETTINGS) as server:
+        return 0 if passes(server, SUITE, sys.argv[1:]) else 1
 
 
 if __name__ == "__main__":

@@ -5,13 +5,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from bench import report
-from bench.contenders import PUBLICATION
-from bench.database import COPY_SLOT, Database, Recording, start_database
+from bench.contenders import PGOUTPUT, PUBLICATION, WALFEED
+from bench.database import Database, Recording, start_database
 from bench.errors import BenchError
 from bench.options import Options
+from bench.processes import most_resident_bytes
 from bench.session import Session
 from bench.targets import at_least, at_most, print_targets
 from bench.waiting import wait_for
@@ -20,7 +20,6 @@ from bench.workloads import Workload
 # The targets are for these. The others are only reported.
 _HEADLINE = ("orders", "oltp")
 _MEMORY_LIMIT_MB = 64
-_SLOT = "follower"
 
 _TABLES = """
 SELECT array_agg(oid::regclass::text ORDER BY relname) FROM pg_class
@@ -31,9 +30,7 @@ _LAST_COMMIT = "SELECT max(lsn) FROM pg_logical_slot_peek_changes(%s, NULL, NULL
 
 
 def run(options: Options) -> None:
-    command = os.environ.get("WALFEED_COMMAND")
-    if not command:
-        raise BenchError("set WALFEED_COMMAND to the built command, or run `make bench`")
+    command = os.environ["WALFEED_COMMAND"]
     lines = []
     targets = []
     for workload in options.workloads:
@@ -64,27 +61,22 @@ def _measure(command: str, workload: Workload, rounds: int) -> tuple[float, floa
         ours, theirs = [], []
         for _ in range(rounds):
             report.progress(f"{workload.name}: apply and a subscription")
-            with _fresh_copy(source, target, workload), _slot(source, recording, "walfeed"):
-                ours.append(_apply(command, source, target))
+            with (
+                _fresh_copy(source, target, workload),
+                source.slot_copy(recording, WALFEED) as slot,
+            ):
+                ours.append(_apply(command, source, slot, target))
             with (
                 _fresh_copy(source, target, workload) as copy,
-                _slot(source, recording, "pgoutput"),
+                source.slot_copy(recording, PGOUTPUT) as slot,
             ):
-                theirs.append(_subscribe(source, copy, last_commit))
+                theirs.append(_subscribe(source, slot, copy, last_commit))
     return min(seconds for seconds, _ in ours), min(theirs), max(memory for _, memory in ours)
 
 
 def _last_commit(source: Database, recording: Recording) -> str:
-    with _slot(source, recording, "walfeed"):
-        return str(source.session.value(_LAST_COMMIT, _SLOT))
-
-
-@contextmanager
-def _slot(source: Database, recording: Recording, plugin: str) -> Iterator[None]:
-    source.session.execute(COPY_SLOT, recording.slot, _SLOT, plugin)
-    yield
-    wait_for("the slot to be released", lambda: not source.slot_reader(_SLOT))
-    source.session.execute("SELECT pg_drop_replication_slot(%s)", _SLOT)
+    with source.slot_copy(recording, WALFEED) as slot:
+        return str(source.session.value(_LAST_COMMIT, slot))
 
 
 @contextmanager
@@ -107,8 +99,8 @@ def _copy_dsn(target: Database) -> str:
     return f"{target.dsn} dbname=copy"
 
 
-def _apply(command: str, source: Database, target: Database) -> tuple[float, int]:
-    arguments = ["-d", source.dsn, "-S", _SLOT, "--target", _copy_dsn(target), "--until-caught-up"]
+def _apply(command: str, source: Database, slot: str, target: Database) -> tuple[float, int]:
+    arguments = ["-d", source.dsn, "-S", slot, "--target", _copy_dsn(target), "--until-caught-up"]
     start = time.perf_counter()
     peak = 0
     # Linux shares the processors out by session, and each server process has its own.
@@ -116,7 +108,7 @@ def _apply(command: str, source: Database, target: Database) -> tuple[float, int
 
         def has_ended() -> bool:
             nonlocal peak
-            peak = max(peak, _most_resident_bytes(process.pid))
+            peak = max(peak, most_resident_bytes(process.pid))
             return process.poll() is not None
 
         try:
@@ -128,23 +120,17 @@ def _apply(command: str, source: Database, target: Database) -> tuple[float, int
     return time.perf_counter() - start, peak
 
 
-def _most_resident_bytes(pid: int) -> int:
-    """The kernel's high-water mark, libraries included; 0 once the process has exited."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
-
-
-def _subscribe(source: Database, copy: Session, last_commit: str) -> float:
+def _subscribe(source: Database, slot: str, copy: Session, last_commit: str) -> float:
     copy.execute(
-        f"CREATE SUBSCRIPTION {_SLOT} CONNECTION %s PUBLICATION {PUBLICATION} "
+        f"CREATE SUBSCRIPTION {slot} CONNECTION %s PUBLICATION {PUBLICATION} "
         "WITH (create_slot = false, copy_data = false)",
         source.dsn,
     )
-    wait_for("the subscription to start", lambda: source.slot_reader(_SLOT))
+    wait_for("the subscription to start", lambda: source.slot_reader(slot))
     start = time.perf_counter()
     wait_for("the subscription", lambda: copy.value(_HAS_APPLIED, last_commit), interval=0.02)
     seconds = time.perf_counter() - start
-    copy.execute(f"ALTER SUBSCRIPTION {_SLOT} DISABLE")
-    copy.execute(f"ALTER SUBSCRIPTION {_SLOT} SET (slot_name = NONE)")
-    copy.execute(f"DROP SUBSCRIPTION {_SLOT}")
+    copy.execute(f"ALTER SUBSCRIPTION {slot} DISABLE")
+    copy.execute(f"ALTER SUBSCRIPTION {slot} SET (slot_name = NONE)")
+    copy.execute(f"DROP SUBSCRIPTION {slot}")
     return seconds

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +13,9 @@ from bench.database import Database, Recording, start_database
 from bench.errors import BenchError
 from bench.interfaces import check_rows
 from bench.options import Options
+from bench.processes import most_resident_bytes, seconds_to_run
 from bench.targets import at_least, at_most, print_targets
-from bench.waiting import DEADLINE_SECONDS, wait_for
+from bench.waiting import wait_for
 from bench.workloads import scaled
 
 _MOST_MEMORY_MB = 64
@@ -79,18 +79,10 @@ def _seconds(database: Database, recording: Recording, is_tail: bool) -> float:
         else:
             command = recvlogical.command(database, slot, WALFEED, output, recording.end_lsn)
             command.append("--fsync-interval=10")  # Its default.
-        start = time.perf_counter()
-        result = subprocess.run(
-            command, stderr=subprocess.PIPE, text=True, timeout=DEADLINE_SECONDS, check=False
-        )
-        seconds = time.perf_counter() - start
-        if result.returncode != 0:
-            raise BenchError(f"{command[0]} on {recording.slot}: {result.stderr.strip()}")
-    return seconds
+        return seconds_to_run(command, f"{command[0]} on {recording.slot}")
 
 
 def _peak_memory(database: Database, recording: Recording, option: str) -> int:
-    """Resident bytes, libraries included."""
     with (
         _reading(database, recording) as (slot, output),
         subprocess.Popen(_tail(database, slot, output, f"--option={option}")) as process,
@@ -103,7 +95,6 @@ def _peak_memory(database: Database, recording: Recording, option: str) -> int:
 
         try:
             wait_for("tail to reach the end", has_finished, interval=0.05)
-            status = Path(f"/proc/{process.pid}/status").read_text()
+            return most_resident_bytes(process.pid)
         finally:
             process.terminate()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
