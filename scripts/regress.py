@@ -8,18 +8,21 @@ from pathlib import Path
 from scripts.scratch import CHECKOUT, Server
 
 SUITE = CHECKOUT / "regress"
+# The other tests call its functions.
+SETUP = "00_setup"
 SETTINGS = {"autovacuum": "off"}
 
 
 def passes(server: Server, results: Path, tests: Sequence[str] = ()) -> bool:
     """Run these tests, or all, and print the differences."""
+    tests = tests or [path.stem for path in SUITE.glob("sql/*.sql")]
     status = subprocess.call(
         [
             server.installation.pg_regress,
             f"--bindir={server.installation.bindir}",
             f"--inputdir={SUITE}",
             f"--outputdir={results}",
-            *(tests or sorted(path.stem for path in SUITE.glob("sql/*.sql"))),
+            *sorted({SETUP, *tests}),
         ],
         env=server.environment(),
     )
