@@ -7,6 +7,7 @@ def test_insert(db, reader):  # Runs twice: through SQL and through a walsender.
 
 import os
 import re
+import socket
 
 import pytest
 
@@ -40,6 +41,17 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def server():
     with Server(settings=SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def loopback_server():
+    """For pgJDBC, which cannot use a Unix socket."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = Server(settings={"listen_addresses": "127.0.0.1", "port": str(port)})
+    server.port = port
+    with server:
         yield server
 
 

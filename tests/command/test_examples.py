@@ -1,27 +1,20 @@
 """The consumers in examples/."""
 
 import os
-import socket
 import sys
 
 import pytest
 from tailing import Running, ids, insert, parse_lines
 
-from scripts.scratch import CHECKOUT, Server
+from scripts.scratch import CHECKOUT
 from support import ops
 
 JDBC = os.environ.get("WALFEED_JDBC_JAR", "/usr/share/java/postgresql.jar")
 
 
 @pytest.fixture(scope="module")
-def server():
-    """pgJDBC cannot use a Unix socket, so this server also listens on the loopback address."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = Server(settings={"listen_addresses": "127.0.0.1", "port": str(port)})
-    server.port = port
-    with server:
-        yield server
+def server(loopback_server):
+    return loopback_server
 
 
 def python(db):

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 from contextlib import closing
 
 import psycopg2
@@ -9,7 +8,6 @@ from pages import examples
 from psycopg2.extras import LogicalReplicationConnection
 from user import ORDERS, events
 
-from scripts.scratch import Server
 from support import ops, wait_until
 
 PAGE = "docs/consumers.md"
@@ -19,14 +17,8 @@ WRITES = "CREATE TABLE other AS SELECT 1 AS n; INSERT INTO orders VALUES (1, 'ea
 
 
 @pytest.fixture(scope="module")
-def server():
-    """pgJDBC cannot use a Unix socket, so this server also listens on the loopback address."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = Server(settings={"listen_addresses": "127.0.0.1", "port": str(port)})
-    server.port = port
-    with server:
-        yield server
+def server(loopback_server):
+    return loopback_server
 
 
 def assert_is_the_order(line):
