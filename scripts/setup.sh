@@ -5,6 +5,7 @@
 #   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
 #   clients   what the tests read with: kcat, Java and pgJDBC
 #   server    PostgreSQL's programs, and Python to run scratch servers
+#   package   what makes Debian packages
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
 #   wal2json  the plugin that the tests and the benchmark compare with
@@ -18,12 +19,15 @@ packages=()
 
 fail() { echo "setup: $*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
+# Debian's pg_config is a wrapper, which may be there with nothing to run.
+have_pg_config() { "$pg_config" --version &>/dev/null; }
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 update_package_lists() {
     [[ -z ${lists_updated:-} ]] || return 0
     have apt-get || fail "please install: $*"
     ((EUID == 0)) || have sudo || fail "as root, please run: apt-get install $*"
+    echo "setup: updating apt's package lists"
     as_root apt-get update -qq
     lists_updated=yes
 }
@@ -46,7 +50,7 @@ install_packages() {
 # Sets `major`, and `pg_config` to a program that may be yet to install.
 choose_postgres() {
     pg_config=${PG_CONFIG:-pg_config}
-    if have "$pg_config"; then
+    if have_pg_config; then
         major=$("$pg_config" --version | grep -oE '[0-9]+' | head -1)
     elif [[ $pg_config =~ ^/usr/lib/postgresql/([0-9]+)/bin/ ]]; then
         major=${BASH_REMATCH[1]}
@@ -55,14 +59,14 @@ choose_postgres() {
         major=$(apt-cache depends postgresql | grep -oE 'postgresql-[0-9]+' | head -1)
         major=${major#postgresql-}
     else
-        fail "PG_CONFIG names $pg_config, which does not exist"
+        fail "PG_CONFIG names $pg_config, which does not run"
     fi
     ((major >= 14 && major <= 18)) || fail "walfeed needs PostgreSQL 14 to 18, not $major"
 }
 
 # need_postgres_file PG_CONFIG_FLAG FILE PACKAGE
 need_postgres_file() {
-    if have "$pg_config"; then
+    if have_pg_config; then
         local file
         file=$("$pg_config" "$1")/$2
         [[ ! -e $file ]] || return 0
@@ -71,8 +75,18 @@ need_postgres_file() {
     packages+=("$3")
 }
 
+# An old cargo, such as Debian's, would only say that it cannot parse the manifest.
+need_rust() {
+    local wanted found
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+    have cargo || fail "cargo is not on PATH; install Rust $wanted or later with rustup"
+    found=$(cargo --version | cut -d' ' -f2)
+    printf '%s\n' "$wanted" "$found" | sort -CV ||
+        fail "walfeed needs Rust $wanted or later, not $found; install it with rustup"
+}
+
 need_rust_component() {
-    have cargo || fail "cargo is not on PATH; install Rust with rustup"
+    need_rust
     cargo "$2" --version &>/dev/null && return
     echo "setup: installing $1"
     rustup component add "$1"
@@ -117,6 +131,10 @@ for need in "$@"; do
         choose_postgres
         have python3 || packages+=(python3)
         need_postgres_file --bindir postgres "postgresql-$major"
+        ;;
+    package)
+        have dpkg-shlibdeps || packages+=(dpkg-dev)
+        have python3 || packages+=(python3)
         ;;
     clippy) need_rust_component clippy clippy ;;
     python) python3 -c 'import ensurepip' &>/dev/null || packages+=(python3-venv) ;;
