@@ -50,7 +50,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	stress test-limits test-valgrind test-asserts \
 	install install-command uninstall uninstall-command clean \
-	setup-build setup-command setup-server setup-python
+	setup-build setup-command setup-server setup-python setup-package
 .NOTPARALLEL:
 
 build: build-plugin build-command
@@ -165,13 +165,14 @@ command-if-stale:
 	$(call build_if_stale,$(call command,release),$(COMMAND_SOURCES),build-command)
 
 install: $(call unless_prebuilt,plugin-if-stale) $(call unless_command_prebuilt,command-if-stale)
-	@DESTDIR='$(DESTDIR)' scripts/install.sh install $(call library,release) $(call command,release)
+	@DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' \
+		scripts/install.sh install $(call library,release) $(call command,release)
 
 install-command: $(call unless_command_prebuilt,command-if-stale)
 	@install -vD -m 755 $(call command,release) '$(DESTDIR)$(PREFIX)/bin/walfeed'
 
 uninstall:
-	@DESTDIR='$(DESTDIR)' scripts/install.sh uninstall
+	@DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' scripts/install.sh uninstall
 
 uninstall-command:
 	@rm -fv '$(DESTDIR)$(PREFIX)/bin/walfeed'
@@ -183,11 +184,11 @@ all: build
 
 package: package-plugin package-command
 
-package-plugin: $(call unless_prebuilt,plugin-if-stale) \
+package-plugin: setup-package $(call unless_prebuilt,plugin-if-stale) \
 	$(call unless_command_prebuilt,command-if-stale)
 	@packaging/deb.sh plugin '$(or $(PACKAGE_DIR),target/packages)'
 
-package-command: $(call unless_command_prebuilt,command-if-stale)
+package-command: setup-package $(call unless_command_prebuilt,command-if-stale)
 	@packaging/deb.sh command '$(or $(PACKAGE_DIR),target/packages)'
 
 licences:
@@ -211,3 +212,6 @@ setup-server:
 
 setup-python:
 	@scripts/setup.sh python
+
+setup-package:
+	@scripts/setup.sh package

@@ -22,9 +22,9 @@ stage_plugin() {
     [[ $("$PG_CONFIG" --pkglibdir) == "/usr/lib/postgresql/$major/lib" ]] ||
         fail "this PostgreSQL is not from a Debian package;" \
             "use PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config"
-    stage install
+    stage install PREFIX=/usr
     # The command has a package of its own, which serves every version.
-    rm -r "$root/usr/lib/postgresql/$major/bin"
+    rm -r "$root/usr/bin" "$root/usr/lib/postgresql/$major/bin"
     binary=$root/usr/lib/postgresql/$major/lib/walfeed.so
     chmod 644 "$binary"
     name=postgresql-$major-walfeed

@@ -34,7 +34,7 @@ def main() -> None:
             server.psql(step, "shop")
         print("\n$ pg_recvlogical -d shop -S demo --start -f -")
         print(read_slot(server))
-    print("\nThe scratch server is gone. `make install` adds walfeed to a real one.")
+    print("\nThe scratch server is gone. `make && sudo make install` adds walfeed to a real one.")
 
 
 if __name__ == "__main__":
