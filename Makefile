@@ -46,7 +46,7 @@ unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
 COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
-	test test-all test-once test-version lint lint-plugin lint-command lint-python \
+	test test-all test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
 	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	stress test-limits test-valgrind test-asserts \
 	install install-command uninstall uninstall-command clean \
@@ -77,13 +77,13 @@ demo: setup-server $(call unless_prebuilt,build-dev)
 test: test-once test-version
 
 # What does not depend on the server's version, and what does.
-test-once: lint-command lint-python unit-command
+test-once: lint-command lint-fuzz lint-python unit-command
 test-version: setup-server lint-plugin unit-plugin regress e2e
 
 test-all:
 	scripts/test-versions.sh 14 15 16 17 18
 
-lint: lint-plugin lint-command lint-python
+lint: lint-plugin lint-command lint-fuzz lint-python
 
 lint-plugin: setup-build
 	@scripts/setup.sh clippy
@@ -94,6 +94,13 @@ lint-command: setup-command
 	@scripts/setup.sh clippy
 	cargo fmt -p walfeed-cli --check
 	cargo clippy --all-targets $(COMMAND_FLAGS) -- -D warnings
+
+# Nothing is linked, so libFuzzer need not be compiled.
+lint-fuzz: setup-command
+	@scripts/setup.sh clippy
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	CUSTOM_LIBFUZZER_PATH=$(CURDIR)/fuzz/libunused.a \
+		cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 
 lint-python: setup-python
 	.venv/bin/ruff format --check

@@ -31,7 +31,7 @@ static WIRE: LazyLock<Mutex<(Sender<Chunk>, Stream)>> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (server, stream) = &mut *WIRE.lock().unwrap();
-    let arguments = arguments(if input.len() % 2 == 0 { "xid" } else { "" });
+    let arguments = arguments(if input.len().is_multiple_of(2) { "xid" } else { "" });
     let mut assembler = Assembler::new(&arguments, Confirmer::new(Lsn(0), Lsn(0)), ALREADY_HELD);
     for bytes in input.split(|&byte| byte == b'|') {
         server.send(bytes.into()).unwrap();
