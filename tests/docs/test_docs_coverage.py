@@ -7,6 +7,7 @@ from pages import CLAIMS, PAGES, blocks, find
 
 # A page, a fragment of its blocks that are not run, and why.
 EXEMPT = [
+    ("README.md", "sudo ", "changes the machine's own cluster"),
     ("README.md", "make test", "builds, installs packages, and would run these tests"),
     ("docs/command.md", "make e2e", "would run these tests"),
     ("docs/install.md", "sudo ", "changes the machine, or its own cluster"),

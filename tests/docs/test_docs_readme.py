@@ -16,11 +16,9 @@ def test_the_demo(user, example):
     assert normalised(user.sh(read.removeprefix("$ "))) == normalised("\n".join(shown))
 
 
-@examples(PAGE, read="pg_logical_slot_get_changes")
+@examples(PAGE, read="pg_logical_slot_peek_changes")
 def test_reading_with_sql(user, example):
-    user.sql(ORDERS + "ALTER TABLE orders ADD note text")
-    writes = "INSERT INTO orders VALUES (1, 'east', 5, 'x'), (1000, 'east', 6, 'y');"
-    printed = user.sql(example.read, replace={"SELECT data": f"{writes} SELECT data"})
+    printed = user.sql(example.read)
     assert new_rows(printed) == [{"order_id": 1, "region": "east", "amount": 5}]
 
 

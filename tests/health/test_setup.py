@@ -125,3 +125,11 @@ def test_it_needs_a_superuser(server, run_walfeed, plain_role):
     done = run_walfeed(server, "setup", "-d", f"user={plain_role}")
     assert done.returncode == 1
     assert "needs a superuser" in done.stderr
+
+
+def test_a_standby_gets_its_own_list(server, set_up, allow_list):
+    with Server(standby_of=server) as standby:
+        standby.psql("ALTER SYSTEM SET output_plugin_libraries = pgoutput; SELECT pg_reload_conf()")
+        wait_until(lambda: allowed(standby) == "pgoutput", "the list is reloaded")
+        assert "this is a standby" in set_up(server=standby)
+        wait_until(lambda: allowed(standby).startswith("pgoutput, walfeed"), "walfeed is listed")

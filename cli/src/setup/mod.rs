@@ -54,7 +54,7 @@ fn require_superuser(connection: &mut Connection) -> Result<()> {
         return Ok(());
     }
     Err(Error::new("setup needs a superuser, to load the library and to change settings")
-        .hint("Connect as one, such as with -d 'user=postgres'."))
+        .hint("Run it as one: sudo -u postgres walfeed setup, or with -d 'user=postgres'."))
 }
 
 /// Loading also refuses a library that was built for another major version.
