@@ -151,7 +151,7 @@ test-asserts: $(call unless_prebuilt,build-dev)
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)
-	@scripts/setup.sh wal2json
+	@scripts/setup.sh $(if $(IS_DEBIAN),wal2json)
 	WALFEED_LIBRARY=$(call library,release) WALFEED_COMMAND=$(call command,release) \
 		.venv/bin/python -m bench $(BENCH_ARGS)
 
