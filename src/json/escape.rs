@@ -96,8 +96,8 @@ fn copy_plain(text: &[u8], to: &mut [u8]) -> bool {
 #[inline(always)]
 fn copy_ends<const N: usize>(text: &[u8], to: &mut [u8]) -> Option<[[u8; N]; 2]> {
     let (first, last) = (*text.first_chunk()?, *text.last_chunk()?);
-    to[..N].copy_from_slice(&first);
-    to[text.len() - N..text.len()].copy_from_slice(&last);
+    put(to, 0, first);
+    put(to, text.len() - N, last);
     Some([first, last])
 }
 

@@ -189,6 +189,7 @@ impl Session {
     /// Comes before each change, sent or not, and tells whether its origin lets it through.
     #[inline]
     fn admit(&mut self, context: &Context, source: Source) -> Result<bool> {
+        // Asked here too, to spare most readers a call for each row.
         if self.feed_edits.is_some() {
             self.send_feed_edit(context)?;
         }

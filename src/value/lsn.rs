@@ -1,6 +1,6 @@
 //! Places in the log.
 
-use crate::json::Buffer;
+use crate::json::{Buffer, put};
 use crate::pg::decoding::Lsn;
 
 /// As `pg_lsn` writes it, in quotes.
@@ -10,7 +10,7 @@ pub fn write_lsn(out: &mut Buffer, Lsn(lsn): Lsn) {
         for (before, half) in [(b'"', (lsn >> 32) as u32), (b'/', lsn as u32)] {
             let zeros = (half | 1).leading_zeros() / 4;
             window[len] = before;
-            window[len + 1..][..8].copy_from_slice(&hex_digits(half << (zeros * 4)));
+            put(window, len + 1, hex_digits(half << (zeros * 4)));
             len += 9 - zeros as usize;
         }
         window[len] = b'"';

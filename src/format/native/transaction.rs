@@ -22,6 +22,7 @@ pub fn begin(out: &mut Buffer, commit: &Outcome, origin: Option<&[u8]>, charset:
 }
 
 pub fn commit(out: &mut Buffer, commit: &Outcome, streamed: bool) {
+    // Two calls, so that each name is a constant.
     let mut event =
         if streamed { Event::new(out, "stream_commit") } else { Event::new(out, "commit") };
     event

@@ -157,7 +157,7 @@ impl Context {
             (*context).write_location = position.lsn.0;
             pg_guard_ffi_boundary(|| {
                 OutputPluginPrepareWrite(context, position.last);
-                if (*out).len == 0 && (*context).update_progress.is_none() {
+                if (*out).len == 0 && !self.is_replication_stream() {
                     (*context).out = &raw mut lent;
                 } else {
                     appendBinaryStringInfo(out, data, len);
