@@ -112,6 +112,16 @@ def test_the_limit_spares_the_key_but_not_the_old_row(db, reader):
     assert [event["oversize"] for event in events] == [["big"]] * 3
 
 
+def test_the_limit_takes_no_fixed_value_for_a_pointer(db, reader):
+    # Both values start with the bytes 01 01, as an indirect pointer does.
+    row = {"id": 1, "u": "0101f3a2-9c4e-4b7d-8a11-5e6f7a8b9c0d", "n": 257}
+    db.run("CREATE EXTENSION walfeed", "CREATE TABLE t (id int PRIMARY KEY, u uuid, n int)")
+    db.rows("INSERT INTO t VALUES (%s, %s, %s)", *row.values())
+    assert reader.new_rows(max_value_bytes="1MB") == [row]
+    loaded = db.column("SELECT walfeed.snapshot('max-value-bytes', '1MB')::json -> 'new'")
+    assert [each for each in loaded if each] == [row]
+
+
 def test_an_unchanged_value_is_not_oversize(db, reader):
     create_external(db)
     db.run(f"INSERT INTO t VALUES (1, 0, '{BIG}')", "UPDATE t SET n = 1")

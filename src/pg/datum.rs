@@ -46,8 +46,8 @@ impl Storage {
         let start = if data[*offset] == 0 { self.align(*offset) } else { *offset };
         let value = Value::variable(&data[start..]);
         *offset = start + value.stored.len();
-        match (value.form, value.stored.first_chunk::<ON_DISK_LEN>()) {
-            (Form::Packed, Some(pointer @ [1, TAG_ON_DISK, ..])) => Cell::OnDisk(Pointer(pointer)),
+        match (value.form, value.stored.first_chunk()) {
+            (Form::OnDisk, Some(pointer)) => Cell::OnDisk(Pointer(pointer)),
             _ => Cell::Value(value),
         }
     }
@@ -88,7 +88,7 @@ impl<'a> Pointer<'a> {
     /// # Safety
     /// The pointer is from a row that a live snapshot sees, which keeps the value on disk.
     pub(super) unsafe fn follow(self) -> Value<'a> {
-        Value { stored: self.0, form: Form::Packed }
+        Value { stored: self.0, form: Form::OnDisk }
     }
 }
 
@@ -99,6 +99,9 @@ pub struct Value<'a> {
     form: Form,
 }
 
+/// What the stored bytes are. It is decided once, from the type's storage and then the header. A
+/// value of fixed length has no header and may hold any bytes, so nothing else may look for one.
+///
 /// For the first three, the number is the length of the header.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(usize)]
@@ -106,8 +109,11 @@ enum Form {
     Fixed = 0,
     Short = 1,
     Long = 4,
-    /// Compressed, or a pointer: to disk, or to a value that the server put together from the log.
-    Packed = 5,
+    Compressed = 5,
+    /// A TOAST pointer.
+    OnDisk = 6,
+    /// A pointer to a value that the server put together from the log's TOAST chunks.
+    Indirect = 7,
 }
 
 impl<'a> Value<'a> {
@@ -115,11 +121,15 @@ impl<'a> Value<'a> {
     #[inline(always)]
     fn variable(data: &'a [u8]) -> Self {
         let (len, form) = match data[0] {
-            1 => (if data[1] == TAG_ON_DISK { ON_DISK_LEN } else { INDIRECT_LEN }, Form::Packed),
+            1 => match data[1] {
+                TAG_ON_DISK => (ON_DISK_LEN, Form::OnDisk),
+                TAG_INDIRECT => (INDIRECT_LEN, Form::Indirect),
+                _ => unreachable!("a row holds no pointer to an expanded value"),
+            },
             short if short & 1 == 1 => (usize::from(short >> 1), Form::Short),
             long => {
                 let len = u32::from_le_bytes(bytes_at(data, 0)) as usize >> 2;
-                (len, if long & 2 == 0 { Form::Long } else { Form::Packed })
+                (len, if long & 2 == 0 { Form::Long } else { Form::Compressed })
             }
         };
         Self { stored: &data[..len], form }
@@ -135,8 +145,8 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         match self.form {
-            Form::Packed => self.unpack(),
-            form => &self.stored[form as usize..],
+            form @ (Form::Fixed | Form::Short | Form::Long) => &self.stored[form as usize..],
+            Form::Compressed | Form::OnDisk | Form::Indirect => self.unpack(),
         }
     }
 
@@ -155,8 +165,10 @@ impl<'a> Value<'a> {
     }
 
     fn indirect_target(self) -> Option<Self> {
-        let [1, TAG_INDIRECT, address @ ..] = self.stored else { return None };
-        let target = usize::from_le_bytes(bytes_at(address, 0)) as *const u8;
+        if self.form != Form::Indirect {
+            return None;
+        }
+        let target = usize::from_le_bytes(bytes_at(self.stored, 2)) as *const u8;
         // SAFETY: the server made the pointer, to a whole value that outlives the change.
         let stored = unsafe {
             std::slice::from_raw_parts(target, pgrx::varlena::varsize_any(target.cast()))
@@ -167,16 +179,13 @@ impl<'a> Value<'a> {
     /// The length of [`Value::bytes`], without unpacking. `None` for a type of fixed length.
     pub fn variable_len(self) -> Option<usize> {
         const SIZE_BITS: u32 = (1 << 30) - 1;
-        match (self.form, self.indirect_target()) {
-            (Form::Fixed, _) => None,
-            (Form::Packed, Some(target)) => target.variable_len(),
-            (Form::Packed, None) if self.stored[0] == 1 => {
-                Some(u32::from_le_bytes(bytes_at(self.stored, 2)) as usize - 4)
-            }
-            (Form::Packed, None) => {
-                Some((u32::from_le_bytes(bytes_at(self.stored, 4)) & SIZE_BITS) as usize)
-            }
-            (form, _) => Some(self.stored.len() - form as usize),
+        let word = |offset| u32::from_le_bytes(bytes_at(self.stored, offset));
+        match self.form {
+            Form::Fixed => None,
+            form @ (Form::Short | Form::Long) => Some(self.stored.len() - form as usize),
+            Form::Compressed => Some((word(4) & SIZE_BITS) as usize),
+            Form::OnDisk => Some(word(2) as usize - 4),
+            Form::Indirect => self.indirect_target()?.variable_len(),
         }
     }
 
