@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION walfeed UPDATE" to load this file. \quit
