@@ -43,6 +43,9 @@ impl OriginFilter {
         if self.admits_id(origin) == Some(false) {
             return match context.record() {
                 Record::Message { .. } => true,
+                // `heap_abort_speculative` logs no origin. Without its record, the server would
+                // attach the TOAST chunks of the abandoned row to the transaction's next row.
+                Record::SpeculativeAbort => false,
                 _ if self.follows_feed => false,
                 Record::Outcome { .. } => !self.sends_early,
                 Record::Prepare { xid } if was_streamed(xid) => false,

@@ -1,12 +1,13 @@
 """The options `origins` and `exclude-origins`, and the field `origin`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 from streaming.consumer import Consumer, committed
 from streaming.steps import LARGE, emit, fill, numbers, only
-from support import ReplicationReader, ops, raises_sqlstate
+from support import ReplicationReader, ops, raises_sqlstate, wait_until
 
 NAMES = ["east", "east_2", "West", "a,*"]
 
@@ -241,3 +242,38 @@ def test_two_databases_that_feed_each_other_do_not_loop(db, make_db, streaming):
 
     east.run("INSERT INTO t VALUES (0)")
     assert [exchange("any") for _ in range(2)] == [(1, 1), (1, 1)], "without the option it loops"
+
+
+def lose_an_upsert_race(db, name):
+    """Under this origin, an upsert with TOAST chunks is taken back, and a row of t follows it."""
+    db.run(
+        """CREATE FUNCTION pause(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+               'BEGIN PERFORM pg_advisory_xact_lock_shared($1); RETURN $1; END';
+           CREATE TABLE raced (id int, gate int, big text);
+           ALTER TABLE raced ALTER big SET STORAGE EXTERNAL;
+           CREATE INDEX ON raced (pause(gate));
+           CREATE UNIQUE INDEX ON raced (id)""",
+        "SELECT pg_advisory_lock(1)",
+    )
+    upsert = "INSERT INTO raced VALUES (1, 1, repeat('x', 9000)) ON CONFLICT (id) DO NOTHING"
+    loser = db.connect()
+    with origin(loser, name), ThreadPoolExecutor() as pool:
+        lost = pool.submit(loser.run, f"{upsert}; INSERT INTO t VALUES (7)")
+        wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "it has its row")
+        db.run("INSERT INTO raced VALUES (1, 2, 'won')", "SELECT pg_advisory_unlock(1)")
+        lost.result()
+
+
+@pytest.mark.parametrize("name", ["east", None])
+def test_a_lost_upsert_race_stops_no_filter(db, reader, name):
+    lose_an_upsert_race(db, name)
+    winner, follower = {"id": 1, "gate": 2, "big": "won"}, {"a": 7}
+    local, east = ([winner], [follower]) if name else ([winner, follower], [])
+    for streaming in (False, True):
+        for option, text, expected in [
+            ("origins", "east", east),
+            ("exclude-origins", "none", east),
+            ("origins", "none", local),
+            ("exclude-origins", "east", local),
+        ]:
+            assert reader.new_rows((option, text), streaming=streaming, peek=True) == expected

@@ -47,6 +47,8 @@ pub enum Record {
     Outcome {
         time: i64,
     },
+    /// The delete that takes back a row of `INSERT ... ON CONFLICT` which lost its race.
+    SpeculativeAbort,
     Other,
 }
 
@@ -191,11 +193,16 @@ impl Context {
 
     /// What is being read from the log.
     pub fn record(&self) -> Record {
+        // These are in heapam_xlog.h, which pgrx does not bind.
+        const XLOG_HEAP_DELETE: u32 = 0x10;
+        const DELETE_FLAGS_OFFSET: usize = 7;
+        const XLH_DELETE_IS_SUPER: u8 = 1 << 3;
         let reader = self.raw().reader;
         // SAFETY: decoding has a reader.
         let Some((header, data)) = (unsafe { version::current_record(reader) }) else {
             return Record::Other;
         };
+        // Heap records have their operation in the same bits as transaction records.
         match (u32::from(header.xl_rmid), u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK) {
             (pg_sys::RmgrIds::RM_LOGICALMSG_ID, _) => {
                 // SAFETY: as above.
@@ -207,6 +214,15 @@ impl Context {
             (pg_sys::RmgrIds::RM_XACT_ID, ..=pg_sys::XLOG_XACT_ABORT_PREPARED) => {
                 // SAFETY: each of these records starts with its time.
                 Record::Outcome { time: unsafe { data.cast::<i64>().read_unaligned() } }
+            }
+            (pg_sys::RmgrIds::RM_HEAP_ID, XLOG_HEAP_DELETE) => {
+                // SAFETY: the record's main data starts with an `xl_heap_delete`.
+                let flags = unsafe { *data.add(DELETE_FLAGS_OFFSET) };
+                if flags & XLH_DELETE_IS_SUPER == 0 {
+                    Record::Other
+                } else {
+                    Record::SpeculativeAbort
+                }
             }
             _ => Record::Other,
         }
