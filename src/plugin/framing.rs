@@ -122,14 +122,17 @@ impl Framer {
             Step::Prepare
                 if self.last_prepare.replace(transaction.end_lsn())
                     == Some(transaction.end_lsn()) => {}
-            Step::Prepare => self.two_phase_step(context, |out| prepared().prepare(out, false)),
-            Step::StreamPrepare => {
-                let (prepared, streamed) =
-                    (prepared(), self.streams.remove(&transaction.xid()).is_some());
-                if !streamed {
+            // No `begin_prepare` has come for a streamed transaction that sent no block. Nor has
+            // one from `ReorderBufferPrepare` of 18.4, for a transaction with nothing to decode.
+            Step::Prepare | Step::StreamPrepare => {
+                let (prepared, xid) = (prepared(), transaction.xid());
+                let streamed = self.streams.remove(&xid).is_some();
+                let has_begun = self.current.xid == xid && self.current.is_open;
+                if !(streamed || has_begun) {
                     let position = Position { lsn: transaction.first_lsn(), last: true };
                     self.output.event(context, position, |out| prepared.begin(out, None));
                 }
+                self.current.is_open = false;
                 self.two_phase_step(context, |out| prepared.prepare(out, streamed));
             }
             Step::CommitPrepared => self.two_phase_step(context, |out| prepared().commit(out)),

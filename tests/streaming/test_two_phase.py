@@ -104,7 +104,7 @@ def test_a_prepared_transaction_is_sent_even_when_filtered_empty(db, reader, str
 @pytest.mark.parametrize("outcome", ["commit", "rollback"])
 @pytest.mark.parametrize("statement", ["SELECT", "SELECT FROM t FOR UPDATE"])
 def test_a_transaction_with_nothing_to_decode(db, reader, statement, outcome):
-    """Some servers report only its outcome, and others nothing. test_decoding tells which."""
+    """Servers report nothing, its outcome, or a bare prepare too. test_decoding tells which."""
     db.run("INSERT INTO t VALUES (1)")
     reader.frames()
     oracle = type(reader)(db, db.create_slot("oracle", "test_decoding", two_phase=True))
@@ -112,6 +112,8 @@ def test_a_transaction_with_nothing_to_decode(db, reader, statement, outcome):
     db.run(f"{outcome} PREPARED 'g'", "INSERT INTO t VALUES (2)")
     events = reader.events()
     reported = [frame.payload.split()[0].decode().lower() for frame in oracle.frames()]
+    if reported[0] == "prepare":
+        reported.insert(0, "begin")
     assert [op.split("_")[0] for op in ops(events[:-3])] == reported[:-3]
     assert numbers(committed(events)) == [2]
 
