@@ -2,6 +2,10 @@
 
 use pgrx::pg_sys::{self, Datum};
 
+const VARLENA: i16 = -1;
+/// The value ends in a NUL. `cstring` cannot be stored, but a base type can be made like it.
+const C_STRING: i16 = -2;
+
 const TAG_INDIRECT: u8 = 1;
 const TAG_ON_DISK: u8 = 18;
 const INDIRECT_LEN: usize = 10;
@@ -10,8 +14,8 @@ const ON_DISK_LEN: usize = 18;
 /// How a type's values are laid out in a row or an array.
 #[derive(Clone, Copy)]
 pub struct Storage {
-    /// Zero for a type of variable length.
-    len: u16,
+    /// `typlen`: positive, or else [`VARLENA`] or [`C_STRING`].
+    len: i16,
     /// The alignment, less one.
     align_mask: u8,
     by_value: bool,
@@ -25,7 +29,7 @@ impl Storage {
             b's' => 1,
             _ => 0,
         };
-        Self { len: len.max(0) as u16, align_mask, by_value }
+        Self { len, align_mask, by_value }
     }
 
     #[inline(always)]
@@ -39,8 +43,11 @@ impl Storage {
     pub(super) fn read<'a>(self, data: &'a [u8], offset: &mut usize) -> Cell<'a> {
         if self.len > 0 {
             let start = self.align(*offset);
-            *offset = start + usize::from(self.len);
+            *offset = start + self.len as usize;
             return Cell::Value(Value { stored: &data[start..*offset], form: Form::Fixed });
+        }
+        if self.len == C_STRING {
+            return c_string_at(data, offset);
         }
         // A one-byte header is never zero and never aligned; padding is always zero.
         let start = if data[*offset] == 0 { self.align(*offset) } else { *offset };
@@ -63,12 +70,21 @@ impl Storage {
         // SAFETY: the caller's promise.
         unsafe {
             let len = match self.len {
-                0 => pgrx::varlena::varsize_any(datum.cast_mut_ptr()),
-                len => len.into(),
+                VARLENA => pgrx::varlena::varsize_any(datum.cast_mut_ptr()),
+                C_STRING => super::c_bytes(datum.cast_mut_ptr()).len() + 1,
+                len => len as usize,
             };
             std::slice::from_raw_parts(datum.cast_mut_ptr(), len).into()
         }
     }
+}
+
+/// Like a value of fixed length, it has no header.
+#[cold]
+fn c_string_at<'a>(data: &'a [u8], offset: &mut usize) -> Cell<'a> {
+    let stored = &data[*offset..][..=super::until_nul(&data[*offset..]).len()];
+    *offset += stored.len();
+    Cell::Value(Value { stored, form: Form::Fixed })
 }
 
 /// One column of one row.
