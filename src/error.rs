@@ -1,4 +1,4 @@
-//! What goes wrong, in the shape the server reports it: SQLSTATE, message, detail and hint.
+//! What goes wrong, in the shape the server reports it: SQLSTATE, message, detail, hint and context.
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -50,6 +50,7 @@ pub struct Report {
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
+    pub context: Option<String>,
 }
 
 /// Boxed, so that a `Result` on the way of a row is one word.
@@ -59,7 +60,8 @@ pub struct Error(Box<Report>);
 impl Error {
     #[cold]
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
-        Self(Box::new(Report { state, message: message.into(), detail: None, hint: None }))
+        let (detail, hint, context) = Default::default();
+        Self(Box::new(Report { state, message: message.into(), detail, hint, context }))
     }
 
     #[cold]
@@ -76,6 +78,12 @@ impl Error {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Says where in the log it happened.
+    pub fn context(mut self, context: impl Into<String>) -> Self {
+        self.0.context = Some(context.into());
         self
     }
 

@@ -133,7 +133,7 @@ def test_an_unchanged_value_is_not_oversize(db, reader):
 def test_an_event_past_the_servers_limit_says_how_to_get_by(db, sql_reader):
     # Each of these bytes takes six once escaped.
     db.run("CREATE TABLE t (s text)", "INSERT INTO t VALUES (repeat(repeat(chr(1), 1000), 180000))")
-    with raises_sqlstate("54000") as error:
+    with raises_sqlstate("54000", '"public.t"', 'column "s", has 180000000 bytes') as error:
         sql_reader.frames()
     assert "max-value-bytes" in error.hint
     events = sql_reader.events(max_value_bytes="1MB")

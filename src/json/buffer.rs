@@ -115,7 +115,7 @@ impl Buffer {
         let (len, needed) = (self.len(), self.len().saturating_add(more));
         if needed > MAX_LEN {
             Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "event exceeds the limit of 1 GB")
-                .hint("Set the option \"max-value-bytes\" to leave large values out.")
+                .hint("Set the option \"max-value-bytes\" to leave large values out, or leave the column out with EXCEPT in \"tables\".")
                 .throw();
         }
         if needed > self.room.capacity() {

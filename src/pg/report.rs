@@ -8,7 +8,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use super::c_string;
 use super::charset::Charset;
 use super::guard::catch;
-use crate::error::{Error, SqlState};
+use crate::error::{Error, Report, SqlState};
 
 unsafe extern "C-unwind" {
     fn errstart(level: c_int, domain: *const c_char) -> bool;
@@ -16,6 +16,7 @@ unsafe extern "C-unwind" {
     fn errmsg_internal(format: *const c_char, ...) -> c_int;
     fn errdetail_internal(format: *const c_char, ...) -> c_int;
     fn errhint(format: *const c_char, ...) -> c_int;
+    fn errcontext_msg(format: *const c_char, ...) -> c_int;
     fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
 }
 
@@ -38,12 +39,12 @@ pub(super) unsafe fn raise(error: Error) -> ! {
     unreachable!("the server returned from an error")
 }
 
-type Texts = [Option<CString>; 3];
+type Texts = [Option<CString>; 4];
 
-/// Message, detail and hint in the server's encoding.
+/// Message, detail, hint and context in the server's encoding.
 fn encode(error: &Error) -> Texts {
-    let report = error.report();
-    [Some(&report.message), report.detail.as_ref(), report.hint.as_ref()].map(|text| {
+    let Report { message, detail, hint, context, .. } = error.report();
+    [Some(message), detail.as_ref(), hint.as_ref(), context.as_ref()].map(|text| {
         let text = &abridge(text?);
         let encoded = catch(|| Ok(Charset::of_database().encode_lossy(text)));
         Some(c_string(&encoded.unwrap_or_else(|_| text.escape_default().to_string().into())))
@@ -60,7 +61,7 @@ fn abridge(text: &str) -> String {
     format!("{} ... {}", &text[..head], &text[tail..])
 }
 
-fn pointers(texts: &Texts) -> [Option<*const c_char>; 3] {
+fn pointers(texts: &Texts) -> [Option<*const c_char>; 4] {
     texts.each_ref().map(|text| text.as_ref().map(|text| text.as_ptr()))
 }
 
@@ -70,7 +71,7 @@ unsafe fn report(
     level: u32,
     state: SqlState,
     copied: impl FnOnce(),
-    [message, detail, hint]: [Option<*const c_char>; 3],
+    [message, detail, hint, context]: [Option<*const c_char>; 4],
 ) {
     // SAFETY: the server's own order of calls; the texts are arguments, never formats.
     unsafe {
@@ -79,6 +80,7 @@ unsafe fn report(
             message.map(|text| errmsg_internal(c"%s".as_ptr(), text));
             detail.map(|text| errdetail_internal(c"%s".as_ptr(), text));
             hint.map(|text| errhint(c"%s".as_ptr(), text));
+            context.map(|text| errcontext_msg(c"%s".as_ptr(), text));
             copied();
             errfinish(c"walfeed".as_ptr(), 0, c"walfeed".as_ptr());
         }

@@ -52,6 +52,11 @@ impl PlanCache {
         }
     }
 
+    /// The name that the table's plan reports, if there is one. It reads no catalog.
+    pub fn known_name(&self, table: Oid) -> Option<String> {
+        Some(self.plans.get(&table)?.as_ref()?.reported.name.to_string())
+    }
+
     /// The server announces no change to a user catalog table, and decoding goes back and forth in
     /// time, so the feed is read again whenever the catalogs may look different.
     fn follow_feed(&mut self, values: &Values) -> Result<()> {

@@ -19,13 +19,13 @@ use crate::error::{Error, Result, SqlState};
 use crate::format::native::message::{self, Content};
 use crate::format::native::row::{Row, RowWriter, find_changes};
 use crate::options::{Glob, Options, contradiction};
-use crate::pg::catalog;
 use crate::pg::datum::Cell;
 use crate::pg::decoding::{
     Action, Context, Decoder, Message, RowChange, Source, Step, Transaction, Truncation,
 };
 use crate::pg::settings::application_is;
 use crate::pg::tuple::RowBuffer;
+use crate::pg::{Oid, catalog};
 use crate::plan::{PlanCache, Planner, feed};
 use crate::value::Values;
 
@@ -182,6 +182,10 @@ impl Decoder for Session {
 
     fn drops_origin(&mut self, context: &Context, origin: u16) -> bool {
         self.origins.drops_record(context, origin, |xid| self.framer.was_streamed(xid))
+    }
+
+    fn known_name(&self, table: Oid) -> Option<String> {
+        self.plans.known_name(table)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use super::table::list;
 use super::{Event, Tag};
-use crate::error::Result;
+use crate::error::{Error, Result, SqlState};
 use crate::filter::Mask;
 use crate::json::{self, Buffer};
 use crate::options::Options;
 use crate::pg::charset::InvalidText;
 use crate::pg::datum::Cell;
 use crate::pg::decoding::Action;
+use crate::pg::guard;
 use crate::plan::{Column, Plan};
 use crate::value::{Values, close_object};
 
@@ -35,6 +36,12 @@ impl RowWriter {
 
     #[inline]
     pub fn write(&self, out: &mut Buffer, tag: &Tag, row: &Row, values: &mut Values) -> Result<()> {
+        guard::catch(|| self.event(out, tag, row, values))
+            .map_err(|error| identify(error, row, values))
+    }
+
+    #[inline(always)]
+    fn event(&self, out: &mut Buffer, tag: &Tag, row: &Row, values: &mut Values) -> Result<()> {
         let (mut event, old, new) = match row.action {
             Action::Insert => (Event::new(out, "insert"), None, row.new),
             Action::Read => (Event::new(out, "read"), None, row.new),
@@ -142,6 +149,32 @@ impl Row<'_> {
 #[inline(always)]
 fn is_unchanged(column: &Column, cell: &Cell) -> bool {
     matches!(cell, Cell::OnDisk(_)) && !matches!(column.mask, Some(Mask::Null))
+}
+
+/// Says which row it is that has a value which cannot be written. The row has passed the filters,
+/// and its key goes through the masks, so this shows nothing that the event would not have.
+#[cold]
+fn identify(error: Error, row: &Row, values: &mut Values) -> Error {
+    let is_too_large = match error.report().state {
+        SqlState::PROGRAM_LIMIT_EXCEEDED => true,
+        SqlState::CHARACTER_NOT_IN_REPERTOIRE => false,
+        _ => return error,
+    };
+    let mut detail = format!("The row is of table {}.", row.plan.reported.name);
+    let mut text = Buffer::default();
+    if row.plan.key.is_some() && guard::catch(|| key(&mut text, row, values)).is_ok() {
+        detail += &format!(" Its key is {}.", String::from_utf8_lossy(text.bytes()));
+    }
+    let lengths = row.columns().filter(|column| column.mask.is_none()).flat_map(|column| {
+        [row.old, row.new].into_iter().flatten().filter_map(|cells| match cells[column.source] {
+            Cell::Value(value) => Some((value.variable_len()?, &column.name)),
+            Cell::Null | Cell::OnDisk(_) => None,
+        })
+    });
+    if let Some((len, column)) = lengths.max().filter(|_| is_too_large) {
+        detail += &format!(" Its largest value, in column \"{column}\", has {len} bytes.");
+    }
+    error.detail(detail)
 }
 
 /// The row's identity before the change; for an insert, after it.

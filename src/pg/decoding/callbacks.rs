@@ -8,6 +8,7 @@ use pgrx::pg_sys::{
     self, LogicalDecodingContext, ReorderBufferChange, ReorderBufferChangeType, ReorderBufferTXN,
 };
 
+use super::failure::{Subject, locating};
 use super::{
     Action, Context, Decoder, Lsn, Message, RowChange, Source, Step, Transaction, Truncation,
 };
@@ -123,7 +124,11 @@ unsafe fn step<D: Decoder>(context: RawContext, transaction: RawTransaction, ste
     let transaction = Transaction(transaction);
     // SAFETY: the server's arguments.
     unsafe {
-        with_decoder(context, |decoder: &mut D, context| decoder.step(context, &transaction, step))
+        with_decoder(context, |decoder: &mut D, context| {
+            locating(decoder, context, Some(&transaction), Subject::Boundary, |decoder| {
+                decoder.step(context, &transaction, step)
+            })
+        })
     }
 }
 
@@ -144,7 +149,7 @@ unsafe extern "C-unwind" fn stream_abort<D: Decoder>(
 
 unsafe extern "C-unwind" fn change<D: Decoder>(
     context: RawContext,
-    _transaction: RawTransaction,
+    transaction: RawTransaction,
     relation: pg_sys::Relation,
     change: *mut ReorderBufferChange,
 ) {
@@ -157,20 +162,19 @@ unsafe extern "C-unwind" fn change<D: Decoder>(
             _ => return,
         };
         let (table, source) = ((*relation).rd_id, Source::of_change(change));
-        let change = RowChange {
-            table,
-            action,
-            source,
-            raw: &*change,
-            name: &(*(*relation).rd_rel).relname,
-        };
-        with_decoder(context, |decoder: &mut D, context| decoder.row(context, &change));
+        let change = RowChange { table, action, source, raw: &*change, relation };
+        let (transaction, subject) = (Transaction(transaction), Subject::Row(&change));
+        with_decoder(context, |decoder: &mut D, context| {
+            locating(decoder, context, Some(&transaction), subject, |decoder| {
+                decoder.row(context, &change)
+            })
+        });
     }
 }
 
 unsafe extern "C-unwind" fn truncate<D: Decoder>(
     context: RawContext,
-    _transaction: RawTransaction,
+    transaction: RawTransaction,
     count: c_int,
     relations: *mut pg_sys::Relation,
     change: *mut ReorderBufferChange,
@@ -184,14 +188,20 @@ unsafe extern "C-unwind" fn truncate<D: Decoder>(
                 restart_identity: (*change).data.truncate.restart_seqs,
                 source: Source::of_change(change),
             };
-            decoder.truncate(context, &truncation)
+            locating(
+                decoder,
+                context,
+                Some(&Transaction(transaction)),
+                Subject::Truncate,
+                |decoder| decoder.truncate(context, &truncation),
+            )
         });
     }
 }
 
 unsafe extern "C-unwind" fn message<D: Decoder>(
     context: RawContext,
-    _transaction: RawTransaction,
+    transaction: RawTransaction,
     lsn: u64,
     transactional: bool,
     prefix: *const c_char,
@@ -205,8 +215,11 @@ unsafe extern "C-unwind" fn message<D: Decoder>(
         let prefix = c_bytes(prefix);
         let message =
             Message { lsn: Lsn(lsn), prefix: &prefix[..prefix.len().min(MAX_PREFIX_LEN)], content };
+        let transaction = transactional.then_some(Transaction(transaction));
         with_decoder(context, |decoder: &mut D, context| {
-            decoder.message(context, source, &message)
+            locating(decoder, context, transaction.as_ref(), Subject::Message, |decoder| {
+                decoder.message(context, source, &message)
+            })
         });
     }
 }

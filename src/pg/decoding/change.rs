@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
 
 use super::{LOCAL_ORIGIN, Lsn};
+use crate::pg::catalog::name_bytes;
 use crate::pg::tuple::Tuple;
 use crate::pg::{c_bytes, version};
 
@@ -151,14 +152,22 @@ pub struct RowChange<'a> {
     pub action: Action,
     pub source: Source,
     pub(super) raw: &'a ReorderBufferChange,
-    pub(super) name: &'a pg_sys::NameData,
+    pub(super) relation: pg_sys::Relation,
 }
 
 impl RowChange<'_> {
-    /// Ask before any catalog is read.
     #[inline]
     pub fn table_is_named(&self, name: &CStr) -> bool {
-        self.name.data.iter().zip(name.to_bytes_with_nul()).all(|(own, other)| *own as u8 == *other)
+        // SAFETY: the server holds the relation open for the callback. Any catalog access may
+        // replace `rd_rel`, so the reference ends here.
+        let own = unsafe { &(*(*self.relation).rd_rel).relname.data };
+        own.iter().zip(name.to_bytes_with_nul()).all(|(own, other)| *own as u8 == *other)
+    }
+
+    /// Without its schema, which would take a catalog access.
+    pub(super) fn table_name(&self) -> Vec<u8> {
+        // SAFETY: as above.
+        name_bytes(unsafe { &(*(*self.relation).rd_rel).relname }).to_vec()
     }
 
     /// The old and the new tuple, as far as the log holds them.

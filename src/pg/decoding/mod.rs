@@ -3,11 +3,15 @@
 mod callbacks;
 mod change;
 mod context;
+mod failure;
+
+use std::fmt;
 
 pub use callbacks::register;
 pub use change::{Action, RowChange, Source, Transaction, Truncation, full_xid};
 pub use context::{Context, Position, RawOption, Record, plugin_name};
 
+use super::Oid;
 use crate::error::Result;
 
 /// The origin of what was not replayed from elsewhere.
@@ -16,6 +20,12 @@ pub const LOCAL_ORIGIN: u16 = 0;
 /// A place in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lsn(pub u64);
+
+impl fmt::Display for Lsn {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:X}/{:X}", self.0 >> 32, self.0 as u32)
+    }
+}
 
 pub struct Message<'a> {
     /// The end of its record.
@@ -70,4 +80,8 @@ pub trait Decoder: Sized {
 
     /// Whether to drop the record that is being read, which came from `origin`.
     fn drops_origin(&mut self, context: &Context, origin: u16) -> bool;
+
+    /// The name that a table's changes go under, if it is known. This is asked after an error, when
+    /// no catalog may be read.
+    fn known_name(&self, table: Oid) -> Option<String>;
 }

@@ -155,6 +155,10 @@ impl Decoder for Session {
     fn drops_origin(&mut self, _: &Context, origin: u16) -> bool {
         origin != LOCAL_ORIGIN && self.options.dropped_origins.contains(&origin)
     }
+
+    fn known_name(&self, table: Oid) -> Option<String> {
+        self.plans.known_name(table)
+    }
 }
 
 impl Session {

@@ -1,0 +1,68 @@
+//! Tells the reader where an error stopped decoding, and how to get past it.
+
+use super::{Context, Decoder, Lsn, RowChange, Transaction, full_xid};
+use crate::error::{Error, Result};
+use crate::pg::charset::Charset;
+use crate::pg::guard;
+
+/// What was being decoded.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    Row(&'a RowChange<'a>),
+    Truncate,
+    Message,
+    /// The start or the end of a transaction, or of a streamed block.
+    Boundary,
+}
+
+/// Runs `body`, and adds the subject and its position to a failure. A non-transactional message
+/// has no transaction.
+#[inline(always)]
+pub(super) fn locating<D: Decoder>(
+    decoder: &mut D,
+    context: &Context,
+    transaction: Option<&Transaction>,
+    subject: Subject,
+    body: impl FnOnce(&mut D) -> Result<()>,
+) -> Result<()> {
+    guard::catch(|| body(decoder))
+        .map_err(|error| locate(error, decoder, context, transaction, subject))
+}
+
+#[cold]
+fn locate(
+    error: Error,
+    decoder: &impl Decoder,
+    context: &Context,
+    transaction: Option<&Transaction>,
+    subject: Subject,
+) -> Error {
+    const LEAVE_TABLE_OUT: &str = "The slot has not passed it. To read on, leave the column or the \
+        table out with the option \"tables\" or \"exclude-tables\".";
+    const LEAVE_MESSAGE_OUT: &str = "The slot has not passed it. To read on, leave it out with the \
+        option \"messages\", or \"ddl\" if it is a DDL record.";
+    let (what, way_past) = match subject {
+        Subject::Row(change) => {
+            let bare =
+                || format!("\"{}\"", Charset::of_database().decode_lossy(&change.table_name()));
+            let table = decoder.known_name(change.table).unwrap_or_else(bare);
+            (format!("a row of table {table}"), Some(LEAVE_TABLE_OUT))
+        }
+        Subject::Truncate => ("a truncate".into(), Some(LEAVE_TABLE_OUT)),
+        Subject::Message => ("a message".into(), Some(LEAVE_MESSAGE_OUT)),
+        Subject::Boundary => ("the record".into(), None),
+    };
+    let mut place = format!("walfeed was decoding {what} at {}", context.position().lsn);
+    if let Some(transaction) = transaction {
+        place += &format!(", in transaction {}", full_xid(transaction.xid()));
+        // `final_lsn` is also set when a transaction spills, and `end_lsn` only by its last record.
+        if transaction.end_lsn() != Lsn::default() {
+            place += &format!(", which commits or is prepared at {}", transaction.final_lsn());
+        }
+    }
+    let report = error.report();
+    match way_past.filter(|_| report.hint.is_none() && !report.state.interrupts()) {
+        Some(hint) => error.hint(hint).context(place),
+        None => error.context(place),
+    }
+}
