@@ -3,10 +3,11 @@
 # Writes the extension's control file and install script there. The script is the parts
 # below, in order. As in psql, a line `\ir FILE` in a part stands for the file beside it.
 # The upgrade scripts, sql/upgrades/walfeed--A--B.sql, go there too, and may use `\ir` as well.
+# So do the install scripts of released versions, for CREATE EXTENSION walfeed VERSION '...'.
 set -euo pipefail
 
 checkout=$(dirname "$0")/..
-parts=(schema.sql health/objects.sql snapshot.sql feeds.sql ddl.sql)
+parts=(schema.sql health/objects.sql snapshot.sql feeds/objects.sql ddl.sql)
 
 expand() {
     local line
@@ -34,8 +35,11 @@ assembled=$(mktemp)
 trap 'rm -f "$assembled"' EXIT
 script >"$assembled"
 install -vD -m 644 "$checkout/walfeed.control" "$1/walfeed.control"
-install -vD -m 644 "$assembled" "$1/walfeed--$version.sql"
 shopt -s nullglob
+for released in "$checkout"/packaging/released/walfeed--*.sql; do
+    install -vD -m 644 "$released" "$1/${released##*/}"
+done
+install -vD -m 644 "$assembled" "$1/walfeed--$version.sql"
 for upgrade in "$checkout"/sql/upgrades/walfeed--*--*.sql; do
     expand "$upgrade" >"$assembled"
     install -vD -m 644 "$assembled" "$1/${upgrade##*/}"

@@ -1,4 +1,4 @@
--- What each logical slot did during `limits.watch`. A walsender that fails at once holds
+-- What each slot did during `limits.watch`. A walsender that fails at once holds
 -- its slot for about a millisecond, so that is the pace of the samples.
 --
 -- These functions read shared memory afresh at each call, if called from a select list.
@@ -38,6 +38,8 @@ spells AS (
            max(tick) AS last_tick,
            min((slot ->> 'confirmed_flush_lsn')::pg_lsn) AS first_confirmed,
            max((slot ->> 'confirmed_flush_lsn')::pg_lsn) AS last_confirmed,
+           min((slot ->> 'restart_lsn')::pg_lsn) AS first_restart,
+           max((slot ->> 'restart_lsn')::pg_lsn) AS last_restart,
            min((sent_by_pid ->> (slot ->> 'active_pid'))::pg_lsn) AS first_sent,
            max((sent_by_pid ->> (slot ->> 'active_pid'))::pg_lsn) AS last_sent
     FROM samples
@@ -48,6 +50,7 @@ SELECT slot_name,
        bool_or(pid IS NOT NULL) AS was_held,
        min(first_confirmed) < (SELECT end_of_wal FROM start) AS was_behind,
        coalesce(max(last_confirmed) > min(first_confirmed), false) AS confirmed_more,
+       coalesce(max(last_restart) > min(first_restart), false) AS released_wal,
        coalesce(bool_or(last_sent > first_sent), false) AS sent_more,
        -- Those that both came and went.
        count(DISTINCT pid) FILTER (

@@ -32,7 +32,9 @@ pub fn guard_feeds(call: &Call) -> Result<()> {
     let charset = Charset::of_database();
     let name = charset.decode_lossy(&name);
     let items = parse_stored_tables(&name, &rules, &charset)?;
-    if !settings::checks_definitions() {
+    // A publisher has checked its feed against its own tables. To refuse it for the subscriber's
+    // would stop the subscription.
+    if !settings::checks_definitions() || catalog::publication::is_subscriber() {
         return Ok(());
     }
     check_feed(&items, &charset).map_err(|error| {

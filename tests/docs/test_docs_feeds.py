@@ -28,3 +28,14 @@ def test_checking_options(user, example):
     assert found.startswith("public.orders|") and "REPLICA IDENTITY FULL" in found
     user.sql("ALTER TABLE orders REPLICA IDENTITY FULL")
     assert user.sql(example.check) == ""
+
+
+@examples(PAGE, mend="CREATE TABLE IF NOT EXISTS", silence="warn_of_subscribers")
+def test_the_statements_for_a_publication_of_all_tables(user, example):
+    """They are the finding's own, which tests/extension/ follows with a subscription."""
+    user.sql("CREATE EXTENSION walfeed; CREATE PUBLICATION everything FOR ALL TABLES")
+    user.create_slot("subscriber", "pgoutput")
+    remedy = "SELECT remedy FROM walfeed.diagnose('0') WHERE code = 'feeds_published'"
+    assert " ".join(example.mend.use().split()) in user.sql(remedy)
+    user.sql(example.silence)
+    assert user.sql(remedy) == ""

@@ -40,9 +40,10 @@ def metrics(done):
 def test_a_healthy_server(db, doctor):
     done = doctor(watch="50 ms")
     assert (done.returncode, done.stderr) == (0, "")
-    heading, row, _, verdict = done.stdout.splitlines()
+    heading, row, _, mention, _, verdict = done.stdout.splitlines()
     assert row.split()[:3] == [db.slot, "walfeed", db.name]
     assert row.index("reserved") == heading.index("WAL")
+    assert mention.startswith(f"Slot {db.slot} is inactive, and keeps ")
     assert verdict == "No findings."
 
 

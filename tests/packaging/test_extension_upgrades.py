@@ -20,11 +20,21 @@ IN_USE = """
     CREATE TABLE t (id int PRIMARY KEY);
     INSERT INTO walfeed.feeds (name, tables) VALUES ('f', 't WHERE (id > 1)');
     SELECT walfeed.capture_ddl(true);
+    GRANT SELECT, UPDATE (tables) ON walfeed.feeds TO app;
+    GRANT SELECT ON walfeed.slot_health TO app;
+    GRANT EXECUTE ON FUNCTION walfeed.diagnose TO app;
+    CREATE VIEW v AS SELECT * FROM walfeed.slot_health JOIN walfeed.diagnose() USING (slot_name);
 """
 STATE = """
     SELECT * FROM walfeed.feeds;
     SELECT extversion, extconfig::regclass[], extcondition FROM pg_extension
     WHERE extname = 'walfeed';
+    -- What these hold, pg_dump takes for the extension's own and leaves out.
+    SELECT pg_describe_object(classoid, objoid, objsubid), item::text
+    FROM pg_init_privs, unnest(initprivs) AS item WHERE privtype = 'e' ORDER BY 1, 2;
+    SELECT pg_describe_object(classid, objid, objsubid), refobjid::regrole::text, deptype
+    FROM pg_shdepend JOIN pg_database ON dbid = oid
+    WHERE datname = current_database() ORDER BY 1, 2, 3;
     -- pg_dump leaves out an extension's members, so they are listed and then set free.
     WITH members AS (
         DELETE FROM pg_depend WHERE deptype = 'e'
@@ -38,6 +48,7 @@ STATE = """
 def server():
     """One of its own, since the extension's files are replaced."""
     with Server() as server:
+        server.psql("CREATE ROLE app")
         yield server
 
 
@@ -53,7 +64,10 @@ def state(server, script):
     rows = server.psql(STATE, name)
     dump = server.run("pg_dump", "--schema-only", database=name)
     # The key after \restrict is random.
-    return [line for line in (rows + dump).splitlines() if not line.startswith("\\")]
+    lines = [line for line in (rows + dump).splitlines() if not line.startswith("\\")]
+    # Privileges are dumped in the order of their granting, which means nothing.
+    grants = sorted(line for line in lines if line.startswith("GRANT "))
+    return [line for line in lines if line not in grants] + grants
 
 
 def check_upgrades(server, checkout):
@@ -65,6 +79,7 @@ def check_upgrades(server, checkout):
     fresh = state(server, f"CREATE EXTENSION walfeed; {IN_USE}")
     versions = []
     for script in sorted(checkout.glob("packaging/released/walfeed--*.sql")):
+        # That of the current version was overwritten.
         (folder / script.name).write_bytes(script.read_bytes())
         (folder / script.name).chmod(0o644)
         versions.append(script.stem.removeprefix("walfeed--"))
@@ -76,7 +91,7 @@ def check_upgrades(server, checkout):
 
 def test_every_released_version_upgrades(server):
     starts = {script.name.split("--")[1] for script in CHECKOUT.glob("sql/upgrades/*.sql")}
-    assert starts <= set(check_upgrades(server, CHECKOUT))
+    assert starts and starts <= set(check_upgrades(server, CHECKOUT))
 
 
 def test_the_versions_agree():
@@ -98,7 +113,7 @@ def next_release(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(CHECKOUT / name, tmp_path / name)
     run(tmp_path / "packaging/freeze.sh")
-    with (tmp_path / "sql/feeds.sql").open("a") as part:
+    with (tmp_path / "sql/ddl.sql").open("a") as part:
         part.write(ADDITION)
     return tmp_path
 
@@ -127,9 +142,13 @@ on_the_newest = pytest.mark.since(18)
     [
         ADDITION.replace("SELECT 1", "SELECT 2"),
         ADDITION + "REVOKE ALL ON walfeed.slot_health FROM pg_monitor;",
+        # It changes no privilege, but records the user's grants as the extension's.
+        ADDITION + "GRANT SELECT ON walfeed.feeds TO pg_database_owner;",
+        ADDITION + "CREATE POLICY p ON walfeed.feeds USING (true);",
+        ADDITION + "ALTER TABLE walfeed.feeds ENABLE ROW LEVEL SECURITY;",
         ADDITION + "DELETE FROM walfeed.feeds;",
     ],
-    ids=["body", "privilege", "feeds"],
+    ids=["body", "privilege", "initial privilege", "policy", "row security", "feeds"],
 )
 def test_a_wrong_upgrade_is_noticed(server, next_release, upgrade):
     raise_version(next_release, upgrade)

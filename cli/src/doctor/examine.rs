@@ -1,15 +1,12 @@
-//! Asking the server. The queries are the extension's own, so the extension is not needed.
+//! Asking the server.
 
 use serde::de::DeserializeOwned;
 
 use super::limits::Limits;
+use super::queries;
 use super::report::{Report, Slot};
 use crate::error::{Context, Result};
 use crate::pq::{Connection, Database};
-
-const SLOT_HEALTH: &str = include_str!("../../../sql/health/slot_health.sql");
-const WATCH: &str = include_str!("../../../sql/health/watch.sql");
-const FINDINGS: &str = include_str!("../../../sql/health/findings.sql");
 
 pub fn connect(database: &Database) -> Result<Connection> {
     let mut connection = database.connect()?;
@@ -18,44 +15,58 @@ pub fn connect(database: &Database) -> Result<Connection> {
 }
 
 pub fn examine(connection: &mut Connection, limits: &Limits) -> Result<Report> {
-    let diagnose = format!(
-        "WITH limits AS MATERIALIZED ({}), watched AS MATERIALIZED ({WATCH}),
-              slot_health AS ({SLOT_HEALTH})
-         SELECT to_json(findings) FROM ({FINDINGS}) AS findings",
-        Limits::QUERY
-    );
+    let diagnose = format!("SELECT to_json(findings) FROM ({}) AS findings", queries::diagnosis());
     let findings = json_rows(connection, &diagnose, &limits.parameters())?;
-
-    let health = format!(
-        "SELECT to_json(slot)
-         FROM (SELECT *, extract(epoch FROM clock_timestamp() - reply_time) AS reply_age_seconds
-               FROM ({SLOT_HEALTH}) AS slot_health) AS slot
-         ORDER BY slot_name"
-    );
-    let slots = json_rows(connection, &health, &[])?;
-
-    let unchecked = unchecked_codes(connection, &slots)?;
-    Ok(Report::new(slots, findings, unchecked))
+    let logical = slots(connection, queries::SLOT_HEALTH)?;
+    let physical = slots(connection, queries::PHYSICAL_SLOTS)?;
+    let unchecked = unchecked_codes(connection, &logical, &physical)?;
+    Ok(Report::new(logical, physical, findings, unchecked))
 }
 
-/// The codes that this role's privileges hide, at least in part.
-fn unchecked_codes(connection: &mut Connection, slots: &[Slot]) -> Result<Vec<&'static str>> {
-    if slots.is_empty() {
-        return Ok(Vec::new());
-    }
+fn slots(connection: &mut Connection, query: &str) -> Result<Vec<Slot>> {
+    let query = format!(
+        "SELECT to_json(slot)
+         FROM (SELECT *, extract(epoch FROM clock_timestamp() - reply_time) AS reply_age_seconds
+               FROM ({query}) AS slots) AS slot
+         ORDER BY slot_name"
+    );
+    json_rows(connection, &query, &[])
+}
+
+/// The codes that could apply here and that this role's privileges hide, at least in part.
+fn unchecked_codes(
+    connection: &mut Connection,
+    logical: &[Slot],
+    physical: &[Slot],
+) -> Result<Vec<&'static str>> {
     let rows = connection.execute(
         "SELECT pg_has_role('pg_read_all_stats', 'USAGE'),
-                pg_has_role('pg_read_all_settings', 'USAGE')",
+                pg_has_role('pg_read_all_settings', 'USAGE'),
+                has_function_privilege('pg_ls_waldir()', 'EXECUTE'),
+                has_function_privilege('pg_ls_archive_statusdir()', 'EXECUTE'),
+                current_setting('archive_mode') <> 'off',
+                pg_is_in_recovery()",
     )?;
-    let roles = rows.one()?;
-    let is_known = |column| slots.iter().all(|slot| slot.number(column).is_some());
-    let needs: [(bool, &[&str]); 4] = [
-        (is_known("missing_wal_files"), &["wal_missing"]),
-        (is_known("spill_files"), &["orphan_spill_files"]),
-        (roles.is_true(0), &["not_confirming", "long_transaction"]),
-        (roles.is_true(1), &["plugin_not_allowed"]),
+    let row = rows.one()?;
+    let [sees_stats, sees_settings, sees_wal, sees_archive, archives, is_standby] =
+        std::array::from_fn(|column| row.is_true(column));
+    let has_logical = !logical.is_empty();
+    let has_copies = is_standby && logical.iter().any(|slot| slot.is("synced"));
+    let hidden: [(bool, &[&str]); 7] = [
+        (has_logical && !sees_wal, &["wal_missing"]),
+        (logical.iter().any(|slot| slot.number("spill_files").is_none()), &["orphan_spill_files"]),
+        (has_logical && !sees_stats, &["not_confirming", "long_transaction"]),
+        (has_logical && !sees_settings, &["plugin_not_allowed"]),
+        (has_copies && !sees_wal, &["not_syncing"]),
+        (!physical.is_empty() && !sees_wal, &["physical_not_confirming"]),
+        (archives && !sees_archive, &["archiver_behind"]),
     ];
-    Ok(needs.iter().filter(|(is_met, _)| !is_met).flat_map(|(_, codes)| *codes).copied().collect())
+    Ok(hidden
+        .iter()
+        .filter(|(is_hidden, _)| *is_hidden)
+        .flat_map(|(_, codes)| *codes)
+        .copied()
+        .collect())
 }
 
 fn json_rows<T: DeserializeOwned>(

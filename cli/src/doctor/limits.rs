@@ -1,5 +1,6 @@
 //! The thresholds, which are the arguments of `walfeed.diagnose()`.
 
+use super::queries;
 use crate::error::{Error, Result};
 use crate::pq::Connection;
 
@@ -15,7 +16,7 @@ pub struct Limits {
     #[arg(long, value_name = "SIZE", default_value = "64MB")]
     max_lag: String,
 
-    /// How long a slot may go without a reader, or a reader without confirming
+    /// How long a slot may go without a reader, a reader without confirming, or WAL unarchived
     #[arg(long, value_name = "TIME", default_value = "5 minutes")]
     max_idle: String,
 
@@ -37,8 +38,6 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub const QUERY: &str = include_str!("../../../sql/health/limits.sql");
-
     pub fn parameters(&self) -> [&str; 7] {
         [
             &self.watch,
@@ -53,7 +52,7 @@ impl Limits {
 
     /// Why the server cannot read one of them, if so.
     pub fn mistake(&self, connection: &mut Connection) -> Result<Option<Error>> {
-        match connection.query(Self::QUERY, &self.parameters()) {
+        match connection.query(queries::LIMITS, &self.parameters()) {
             Ok(_) => Ok(None),
             Err(error) if is_data_exception(&error) => Ok(Some(error.about("bad threshold"))),
             Err(error) => Err(error),

@@ -1,8 +1,9 @@
-//! `walfeed doctor`: the health of the logical slots, and what is wrong with them.
+//! `walfeed doctor`: the health of the slots, and what holds WAL or stalls one.
 
 mod examine;
 mod limits;
 mod prometheus;
+mod queries;
 mod report;
 mod table;
 

@@ -25,15 +25,29 @@ const COUNTERS: [(&str, &str); 6] = [
     ("total_bytes", "Data decoded."),
 ];
 
+/// The gauges that a physical slot has too, as `walfeed_physical_slot_COLUMN`.
+const PHYSICAL_GAUGES: [&str; 5] =
+    ["active", "retained_bytes", "safe_wal_size", "reply_age_seconds", "xmin_age"];
+
+/// Each label, and the column that it shows.
+type Labels = &'static [(&'static str, &'static str)];
+const LOGICAL: Labels = &[("slot", "slot_name"), ("plugin", "plugin"), ("database", "database")];
+const PHYSICAL: Labels = &[("slot", "slot_name")];
+
 pub fn render(report: &Report) -> String {
     let mut out = render_status(report.status);
     for (column, help) in GAUGES {
-        let samples = slot_samples(&report.slots, column);
+        let samples = slot_samples(&report.slots, LOGICAL, column);
         out += &family(&format!("walfeed_slot_{column}"), "gauge", help, samples);
     }
     for (column, help) in COUNTERS {
-        let samples = slot_samples(&report.slots, column);
+        let samples = slot_samples(&report.slots, LOGICAL, column);
         out += &family(&format!("walfeed_slot_{column}_total"), "counter", help, samples);
+    }
+    for (column, help) in GAUGES.into_iter().filter(|(column, _)| PHYSICAL_GAUGES.contains(column))
+    {
+        let samples = slot_samples(&report.physical_slots, PHYSICAL, column);
+        out += &family(&format!("walfeed_physical_slot_{column}"), "gauge", help, samples);
     }
     let findings = report.findings.iter().map(|finding| {
         let slot = finding.slot_name.as_deref().unwrap_or_default();
@@ -51,10 +65,14 @@ pub fn render_status(status: Status) -> String {
 }
 
 /// A slot whose value is unknown has no sample.
-fn slot_samples(slots: &[Slot], column: &str) -> impl Iterator<Item = (String, f64)> {
+fn slot_samples(
+    slots: &[Slot],
+    names: Labels,
+    column: &str,
+) -> impl Iterator<Item = (String, f64)> {
     slots.iter().filter_map(move |slot| {
-        let pairs = [("slot", "slot_name"), ("plugin", "plugin"), ("database", "database")]
-            .map(|(label, column)| (label, slot.text(column).unwrap_or_default()));
+        let pair = |&(label, column)| (label, slot.text(column).unwrap_or_default());
+        let pairs: Vec<_> = names.iter().map(pair).collect();
         Some((labels(&pairs), slot.number(column)?))
     })
 }

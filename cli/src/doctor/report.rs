@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 #[derive(Serialize)]
 pub struct Report {
     pub status: Status,
+    /// The logical ones.
     pub slots: Vec<Slot>,
+    pub physical_slots: Vec<Slot>,
     pub findings: Vec<Finding>,
     /// Codes that the role lacks the privileges to check.
     pub unchecked: Vec<&'static str>,
@@ -22,7 +24,7 @@ pub enum Status {
     Unknown = 3,
 }
 
-/// A row of `slot_health`, by column name.
+/// A row of `slot_health` or of its counterpart for physical slots, by column name.
 #[derive(Deserialize, Serialize)]
 pub struct Slot(Map<String, Value>);
 
@@ -37,9 +39,20 @@ pub struct Finding {
 }
 
 impl Report {
-    pub fn new(slots: Vec<Slot>, findings: Vec<Finding>, unchecked: Vec<&'static str>) -> Self {
+    pub fn new(
+        slots: Vec<Slot>,
+        physical_slots: Vec<Slot>,
+        findings: Vec<Finding>,
+        unchecked: Vec<&'static str>,
+    ) -> Self {
         let worst = findings.iter().map(|finding| finding.severity).max();
-        Self { status: worst.unwrap_or(Status::Healthy), slots, findings, unchecked }
+        Self {
+            status: worst.unwrap_or(Status::Healthy),
+            slots,
+            physical_slots,
+            findings,
+            unchecked,
+        }
     }
 }
 
@@ -57,6 +70,10 @@ impl Status {
 impl Slot {
     pub fn text(&self, column: &str) -> Option<&str> {
         self.0.get(column)?.as_str()
+    }
+
+    pub fn is(&self, column: &str) -> bool {
+        self.0.get(column) == Some(&Value::Bool(true))
     }
 
     /// A boolean counts as 0 or 1.

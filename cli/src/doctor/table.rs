@@ -1,24 +1,39 @@
-//! The report for a person: a table of the slots, then the findings.
+//! The report for a person: tables of the slots, then the findings.
 
 use super::report::{Finding, Report, Slot};
 
-type Cell = fn(&Slot) -> Option<String>;
+/// A heading, and what stands under it.
+type Column = (&'static str, fn(&Slot) -> Option<String>);
 
-const COLUMNS: [(&str, Cell); 10] = [
-    ("SLOT", |slot| slot.text("slot_name").map(printable)),
+const READER: Column = ("READER", |slot| slot.number("active_pid").map(|pid| format!("pid {pid}")));
+const REPLIED: Column =
+    ("REPLIED", |slot| slot.number("reply_age_seconds").map(|age| format!("{age:.0} s ago")));
+const RETAINED: Column = ("RETAINED", |slot| slot.number("retained_bytes").map(size));
+const WAL: Column = ("WAL", wal_status);
+const XMIN_AGE: Column = ("XMIN AGE", |slot| slot.number("xmin_age").map(|age| age.to_string()));
+
+const LOGICAL: [Column; 10] = [
+    ("SLOT", name),
     ("PLUGIN", |slot| slot.text("plugin").map(printable)),
     ("DATABASE", |slot| slot.text("database").map(printable)),
-    ("READER", |slot| slot.number("active_pid").map(|pid| format!("pid {pid}"))),
-    ("REPLIED", |slot| slot.number("reply_age_seconds").map(|age| format!("{age:.0} s ago"))),
+    READER,
+    REPLIED,
     ("LAG", |slot| slot.number("lag_bytes").map(size)),
-    ("RETAINED", |slot| slot.number("retained_bytes").map(size)),
-    ("WAL", wal_status),
-    ("XMIN AGE", |slot| slot.number("xmin_age").map(|age| age.to_string())),
+    RETAINED,
+    WAL,
+    XMIN_AGE,
     ("SPILL FILES", |slot| slot.number("spill_file_bytes").map(size)),
 ];
 
+const PHYSICAL: [Column; 6] = [("PHYSICAL SLOT", name), READER, REPLIED, RETAINED, WAL, XMIN_AGE];
+
 pub fn render(report: &Report) -> String {
-    let mut paragraphs = vec![slot_table(&report.slots)];
+    let mut paragraphs = vec![
+        slot_table(&report.slots, LOGICAL)
+            .unwrap_or_else(|| "There is no logical replication slot.\n".into()),
+    ];
+    paragraphs.extend(slot_table(&report.physical_slots, PHYSICAL));
+    paragraphs.extend(inactive_slots(report));
     paragraphs.extend(report.findings.iter().map(paragraph));
     if report.findings.is_empty() {
         paragraphs.push("No findings.\n".into());
@@ -33,15 +48,15 @@ pub fn render(report: &Report) -> String {
     paragraphs.join("\n")
 }
 
-fn slot_table(slots: &[Slot]) -> String {
+fn slot_table<const N: usize>(slots: &[Slot], columns: [Column; N]) -> Option<String> {
     if slots.is_empty() {
-        return "There is no logical replication slot.\n".into();
+        return None;
     }
-    let cells = |slot| COLUMNS.map(|(_, cell)| cell(slot).unwrap_or_else(|| "-".into()));
-    let mut rows = vec![COLUMNS.map(|(heading, _)| heading.to_owned())];
+    let cells = |slot| columns.map(|(_, cell)| cell(slot).unwrap_or_else(|| "-".into()));
+    let mut rows = vec![columns.map(|(heading, _)| heading.to_owned())];
     rows.extend(slots.iter().map(cells));
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..COLUMNS.len()).filter_map(width).collect();
+    let widths: Vec<_> = (0..N).filter_map(width).collect();
 
     let mut out = String::new();
     for row in &rows {
@@ -49,7 +64,28 @@ fn slot_table(slots: &[Slot]) -> String {
         out += padded.collect::<Vec<_>>().join("  ").trim_end();
         out.push('\n');
     }
-    out
+    Some(out)
+}
+
+/// A forgotten slot starts below every threshold, so those without a finding are named too.
+fn inactive_slots(report: &Report) -> Option<String> {
+    let has_finding = |slot: &Slot| {
+        report.findings.iter().any(|finding| finding.slot_name.as_deref() == slot.text("slot_name"))
+    };
+    let line = |slot: &Slot| {
+        let kept = slot.number("retained_bytes").map_or("no WAL".into(), |bytes| {
+            format!("{} of WAL, and more with every write", size(bytes))
+        });
+        Some(format!("Slot {} is inactive, and keeps {kept}.\n", name(slot)?))
+    };
+    let slots = report.slots.iter().chain(&report.physical_slots);
+    let lines: String =
+        slots.filter(|slot| !slot.is("active") && !has_finding(slot)).filter_map(line).collect();
+    (!lines.is_empty()).then_some(lines)
+}
+
+fn name(slot: &Slot) -> Option<String> {
+    slot.text("slot_name").map(printable)
 }
 
 /// Not wrapped, so that a statement in the remedy can be copied whole.

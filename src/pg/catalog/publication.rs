@@ -50,6 +50,15 @@ pub fn all(view: View) -> Vec<Publication> {
     })
 }
 
+/// Whether this process applies a subscription, so that what it writes comes from a publisher.
+pub fn is_subscriber() -> bool {
+    unsafe extern "C" {
+        fn IsLogicalWorker() -> bool;
+    }
+    // SAFETY: only reads a variable of this process.
+    unsafe { IsLogicalWorker() }
+}
+
 pub fn of_table(view: View, table: Oid) -> Vec<Membership> {
     view.find(MEMBERS_BY_TABLE, table, |row| {
         Some(Membership {

@@ -1,11 +1,12 @@
--- The findings, worst first. It reads `limits`, `slot_health` and `watched`, which
--- diagnose() and `walfeed doctor` each define from the queries beside this one.
+-- What is wrong with each logical slot and its consumer.
 WITH slots AS MATERIALIZED (
     SELECT slot_health.*, limits.*, was_held, confirmed_more, sent_more, brief_walsenders,
            releases,
            invalidation_reason IS NULL AS is_valid,
+           -- A slot still says that it is synced after its standby has been promoted.
+           synced AND pg_is_in_recovery() AS is_copy,
            -- A single release may be a reader that stopped, or one look through SQL.
-           was_behind AND NOT confirmed_more AND NOT synced
+           was_behind AND NOT confirmed_more AND NOT (synced AND pg_is_in_recovery())
                AND (brief_walsenders > 0 OR releases > 1) AS is_looping,
            -- A slot with no confirmed position is being created, and waits for transactions.
            confirmed_flush_lsn IS NULL
@@ -113,8 +114,29 @@ findings (slot_name, severity, code, finding, remedy) AS (
            format('Start the consumer; that loses nothing. If it is gone for good, run %s, which '
                   'LOSES the changes not yet confirmed.', drop_statement)
     FROM slots
-    WHERE is_valid AND NOT (active OR synced OR confirmed_more OR is_looping)
+    WHERE is_valid AND NOT (active OR is_copy OR confirmed_more OR is_looping)
       AND (lag_bytes > max_lag OR clock_timestamp() - inactive_since > max_idle)
+
+    UNION ALL
+    SELECT slot_name, 'warning', 'not_syncing',
+           format('This copy of a failover slot on the primary is %s behind, and does not move. %s',
+                  pg_size_pretty(lag_bytes), cost),
+           'If the slot is as far behind on the primary, see to its consumer there. Otherwise '
+           'set sync_replication_slots = on here, or run SELECT pg_sync_replication_slots(); '
+           'this server''s log says why a sync fails. That loses nothing.'
+    FROM slots
+    WHERE is_valid AND is_copy AND NOT confirmed_more AND lag_bytes > max_lag
+      AND clock_timestamp() - behind_since > max_idle
+
+    UNION ALL
+    -- Lag is measured to the replayed position, so such a slot seems to have none.
+    SELECT slot_name, 'warning', 'replay_paused',
+           'Replay is paused on this standby, so the slot''s reader gets no new change.',
+           'Run SELECT pg_wal_replay_resume(); that loses nothing, but ends a recovery that is '
+           'paused at its target.'
+    FROM slots
+    WHERE is_valid AND NOT is_copy
+      AND CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() END
 
     UNION ALL
     SELECT slot_name, 'warning', 'not_confirming',
@@ -217,6 +239,4 @@ findings (slot_name, severity, code, finding, remedy) AS (
     FROM slots WHERE spill_files > 0 AND NOT (active OR was_held)
 )
 
-SELECT slot_name, severity, code, finding, remedy
-FROM findings
-ORDER BY severity <> 'critical', slot_name, code
+SELECT * FROM findings

@@ -1,0 +1,24 @@
+-- pg_dump reads the feeds and a restore inserts them, so the database's owner must be able to.
+-- Changing or removing a feed, which a reader would follow, still takes a grant.
+GRANT SELECT, INSERT ON walfeed.feeds TO pg_database_owner;
+
+-- That recorded all of the table's privileges as initial ones, which pg_dump leaves out. Those
+-- that a user granted, by hand or by default, must stay in the dump, and no command says so.
+DO $$
+DECLARE
+    feeds CONSTANT regclass := 'walfeed.feeds';
+    owner CONSTANT oid := relowner FROM pg_class WHERE oid = feeds;
+    ours CONSTANT aclitem[] :=
+        acldefault('r', owner) || format('pg_database_owner=ar/%s', owner::regrole)::aclitem;
+BEGIN
+    UPDATE pg_init_privs SET initprivs = ours
+    WHERE (classoid, objoid, objsubid) = ('pg_class'::regclass, feeds, 0)
+      AND initprivs <> ours;
+
+    -- From PostgreSQL 17, a role that initial privileges name cannot be dropped.
+    DELETE FROM pg_shdepend
+    WHERE (classid, objid, objsubid) = ('pg_class'::regclass, feeds, 0)
+      AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND deptype = 'i' AND refobjid <> owner;
+END
+$$;

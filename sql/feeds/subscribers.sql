@@ -1,0 +1,19 @@
+-- No logged table can stay out of a publication FOR ALL TABLES. So warn now, and at each write.
+DO $warning$
+\ir warning.sql
+$warning$;
+
+CREATE FUNCTION walfeed.warn_of_subscribers() RETURNS trigger
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $warning$
+BEGIN
+\ir warning.sql
+RETURN NULL;
+END
+$warning$;
+
+REVOKE ALL ON FUNCTION walfeed.warn_of_subscribers FROM PUBLIC;
+
+CREATE TRIGGER warn_of_subscribers AFTER INSERT OR UPDATE OR DELETE ON walfeed.feeds
+EXECUTE FUNCTION walfeed.warn_of_subscribers();

@@ -1,0 +1,10 @@
+DECLARE
+    published record;
+BEGIN
+    FOR published IN
+\ir published.sql
+    LOOP
+        RAISE WARNING 'subscribers need a table "walfeed.feeds"'
+            USING DETAIL = published.problem, HINT = published.remedy;
+    END LOOP;
+END;

@@ -1,0 +1,20 @@
+-- The findings, worst first. It reads `slot_health`: for diagnose() the view, and for
+-- `walfeed doctor` the view's query.
+WITH limits AS MATERIALIZED (
+\ir limits.sql
+), watched AS MATERIALIZED (
+\ir watch.sql
+), physical_slots AS (
+\ir physical_slots.sql
+), published_feeds AS (
+\ir ../feeds/published.sql
+), findings (slot_name, severity, code, finding, remedy) AS ((
+\ir findings/logical.sql
+) UNION ALL (
+\ir findings/standbys.sql
+) UNION ALL (
+\ir findings/archiver.sql
+) UNION ALL (
+\ir findings/subscribers.sql
+))
+SELECT * FROM findings ORDER BY severity <> 'critical', slot_name, code
