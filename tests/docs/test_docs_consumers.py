@@ -8,6 +8,8 @@ from pages import examples
 from psycopg2.extras import LogicalReplicationConnection
 from user import ORDERS, events
 
+from scripts.scratch import CHECKOUT
+from scripts.scratch.commands import run
 from support import ops, wait_until
 
 PAGE = "docs/consumers.md"
@@ -21,9 +23,9 @@ def server(loopback_server):
     return loopback_server
 
 
-def assert_is_the_order(line):
+def assert_is_the_order(line, amount=5):
     _, insert, _ = json.loads(line)
-    assert insert["new"] == {"order_id": 1, "region": "east", "amount": 5}
+    assert insert["new"] == {"order_id": 1, "region": "east", "amount": amount}
 
 
 @examples(PAGE, create=CREATE, read="consumer.py")
@@ -43,6 +45,15 @@ def test_java(user, example, server):
         JAR: os.environ.get("WALFEED_JDBC_JAR", JAR),
     }
     assert_is_the_order(user.first_line(example.read, replace))
+
+
+@examples(PAGE, create=CREATE, read="consumer.js")
+def test_node(user, example):
+    user.sh(example.create)
+    user.sql(ORDERS + WRITES)
+    modules = run(CHECKOUT / "scripts/node-modules.sh").rstrip("\n")
+    replace = {"npm install --prefix examples": f"export NODE_PATH='{modules}'"}
+    assert_is_the_order(user.first_line(example.read, replace), amount="5")
 
 
 @examples(PAGE, start="START_REPLICATION")
