@@ -62,11 +62,11 @@ class Installation:
             raise CommandError(f"the installation in {self.bindir} cannot be relocated")
         return copy
 
-    def add_plugin(self, library: Path) -> None:
-        """Install `library`, and the checkout's extension files, in a private copy."""
+    def add_plugin(self, library: Path, checkout: Path = CHECKOUT) -> None:
+        """Install `library`, and a checkout's extension files, in a private copy."""
         _copy_readable(library, self.pkglibdir / "walfeed.so")
-        run(CHECKOUT / "scripts/wal2json-names.sh", self.pkglibdir)
-        run(CHECKOUT / "scripts/extension-files.sh", self.sharedir / "extension")
+        run(checkout / "scripts/wal2json-names.sh", self.pkglibdir)
+        run(checkout / "scripts/extension-files.sh", self.sharedir / "extension")
 
 
 def _link_entries(source: Path, target: Path, but: tuple[str, ...] = ()) -> None:
