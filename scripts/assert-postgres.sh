@@ -1,13 +1,15 @@
 #!/bin/sh
 # Builds PostgreSQL from Debian's source package with assertions on, unless that is done
-# already, and prints the path of its pg_config. Nothing outside the folder is changed.
+# already, and prints the path of its pg_config. It installs the tools that the build needs.
 #
 # usage: assert-postgres.sh MAJOR
 #
-# SOURCE_VERSION chooses among the package's versions; the default is the newest.
+# SOURCE_VERSION chooses among the package's versions; the default is the newest to be had.
 set -eu
+# The server's unprivileged account must be able to read the installation.
+umask 022
 
-package=postgresql-$1${SOURCE_VERSION:+=$SOURCE_VERSION}
+package=postgresql-$1
 prefix=${WALFEED_ASSERT_PREFIX:-/var/tmp/walfeed-postgres/$1-asserts}
 
 fetch() {
@@ -21,9 +23,18 @@ fetch() {
     set -- -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts="$PWD/sources" \
         -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD"
     apt-get -q "$@" update
-    apt-get -q "$@" source --download-only "$package"
+    # A mirror may list a version whose source it does not hold.
+    listed=$(apt-cache "$@" showsrc "$package" | sed -n 's/^Version: //p' | sort -urV)
+    fetched=
+    for version in ${SOURCE_VERSION:-$listed}; do
+        if apt-get -q "$@" source --download-only "$package=$version"; then
+            fetched=${version%%-*}
+            break
+        fi
+    done
+    [ -n "$fetched" ] || { echo "apt could not fetch the source of $package"; exit 1; }
     # Debian's patches only move files to where its own packages keep them.
-    tar -xf postgresql-*.orig.tar.* --strip-components=1
+    tar -xf "${package}_$fetched".orig.tar.* --strip-components=1
 }
 
 build() {
@@ -31,21 +42,20 @@ build() {
     # has no change and then streams the transaction.
     sed -i '/^ReorderBufferRestoreCleanup(/,/^}/ { /Assert(.*final_lsn/d }' \
         src/backend/replication/logical/reorderbuffer.c
-    optional=
-    [ ! -e /usr/include/lz4.h ] || optional=--with-lz4
     ./configure -q --prefix="$prefix" --enable-cassert --without-readline --without-icu \
-        $optional CFLAGS='-O1 -g1'
+        --with-lz4 CFLAGS='-O1 -g1'
     # The caller's make would pass its own variables on.
     unset MAKEFLAGS MAKELEVEL PG_CONFIG
     make -s -j"${JOBS:-2}"
     make -s install
-    for module in citext hstore test_decoding; do
+    for module in citext hstore pageinspect test_decoding; do
         make -s -C contrib/$module install
     done
     touch "$prefix/complete"
 }
 
 if [ ! -e "$prefix/complete" ]; then
+    "$(dirname "$0")/setup.sh" postgres-source >&2
     folder=$(mktemp -d)
     trap 'rm -rf "$folder"' EXIT
     chmod 755 "$folder"

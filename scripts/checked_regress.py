@@ -2,15 +2,18 @@
 
 valgrind        fails on a memory error with the plugin on its stack
 discard-caches  flushes the caches at every chance; needs a server with assertions
+with-sweep      the same, and then a brief sweep of every type; run it with the Python of .venv
 """
 
+import os
 import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from scripts import regress
-from scripts.scratch import Server
+from scripts.scratch import CHECKOUT, Server
 from scripts.scratch.commands import give_to_server
 
 REPORT = re.compile(r"REPORT-BEGIN\n(.*?)REPORT-END", re.DOTALL)
@@ -29,6 +32,14 @@ def passes(server: Server) -> bool:
 def with_discarded_caches() -> bool:
     with Server(settings={**regress.SETTINGS, "debug_discard_caches": "1"}) as server:
         return passes(server)
+
+
+def with_sweep() -> bool:
+    passed = with_discarded_caches()
+    # Each row then costs a new plan, and each plan about half a second.
+    brief = {"WALFEED_SWEEP_SCALE": "0", "WALFEED_DISCARD_CACHES": "1"}
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "2", "tests/sweep/test_sweep.py"]
+    return subprocess.call(pytest, cwd=CHECKOUT, env={**os.environ, **brief}) == 0 and passed
 
 
 def under_valgrind() -> bool:
@@ -56,7 +67,11 @@ def under_valgrind() -> bool:
 
 
 if __name__ == "__main__":
-    checks = {"valgrind": under_valgrind, "discard-caches": with_discarded_caches}
+    checks = {
+        "valgrind": under_valgrind,
+        "discard-caches": with_discarded_caches,
+        "with-sweep": with_sweep,
+    }
     if len(sys.argv) != 2 or sys.argv[1] not in checks:
         sys.exit(__doc__)
     sys.exit(0 if checks[sys.argv[1]]() else 1)

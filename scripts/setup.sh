@@ -5,6 +5,7 @@
 #   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
 #   clients   what the tests read with: kcat, Java and pgJDBC
 #   server    PostgreSQL's programs, and Python to run scratch servers
+#   postgres-source  what builds PostgreSQL from its source, with lz4
 #   package   what makes Debian packages
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
@@ -131,6 +132,14 @@ for need in "$@"; do
         choose_postgres
         have python3 || packages+=(python3)
         need_postgres_file --bindir postgres "postgresql-$major"
+        ;;
+    postgres-source)
+        have cc && have make || packages+=(build-essential)
+        for program in bison bzip2 flex perl pkg-config; do
+            have "$program" || packages+=("$program")
+        done
+        [[ -e /usr/include/zlib.h ]] || packages+=(zlib1g-dev)
+        [[ -e /usr/include/lz4.h ]] || packages+=(liblz4-dev)
         ;;
     package)
         have dpkg-shlibdeps || packages+=(dpkg-dev)
