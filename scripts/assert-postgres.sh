@@ -43,7 +43,7 @@ build() {
     sed -i '/^ReorderBufferRestoreCleanup(/,/^}/ { /Assert(.*final_lsn/d }' \
         src/backend/replication/logical/reorderbuffer.c
     ./configure -q --prefix="$prefix" --enable-cassert --without-readline --without-icu \
-        --with-lz4 CFLAGS='-O1 -g1'
+        --with-lz4 --with-libxml CFLAGS='-O1 -g1'
     # The caller's make would pass its own variables on.
     unset MAKEFLAGS MAKELEVEL PG_CONFIG
     make -s -j"${JOBS:-2}"
@@ -51,14 +51,15 @@ build() {
     for module in citext hstore pageinspect test_decoding; do
         make -s -C contrib/$module install
     done
-    touch "$prefix/complete"
 }
 
-if [ ! -e "$prefix/complete" ]; then
+# A copy of this script marks a whole build, so that a change to it builds anew.
+if ! cmp -s "$0" "$prefix/complete"; then
     "$(dirname "$0")/setup.sh" postgres-source >&2
     folder=$(mktemp -d)
     trap 'rm -rf "$folder"' EXIT
     chmod 755 "$folder"
     (cd "$folder"; fetch; build) >&2
+    cp "$0" "$prefix/complete"
 fi
 echo "$prefix/bin/pg_config"

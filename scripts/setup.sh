@@ -5,7 +5,7 @@
 #   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
 #   clients   what the tests read with: kcat, Java and pgJDBC
 #   server    PostgreSQL's programs, and Python to run scratch servers
-#   postgres-source  what builds PostgreSQL from its source, with lz4
+#   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
@@ -140,6 +140,7 @@ for need in "$@"; do
         done
         [[ -e /usr/include/zlib.h ]] || packages+=(zlib1g-dev)
         [[ -e /usr/include/lz4.h ]] || packages+=(liblz4-dev)
+        [[ -e /usr/include/libxml2 ]] || packages+=(libxml2-dev)
         ;;
     package)
         have dpkg-shlibdeps || packages+=(dpkg-dev)
