@@ -1,7 +1,7 @@
 # make            build the plugin and the command, optimised
 # make demo       show it at work on a scratch server
 # make test       lint, unit, regress and e2e, each also a target of its own
-# make test-all   the same on PostgreSQL 14 to 18
+# make test-all   the same on PostgreSQL 14 to 18, and the plugin's tests on two early minor releases
 # make stress     half an hour of crashes, kills and cancelled calls (STRESS_SECONDS=, SEED=)
 # make test-limits, test-valgrind, test-asserts
 #                 slow checks: huge values, memory errors, a server with assertions
@@ -46,7 +46,7 @@ unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
 COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
-	test test-all test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
+	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
 	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	stress test-limits test-valgrind test-asserts \
 	install install-command uninstall uninstall-command clean \
@@ -81,7 +81,13 @@ test-once: lint-command lint-fuzz lint-python unit-command
 test-version: setup-server lint-plugin unit-plugin regress e2e
 
 test-all:
-	scripts/test-versions.sh 14 15 16 17 18
+	scripts/test-versions.sh 14 15 16 17 18 14.12 18.4
+
+# Of the command's tests, only those that meet the server's order of callbacks.
+test-plugin: regress
+	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) $(wildcard tests/test_*.py) \
+		$(addprefix tests/,extension faults filtering streaming sweep wal2json) \
+		tests/command/test_tail_pending.py"
 
 lint: lint-plugin lint-command lint-fuzz lint-python
 
@@ -121,6 +127,8 @@ regress: setup-server $(call unless_prebuilt,build-dev)
 e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	$(call unless_command_prebuilt,build-command-dev)
 	@scripts/setup.sh clients $(if $(IS_DEBIAN),wal2json)
+	@scripts/node-modules.sh >/dev/null
+	$(call unless_prebuilt,@[ ! -e .git ] || scripts/build-release.sh >/dev/null)
 	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
 		.venv/bin/pytest -q $(PYTEST_ARGS)
 

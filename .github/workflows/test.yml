@@ -22,6 +22,7 @@ jobs:
         major: [14, 15, 16, 17, 18]
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0} # The tests build the releases from history.
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: |
