@@ -24,6 +24,12 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Adds to the hint, if there is one.
+    pub fn further_hint(self, more: impl Display) -> Self {
+        let before = self.hint.as_ref().map(|hint| format!("{hint} ")).unwrap_or_default();
+        self.hint(format!("{before}{more}"))
+    }
+
     pub fn transient(self) -> Self {
         Self { is_transient: true, ..self }
     }
@@ -31,6 +37,11 @@ impl Error {
     /// Puts what was being done before the message.
     pub fn about(self, action: impl Display) -> Self {
         Self { message: format!("{action}: {}", self.message), ..self }
+    }
+
+    /// Without the detail and the context.
+    pub fn first_line(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
     }
 
     pub fn is(&self, sqlstate: &str) -> bool {
@@ -59,4 +70,11 @@ impl<T, E: std::error::Error> Context<T> for std::result::Result<T, E> {
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
 pub fn note(text: impl Display) {
     let _ = std::io::stderr().write_all(format!("walfeed: {text}\n").as_bytes());
+}
+
+/// Other users choose the names of tables and sessions, so those must not forge a line of the log
+/// or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
 }

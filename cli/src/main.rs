@@ -1,15 +1,19 @@
 //! The `walfeed` command.
 
 mod apply;
+mod crash_loop;
 mod doctor;
 mod error;
 mod lsn;
+#[allow(unsafe_code)]
+mod os;
 #[allow(unsafe_code)]
 mod pq;
 mod reader;
 mod setup;
 mod stop;
 mod tail;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -31,7 +35,7 @@ enum Command {
     Tail(tail::Arguments),
     /// Keep tables in another database equal to the selection
     Apply(apply::Arguments),
-    /// Show the health of the logical slots, and what is wrong with them
+    /// Show the health of the slots, and what holds WAL or stalls one
     Doctor(doctor::Arguments),
 }
 

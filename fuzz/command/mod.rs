@@ -9,6 +9,8 @@ pub mod file;
 pub mod lsn;
 pub mod pq;
 pub mod reader;
+#[path = "../../cli/src/wait.rs"]
+pub mod wait;
 
 pub mod stop {
     pub fn check() -> crate::error::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::mpsc::Receiver;
+use std::time::Duration;
 
 use crate::error::{Context, Result};
 
@@ -14,7 +15,17 @@ pub enum Received {
 }
 
 #[derive(clap::Args, Clone)]
-pub struct Database {}
+pub struct Database {
+    pub dbname: Option<String>,
+}
+
+impl Database {
+    pub fn watched(dbname: Option<String>, _name: &str, _timeout: Option<Duration>) -> Self {
+        Self { dbname }
+    }
+}
+
+pub struct Awaiting;
 
 pub struct Connection(pub Receiver<Chunk>);
 
@@ -25,6 +36,14 @@ impl Connection {
 
     pub fn execute(&mut self, _sql: &str) -> Result<Zero> {
         Ok(Zero)
+    }
+
+    pub fn start_streaming(&mut self, _command: &str) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn awaiting(&self) -> Option<Awaiting> {
+        None
     }
 
     pub fn socket(&self) -> Result<OwnedFd> {
@@ -63,4 +82,8 @@ impl Zero {
 
 pub fn identifier(name: &str) -> String {
     name.into()
+}
+
+pub fn wait_for_input(_socket: &OwnedFd, _patience: Duration) -> bool {
+    false
 }

@@ -24,7 +24,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn open(path: &Path, slot_position: Lsn) -> error::Result<(EventFile, Lsn)> {
     let slot_position = Some(slot_position);
     let mut sink = EventFile::new(path.into(), None, false);
-    let end = sink.open(&Source { system: 1, timeline: 1, slot: "s".into(), slot_position })?;
+    let source = Source { system: 1, timeline: 1, slot: "s".into(), slot_position, replaces: None };
+    let end = sink.open(&source)?;
     Ok((sink, end))
 }
 

@@ -56,13 +56,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn arguments(include: &str) -> Arguments {
     Arguments {
-        database: Database {},
+        database: Database { dbname: None },
         slot: "s".into(),
         options: vec![("include".into(), include.into())],
         create: false,
         snapshot: false,
         until_caught_up: false,
         spool_dir: Some(std::env::temp_dir()),
+        receive_timeout: Duration::ZERO,
+        failover: false,
+        source_replaced: None,
     }
 }
 
@@ -93,6 +96,10 @@ impl Sink for Checker {
 
     fn abandon(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn salvage(&mut self) -> Result<Lsn> {
+        Ok(ALREADY_HELD)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -1,5 +1,6 @@
 """Running `walfeed apply`, and comparing a copy with its source."""
 
+import re
 import signal
 import subprocess
 
@@ -29,10 +30,10 @@ class Apply:
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def run(self, *arguments):
-        """Run until caught up, and return what it said."""
+        """Run until caught up, and return what it said after its warnings about the options."""
         result = self.attempt(*arguments)
         assert result.returncode == 0, result.stderr
-        return result.stderr
+        return re.sub(r"\A(walfeed: warning: .*\n)*", "", result.stderr)
 
     def fails(self, *arguments):
         """Expect an error, and return its text."""

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from tailing import ids, insert, read_files, wait_for_statuses
+from tailing import ids, insert, parse_lines, read_files, wait_for_statuses
 
 from scripts.scratch import Server
 from support import wait_until
@@ -21,6 +21,42 @@ def test_the_slot_advances_while_only_others_write(db, tail, path):
     db.run(insert(1))
     tail.run("--file", path, "-o", "tables=t")
     assert ids(read_files(path)) == [1]
+
+
+def test_catching_up_includes_commits_that_are_not_yet_flushed(db, tail, alter_system):
+    alter_system("wal_writer_delay = '500ms'")
+    db.run("SET synchronous_commit = off")
+    for number in range(5):
+        db.run(insert(number))
+        assert ids(tail.run()) == [number]
+
+
+def test_catching_up_does_not_wait_for_an_open_transaction(db, tail):
+    db.run(insert(1))
+    db.connect().run("BEGIN", insert(2))
+    result = tail.attempt()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert ids(parse_lines(result.stdout)) == [1]
+
+
+def test_the_problems_of_the_options_are_shown_at_the_start(db, tail):
+    def warnings(*arguments):
+        result = tail.attempt(*arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stderr.splitlines()
+
+    [warning] = warnings("-o", "ddl=on")
+    assert "CREATE EXTENSION walfeed" in warning
+    db.run("CREATE EXTENSION walfeed")
+    [warning] = warnings("-o", "ddl=on")
+    assert "DDL capture is off" in warning and "walfeed.capture_ddl(true)" in warning
+    db.run("SELECT walfeed.capture_ddl(true)")
+    assert warnings("-o", "ddl=on") == []
+
+    db.run(*(f'CREATE TABLE "k\n{number}" (a int)' for number in range(25)))
+    *shown, rest = warnings("-o", "tables=k* WHERE (a > 0)")
+    assert len(shown) == 20 and "lists 5 more" in rest
+    assert all("warning: " in line and "outside the replica identity" in line for line in shown)
 
 
 def test_create_makes_the_slot_once(db, tail):

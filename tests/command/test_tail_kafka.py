@@ -128,5 +128,28 @@ def test_settings_that_cannot_work_are_named(db, tail, kafka, tmp_path, setting,
     db.run(insert(1, width=5000))
     assert message in tail.fails(*kafka.flags, "-X", setting)
     (tmp_path / "settings").write_text(f"# A comment\n\n{setting}\n")
-    assert message in tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+    said = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+    assert message in said
+    assert f"{tmp_path}/settings, line 3: " in said or message == "max-value-bytes"
     assert ids(tail.run()) == [1]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"], ids=["LF", "CRLF", "CR"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_settings_are_read_however_they_were_saved(db, tail, kafka, tmp_path, encoding, line_end):
+    def fails_with(*lines):
+        (tmp_path / "settings").write_bytes(("\ufeff" + line_end.join(lines)).encode(encoding))
+        return tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+
+    db.run(insert(1, width=5000))
+    limit = " message.max.bytes\t= 1000\xa0 "
+    assert "MessageSizeTooLarge" in fails_with(limit, "  # né", " ", "client.id=é")
+    said = fails_with(limit, "", "secret")
+    assert "settings, line 3: " in said and "secret" not in said
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16-le", 1)])
+def test_settings_in_an_encoding_that_cannot_be_known(tail, kafka, tmp_path, encoding, line):
+    (tmp_path / "settings").write_bytes("client.id=a\nsasl.password=né".encode(encoding))
+    said = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+    assert f"settings, line {line}: the text is not UTF-8" in said

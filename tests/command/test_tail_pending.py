@@ -87,3 +87,11 @@ def test_a_spool_folder_that_cannot_be_written_loses_nothing(db, tail, tmp_path)
     assert "--spool-dir" in tail.fails(*STREAMING, "--spool-dir", tmp_path / "missing")
     assert len(ids(tail.run(*STREAMING, "--spool-dir", tmp_path))) == 5000
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.database(two_phase=True)
+def test_the_slot_passes_a_prepared_transaction_with_nothing_to_decode(db, tail):
+    db.run(insert(1), "BEGIN", "SELECT FROM t FOR UPDATE", "PREPARE TRANSACTION 'g'")
+    db.run("COMMIT PREPARED 'g'", insert(2))
+    assert ids(tail.run()) == [1, 2]
+    assert tail.run() == []

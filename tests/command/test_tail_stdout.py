@@ -95,3 +95,19 @@ def test_a_failed_first_run_says_that_its_slot_stays(db, tail):
     tail.slot = f"{db.slot}_new"
     assert f"pg_drop_replication_slot('{tail.slot}')" in tail.fails("--create", "-o", "tabels=t")
     assert "was created" not in tail.fails("--create", "-o", "tabels=t")
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">&- 2>&- <&-", "1</dev/null"])
+def test_an_output_that_cannot_be_written_confirms_nothing(db, tail, redirection):
+    db.run(insert(1))
+    shell = ["sh", "-c", f'exec "$@" {redirection}', "sh", *tail.command("--until-caught-up")]
+    result = subprocess.run(shell, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "standard output" in result.stderr or "2>&-" in redirection
+    assert ids(tail.run()) == [1]
+
+
+def test_events_may_be_discarded_on_purpose(db, tail):
+    db.run(insert(1))
+    tail.run(stdout=subprocess.DEVNULL)
+    assert tail.run() == []

@@ -7,7 +7,8 @@ import pytest
 # A base type that is stored as a C string, without any header.
 LIKE_CSTRING = """
     CREATE TYPE word;
-    CREATE FUNCTION word_in(cstring) RETURNS word IMMUTABLE STRICT LANGUAGE internal AS 'cstring_in';
+    CREATE FUNCTION word_in(cstring) RETURNS word IMMUTABLE STRICT LANGUAGE internal
+        AS 'cstring_in';
     CREATE FUNCTION word_out(word) RETURNS cstring IMMUTABLE STRICT LANGUAGE internal
         AS 'cstring_out';
     CREATE TYPE word (INPUT = word_in, OUTPUT = word_out, LIKE = cstring);

@@ -49,6 +49,7 @@ enum OnConflict {
 }
 
 pub fn run(mut arguments: Arguments) -> Result<()> {
+    arguments.reader.watch_source();
     adjust_options(&mut arguments.reader)?;
     if has_value(&arguments.reader, "filter-mode", "upsert")
         && arguments.on_conflict.replace(OnConflict::Upsert) == Some(OnConflict::Error)

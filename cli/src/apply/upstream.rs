@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::events::{Column, Name, Shape};
 use crate::error::Result;
-use crate::pq::{Connection, identifier, literal_pairs};
+use crate::pq::{Connection, identifier, literal_pairs, unless_refused};
 use crate::reader;
 
 pub struct Upstream<'a> {
@@ -123,12 +123,5 @@ impl<'a> Upstream<'a> {
             let expected = [&column.attnum.to_string(), &column.name, &column.type_name];
             rows.iter().any(|row| (0..3).all(|place| row.get(place) == Some(expected[place])))
         }))
-    }
-}
-
-fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if !error.is_transient => Ok(None),
-        outcome => outcome.map(Some),
     }
 }

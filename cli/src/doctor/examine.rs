@@ -9,7 +9,7 @@ use crate::error::{Context, Result};
 use crate::pq::{Connection, Database};
 
 pub fn connect(database: &Database) -> Result<Connection> {
-    let mut connection = database.connect()?;
+    let mut connection = database.watched_by_default().connect()?;
     connection.execute("SET search_path = pg_catalog, pg_temp; SET jit = off")?;
     Ok(connection)
 }

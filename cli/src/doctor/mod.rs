@@ -7,13 +7,14 @@ mod queries;
 mod report;
 mod table;
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::{ExitCode, exit};
 
 use serde_json::json;
 
 use crate::error::{Error, Result, note};
 use crate::pq::Database;
+use crate::wait;
 use report::{Report, Status};
 
 /// EX_USAGE. A monitor would read clap's own 2 as "critical".
@@ -40,6 +41,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
+    // Sampling always takes seconds, and cron would mail a line about it.
+    if !std::io::stderr().is_terminal() {
+        wait::keep_quiet();
+    }
     let mut connection = match examine::connect(&arguments.database) {
         Ok(connection) => connection,
         Err(error) => return arguments.conclude(Err(error)),

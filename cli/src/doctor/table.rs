@@ -1,6 +1,7 @@
 //! The report for a person: tables of the slots, then the findings.
 
 use super::report::{Finding, Report, Slot};
+use crate::error::one_line;
 
 /// A heading, and what stands under it.
 type Column = (&'static str, fn(&Slot) -> Option<String>);
@@ -14,8 +15,8 @@ const XMIN_AGE: Column = ("XMIN AGE", |slot| slot.number("xmin_age").map(|age| a
 
 const LOGICAL: [Column; 10] = [
     ("SLOT", name),
-    ("PLUGIN", |slot| slot.text("plugin").map(printable)),
-    ("DATABASE", |slot| slot.text("database").map(printable)),
+    ("PLUGIN", |slot| slot.text("plugin").map(one_line)),
+    ("DATABASE", |slot| slot.text("database").map(one_line)),
     READER,
     REPLIED,
     ("LAG", |slot| slot.number("lag_bytes").map(size)),
@@ -85,7 +86,7 @@ fn inactive_slots(report: &Report) -> Option<String> {
 }
 
 fn name(slot: &Slot) -> Option<String> {
-    slot.text("slot_name").map(printable)
+    slot.text("slot_name").map(one_line)
 }
 
 /// Not wrapped, so that a statement in the remedy can be copied whole.
@@ -95,21 +96,15 @@ fn paragraph(finding: &Finding) -> String {
         finding.severity.name().to_uppercase(),
         finding.code,
         finding.slot_name.as_ref().map_or("server".into(), |name| format!("slot {name}")),
-        printable(&finding.finding),
-        printable(&finding.remedy),
+        one_line(&finding.finding),
+        one_line(&finding.remedy),
     )
 }
 
 /// The server still says "reserved" of WAL that was removed by hand.
 fn wal_status(slot: &Slot) -> Option<String> {
     let is_missing = slot.number("missing_wal_files").is_some_and(|files| files > 0.0);
-    if is_missing { Some("missing".into()) } else { slot.text("wal_status").map(printable) }
-}
-
-/// Other users choose the names in a report, so they must not steer the terminal.
-fn printable(text: &str) -> String {
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(shown).collect()
+    if is_missing { Some("missing".into()) } else { slot.text("wal_status").map(one_line) }
 }
 
 /// In the manner of `pg_size_pretty`, which the findings use.

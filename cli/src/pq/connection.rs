@@ -1,12 +1,15 @@
 //! Connecting, and running statements.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::Duration;
 
 use pq_sys::{ConnStatusType, PGconn, PGresult};
 
 use super::rows::Rows;
-use super::{c_string, owned_text};
+use super::watchdog::{Awaiting, Watchdog};
+use super::{Address, Probe, c_string, owned_text};
 use crate::error::{Error, Result};
 
 /// libpq gives no SQLSTATE for a refused connection. A server that says these in another language
@@ -21,32 +24,40 @@ const LASTING_REFUSALS: [&str; 6] = [
 ];
 
 /// Its client encoding is always UTF8.
-pub struct Connection(NonNull<PGconn>);
+pub struct Connection {
+    raw: NonNull<PGconn>,
+    watchdog: Option<Arc<Watchdog>>,
+}
 
 // SAFETY: libpq lets any thread use a connection, one at a time, and this type is not `Sync`.
 unsafe impl Send for Connection {}
 
 impl Connection {
-    pub(super) fn open(dbname: Option<&str>, replication: bool) -> Result<Self> {
-        // The user's string overrides what comes before `dbname`, and yields to what comes after.
-        // Empty values are ignored.
-        let has_timeout = std::env::var_os("PGCONNECT_TIMEOUT").is_some();
-        let settings = [
+    /// The user's string overrides `defaults`, and yields to `address` and `fixed`. libpq ignores
+    /// empty values.
+    pub(super) fn open(
+        defaults: &[(&str, &str)],
+        dbname: Option<&str>,
+        address: &Address,
+        fixed: &[(&str, &str)],
+    ) -> Result<Self> {
+        let common = [
             ("fallback_application_name", "walfeed"),
-            ("connect_timeout", if has_timeout { "" } else { "30" }),
             ("keepalives_idle", "30"),
             ("keepalives_interval", "10"),
-            // A reader always has a status in flight, which keeps TCP's keepalives from starting.
-            ("tcp_user_timeout", if replication { "120000" } else { "" }),
             ("dbname", dbname.unwrap_or_default()),
             ("client_encoding", "UTF8"),
-            ("replication", if replication { "database" } else { "false" }),
+            ("host", &address.host),
+            ("hostaddr", &address.hostaddr),
+            ("port", &address.port),
         ];
+        let settings = [defaults, &common, fixed].concat();
         let names = Strings::new(settings.iter().map(|(name, _)| Some(*name)))?;
         let values = Strings::new(settings.iter().map(|(_, value)| Some(*value)))?;
         // SAFETY: both arrays hold live C strings, and end with a null.
         let raw = unsafe { pq_sys::PQconnectdbParams(names.as_ptr(), values.as_ptr(), 1) };
-        let connection = Self(NonNull::new(raw).ok_or_else(|| Error::new("out of memory"))?);
+        let raw = NonNull::new(raw).ok_or_else(|| Error::new("out of memory"))?;
+        let connection = Self { raw, watchdog: None };
         if connection.is_alive() {
             return Ok(connection);
         }
@@ -60,7 +71,7 @@ impl Connection {
     pub fn execute(&mut self, sql: &str) -> Result<Rows> {
         let sql = c_string(sql)?;
         // SAFETY: the connection and the string are live.
-        self.checked(unsafe { pq_sys::PQexec(self.raw(), sql.as_ptr()) })
+        self.checked(self.blocking(|raw| unsafe { pq_sys::PQexec(raw, sql.as_ptr()) }))
     }
 
     /// Runs one statement, with text for `$1`, `$2` and so on.
@@ -68,9 +79,9 @@ impl Connection {
         let (sql, values) = (c_string(sql)?, Strings::new(parameters.iter().copied().map(Some))?);
         // SAFETY: `values` has that many live C strings. Null for the types, lengths and formats
         // means inferred types, in text.
-        self.checked(unsafe {
+        self.checked(self.blocking(|raw| unsafe {
             pq_sys::PQexecParams(
-                self.raw(),
+                raw,
                 sql.as_ptr(),
                 parameters.len() as c_int,
                 ptr::null(),
@@ -79,7 +90,15 @@ impl Connection {
                 ptr::null(),
                 0,
             )
-        })
+        }))
+    }
+
+    /// As [`Connection::execute`]. If it takes long, `purpose` follows "waiting for the source".
+    pub fn execute_for(&mut self, purpose: &'static str, sql: &str) -> Result<Rows> {
+        self.watchdog.iter().for_each(|watchdog| watchdog.set_purpose(purpose));
+        let rows = self.execute(sql);
+        self.watchdog.iter().for_each(|watchdog| watchdog.set_purpose(""));
+        rows
     }
 
     /// Limits that are meant for applications would end a snapshot, a load or a long wait.
@@ -91,8 +110,87 @@ impl Connection {
         self.execute(switch_off).map(drop)
     }
 
+    /// What messages call the server.
+    pub fn server(&self) -> &'static str {
+        self.watchdog.as_ref().and_then(|watchdog| watchdog.name).unwrap_or("the server")
+    }
+
+    /// As `server_version_num`.
+    pub fn server_version(&self) -> u32 {
+        // SAFETY: the connection is live.
+        unsafe { pq_sys::PQserverVersion(self.raw()) as u32 }
+    }
+
+    /// The server that it has reached.
+    pub fn address(&self) -> Address {
+        let [host, hostaddr, port] = [pq_sys::PQhost, pq_sys::PQhostaddr, pq_sys::PQport]
+            // SAFETY: the connection is live, and each gives a string that lives as long.
+            .map(|part| unsafe { owned_text(part(self.raw())) }.unwrap_or_default());
+        Address { host, hostaddr, port }
+    }
+
+    /// Every server that it could have reached, in libpq's order.
+    pub fn addresses(&self) -> Vec<Address> {
+        let mut lists = Address::default();
+        // SAFETY: libpq gives null, or an array that ends with an entry without a keyword.
+        unsafe {
+            let options = pq_sys::PQconninfo(self.raw());
+            let mut next = options;
+            while let Some(option) = next.as_ref().filter(|option| !option.keyword.is_null()) {
+                let value = || owned_text(option.val).unwrap_or_default();
+                match CStr::from_ptr(option.keyword).to_bytes() {
+                    b"host" => lists.host = value(),
+                    b"hostaddr" => lists.hostaddr = value(),
+                    b"port" => lists.port = value(),
+                    _ => {}
+                }
+                next = next.add(1);
+            }
+            pq_sys::PQconninfoFree(options);
+        }
+        Address::each_of(&lists)
+    }
+
+    /// `None` unless the connection is watched.
+    pub fn probe(&self) -> Option<Probe> {
+        self.watchdog.as_ref()?.probe().cloned()
+    }
+
+    /// For a caller that waits on the socket itself: the watchdog counts silence while this lives.
+    pub fn awaiting(&self) -> Option<Awaiting> {
+        self.watchdog.as_ref().map(Watchdog::awaiting)
+    }
+
+    /// Runs `START_REPLICATION`.
+    pub fn start_streaming(&mut self, command: &str) -> Result<()> {
+        self.execute(command)?;
+        self.watchdog.iter().for_each(|watchdog| watchdog.set_streaming());
+        Ok(())
+    }
+
+    pub(super) fn watch(
+        &mut self,
+        name: Option<&'static str>,
+        timeout: Option<Duration>,
+    ) -> Result<Arc<Watchdog>> {
+        let watchdog = Watchdog::start(self.socket()?, name, timeout);
+        Ok(self.watchdog.insert(watchdog).clone())
+    }
+
     pub(super) fn raw(&self) -> *mut PGconn {
-        self.0.as_ptr()
+        self.raw.as_ptr()
+    }
+
+    /// Every call of libpq that may wait for the network goes through here.
+    pub(super) fn blocking<T>(&self, call: impl FnOnce(*mut PGconn) -> T) -> T {
+        let _awaiting = self.awaiting();
+        call(self.raw())
+    }
+
+    /// Waits for the next result of what was sent. Null comes after the last.
+    pub(super) fn get_result(&self) -> *mut PGresult {
+        // SAFETY: the connection is live.
+        self.blocking(|raw| unsafe { pq_sys::PQgetResult(raw) })
     }
 
     /// Takes over a result that libpq has just returned for this connection.
@@ -100,7 +198,7 @@ impl Connection {
         let rows = Rows(NonNull::new(result).ok_or_else(|| self.last_error())?);
         match rows.error() {
             Some(error) if self.is_alive() => Err(error),
-            Some(error) => Err(error.transient()),
+            Some(error) => Err(self.verdict().unwrap_or(error).transient()),
             None => Ok(rows),
         }
     }
@@ -113,7 +211,12 @@ impl Connection {
     pub(super) fn last_error(&self) -> Error {
         // SAFETY: the message lives until the next call on the connection, and is copied here.
         let message = unsafe { owned_text(pq_sys::PQerrorMessage(self.raw())) };
-        Error::new(message.unwrap_or_default()).transient()
+        self.verdict().unwrap_or_else(|| Error::new(message.unwrap_or_default())).transient()
+    }
+
+    /// Why the watchdog ended the connection. libpq would blame the server.
+    fn verdict(&self) -> Option<Error> {
+        self.watchdog.as_ref()?.verdict().map(Error::new)
     }
 
     fn is_alive(&self) -> bool {
@@ -124,8 +227,9 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        self.watchdog.iter().for_each(|watchdog| watchdog.release(!self.is_alive()));
         // SAFETY: this is its only owner. Results and chunks do not depend on it.
-        unsafe { pq_sys::PQfinish(self.raw()) }
+        self.blocking(|raw| unsafe { pq_sys::PQfinish(raw) })
     }
 }
 

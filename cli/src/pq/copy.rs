@@ -2,10 +2,12 @@
 
 use std::ffi::{c_char, c_int};
 use std::ops::Deref;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
+use std::time::Duration;
 
 use pq_sys::ExecStatusType::{PGRES_COPY_BOTH, PGRES_COPY_IN, PGRES_COPY_OUT};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Connection;
 use crate::error::{Context, Error, Result};
@@ -41,26 +43,26 @@ impl Connection {
     pub fn send(&mut self, data: &[u8]) -> Result<()> {
         let len = c_int::try_from(data.len()).context(|| "too much data for one message")?;
         // SAFETY: the connection is live, and libpq copies `len` bytes of `data`.
-        self.succeeded(unsafe { pq_sys::PQputCopyData(self.raw(), data.as_ptr().cast(), len) } == 1)
+        let put = |raw| unsafe { pq_sys::PQputCopyData(raw, data.as_ptr().cast(), len) };
+        self.succeeded(self.blocking(put) == 1)
     }
 
     pub fn flush(&mut self) -> Result<()> {
         // SAFETY: the connection is live.
-        self.succeeded(unsafe { pq_sys::PQflush(self.raw()) } == 0)
+        self.succeeded(self.blocking(|raw| unsafe { pq_sys::PQflush(raw) }) == 0)
     }
 
     /// Ends our side of a COPY.
     pub fn end_sending(&mut self) -> Result<()> {
         // SAFETY: the connection is live, and null means that there is no error to report.
-        self.succeeded(unsafe { pq_sys::PQputCopyEnd(self.raw(), ptr::null()) } == 1)
+        self.succeeded(self.blocking(|raw| unsafe { pq_sys::PQputCopyEnd(raw, ptr::null()) }) == 1)
     }
 
     /// Waits for the outcome of the statement that began the COPY.
     pub fn finish_copy(&mut self) -> Result<()> {
         let mut outcome = Ok(());
         loop {
-            // SAFETY: the connection is live.
-            let result = unsafe { pq_sys::PQgetResult(self.raw()) };
+            let result = self.get_result();
             if result.is_null() {
                 return outcome;
             }
@@ -95,6 +97,12 @@ impl Connection {
             _ => Err(self.last_error()),
         }
     }
+}
+
+/// Returns false if the time ran out, or a signal came.
+pub fn wait_for_input(socket: &impl AsFd, patience: Duration) -> bool {
+    let timeout = Timespec::try_from(patience).ok();
+    poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
 impl Deref for Chunk {

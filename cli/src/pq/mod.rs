@@ -1,37 +1,39 @@
 //! A small synchronous wrapper over libpq, so that TLS, SCRAM, `.pgpass` and service files work as
-//! in psql. It holds all of the command's unsafe code.
+//! in psql.
 
 mod connection;
 mod copy;
+mod database;
 mod pipeline;
 mod rows;
+mod session;
+mod watchdog;
 
 use std::ffi::{CStr, CString, c_char};
 
 pub use connection::Connection;
-pub use copy::{Chunk, Received};
+pub use copy::{Chunk, Received, wait_for_input};
+pub use database::{Address, Database};
+pub use session::{Probe, State};
+pub use watchdog::Awaiting;
 
 use crate::error::{Error, Result};
 
 pub const OBJECT_IN_USE: &str = "55006";
 
-/// The flag that every command has.
-#[derive(clap::Args, Clone)]
-pub struct Database {
-    /// Database name or libpq connection string; the PG* variables apply
-    #[arg(short = 'd', long, value_name = "DSN")]
-    pub dbname: Option<String>,
+/// For a question that the command can do without. Only a lost connection is an error.
+pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if !error.is_transient => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
-impl Database {
-    pub fn connect(&self) -> Result<Connection> {
-        Connection::open(self.dbname.as_deref(), false)
-    }
-
-    /// Such a connection also runs SQL, but not with parameters.
-    pub fn connect_for_replication(&self) -> Result<Connection> {
-        Connection::open(self.dbname.as_deref(), true)
-    }
+/// Whether the server is down or cut off, rather than unwilling or full. libpq gives no SQLSTATE
+/// for a refused connection.
+pub fn is_out_of_reach(error: &Error) -> bool {
+    const FULL: [&str; 3] = ["too many", "slots are reserved", "max_wal_senders"];
+    error.is_transient && !FULL.iter().any(|words| error.message.contains(words))
 }
 
 /// A name in SQL or in a replication command.

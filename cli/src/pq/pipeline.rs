@@ -22,9 +22,9 @@ impl Connection {
     pub fn queue_prepare(&mut self, name: &str, sql: &str) -> Result<()> {
         let (name, sql) = (c_string(name)?, c_string(sql)?);
         // SAFETY: the connection and the strings are live, and no types means inferred ones.
-        self.accepted(unsafe {
-            pq_sys::PQsendPrepare(self.raw(), name.as_ptr(), sql.as_ptr(), 0, ptr::null())
-        })
+        self.accepted(self.blocking(|raw| unsafe {
+            pq_sys::PQsendPrepare(raw, name.as_ptr(), sql.as_ptr(), 0, ptr::null())
+        }))
     }
 
     pub fn queue_prepared(&mut self, name: &str, parameters: &[String]) -> Result<()> {
@@ -32,9 +32,9 @@ impl Connection {
         let values = Strings::new(parameters.iter().map(|text| Some(&**text)))?;
         // SAFETY: `values` has that many live C strings, which libpq copies. Null for the lengths
         // and formats means text.
-        self.accepted(unsafe {
+        self.accepted(self.blocking(|raw| unsafe {
             pq_sys::PQsendQueryPrepared(
-                self.raw(),
+                raw,
                 name.as_ptr(),
                 parameters.len() as c_int,
                 values.as_ptr(),
@@ -42,28 +42,27 @@ impl Connection {
                 ptr::null(),
                 0,
             )
-        })
+        }))
     }
 
     /// Sends what is queued, and asks for the results.
     pub fn end_queue(&mut self) -> Result<()> {
         // SAFETY: the connection is live.
-        self.accepted(unsafe { pq_sys::PQpipelineSync(self.raw()) })
+        self.accepted(self.blocking(|raw| unsafe { pq_sys::PQpipelineSync(raw) }))
     }
 
     /// Waits for the oldest result. After an error, the connection is of no more use.
     pub fn next_result(&mut self) -> Result<Rows> {
-        // SAFETY: the connection is live.
-        let rows = self.checked(unsafe { pq_sys::PQgetResult(self.raw()) })?;
-        // SAFETY: as above. A null ends each statement's results, and `PQclear` accepts one.
-        unsafe { pq_sys::PQclear(pq_sys::PQgetResult(self.raw())) };
+        let rows = self.checked(self.get_result())?;
+        // SAFETY: a null ends each statement's results, and `PQclear` accepts one.
+        unsafe { pq_sys::PQclear(self.get_result()) };
         Ok(rows)
     }
 
     /// Comes after [`Connection::end_queue`] and every result.
     pub fn leave_pipeline(&mut self) -> Result<()> {
-        // SAFETY: the connection is live. This result marks the end of the queue.
-        self.checked(unsafe { pq_sys::PQgetResult(self.raw()) })?;
+        // This result marks the end of the queue.
+        self.checked(self.get_result())?;
         // SAFETY: the connection is live.
         self.accepted(unsafe { pq_sys::PQexitPipelineMode(self.raw()) })
     }

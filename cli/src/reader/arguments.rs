@@ -1,6 +1,7 @@
 //! The flags of every command that reads a slot.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::pq::Database;
 
@@ -33,6 +34,31 @@ pub struct Arguments {
     /// Where streamed and prepared transactions wait for their commit [default: $TMPDIR, or /var/tmp]
     #[arg(long, value_name = "DIR")]
     pub spool_dir: Option<PathBuf>,
+
+    /// Silence after which a connection counts as lost; 0 waits without limit
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    pub receive_timeout: Duration,
+
+    /// Create the slot as a failover slot, or make it one (PostgreSQL 17 and later)
+    #[arg(long)]
+    pub failover: bool,
+
+    /// Say once, after pg_upgrade, that the server is the same data under a new system identifier
+    #[arg(long, value_name = "OLD_ID", require_equals = true)]
+    pub source_replaced: Option<Option<u64>>,
+}
+
+impl Arguments {
+    /// `None` for no limit.
+    pub fn receive_timeout(&self) -> Option<Duration> {
+        Some(self.receive_timeout).filter(|timeout| !timeout.is_zero())
+    }
+
+    /// Puts the source's connections under `--receive-timeout`. Call it before the first.
+    pub fn watch_source(&mut self) {
+        let dbname = self.database.dbname.take();
+        self.database = Database::watched(dbname, "the source", self.receive_timeout());
+    }
 }
 
 /// These take a name in lower case with hyphens, and find it however the user spelled it.
@@ -93,6 +119,23 @@ fn option(text: &str) -> Result<(String, String), &'static str> {
         ("", _) => Err("the option has no name"),
         (name, value) => Ok((name.into(), value.into())),
     }
+}
+
+/// With PostgreSQL's units, as in the plugin's options.
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    const SECOND: u64 = 1000;
+    const DAY: u64 = 86_400 * SECOND;
+    let units =
+        [("", SECOND), ("ms", 1), ("s", SECOND), ("min", 60 * SECOND), ("h", DAY / 24), ("d", DAY)];
+    let milliseconds = quantity(text, &units).filter(|time| matches!(time, 0 | SECOND..=DAY));
+    milliseconds.map(Duration::from_millis).ok_or("give 1s to 1d, such as 90s or 5min, or 0")
+}
+
+/// A whole number, times the unit after it.
+pub fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    digits.parse::<u64>().ok()?.checked_mul(*factor)
 }
 
 fn slot_name(text: &str) -> Result<String, &'static str> {

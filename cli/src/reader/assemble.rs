@@ -140,7 +140,10 @@ impl Assembler {
     /// An unknown transaction was empty, or was delivered before the slot passed its PREPARE.
     fn release(&mut self, frame: Frame, sink: &mut impl Sink) -> Result<()> {
         let Frame { xid, commit_lsn, end_lsn, time, .. } = frame;
-        let Some(held) = self.pending.remove(&xid) else { return Ok(()) };
+        let Some(held) = self.pending.remove(&xid) else {
+            self.confirmer.resolve(xid);
+            return Ok(());
+        };
         let ids = format!(r#""xid":{xid},"commit_lsn":"{commit_lsn}""#);
         let origin = held.origin.as_ref().map(|name| format!(r#","origin":{name}"#));
         let origin = origin.unwrap_or_default();

@@ -12,25 +12,36 @@ mod confirm;
 mod event;
 mod follow;
 mod held;
+mod last_confirmation;
+mod locate;
+mod preflight;
 mod sink;
+mod slot;
 mod snapshot;
 mod source;
+mod stall;
 mod stream;
+mod timeline;
 
 use std::time::{Duration, Instant};
 
-pub use arguments::Arguments;
+pub use arguments::{Arguments, quantity};
 pub use event::{Event, Op};
 pub use sink::Sink;
 pub use snapshot::Snapshot;
 pub use source::Source;
 
+use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result, note};
 use crate::lsn::Lsn;
-use crate::pq::OBJECT_IN_USE;
+use crate::pq::{Connection, OBJECT_IN_USE};
 use crate::stop;
+use assemble::Assembler;
+use confirm::Confirmer;
 use follow::{Ending, Follower};
+use stall::Stall;
 use stream::Stream;
+use timeline::Timeline;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
@@ -46,6 +57,8 @@ pub fn run(arguments: &Arguments, sink: &mut impl Sink) -> Result<()> {
         goal: None,
         streamed_on: None,
         has_created_slot: false,
+        has_checked_options: false,
+        crash_loop: CrashLoop::default(),
     };
     match reader.read_with_retries(sink).map_err(|error| reader.mention_new_slot(error))? {
         Ending::Stopped if arguments.until_caught_up => {
@@ -63,6 +76,8 @@ struct Reader<'a> {
     /// The timeline of the last stream.
     streamed_on: Option<u32>,
     has_created_slot: bool,
+    has_checked_options: bool,
+    crash_loop: CrashLoop,
 }
 
 impl Reader<'_> {
@@ -73,9 +88,8 @@ impl Reader<'_> {
             return error;
         }
         let slot = &self.arguments.slot;
-        let before = error.hint.as_ref().map(|hint| format!("{hint} ")).unwrap_or_default();
-        error.hint(format!(
-            "{before}Slot \"{slot}\" was created, and keeps WAL until it is read. If you do not \
+        error.further_hint(format_args!(
+            "Slot \"{slot}\" was created, and keeps WAL until it is read. If you do not \
              run again, drop it: SELECT pg_drop_replication_slot('{slot}');"
         ))
     }
@@ -109,8 +123,7 @@ impl Reader<'_> {
                 delay = FIRST_DELAY;
             }
             if self.has_streamed() || !error.is(OBJECT_IN_USE) {
-                let cause = error.message.lines().next().unwrap_or_default();
-                note(format_args!("{cause}; trying again in {delay:?}"));
+                note(format_args!("{}; trying again in {delay:?}", error.first_line()));
             }
             stop::sleep(delay);
             delay = (delay * 2).min(LONGEST_DELAY);
@@ -120,46 +133,106 @@ impl Reader<'_> {
 
     fn read(&mut self, sink: &mut impl Sink) -> Result<Ending> {
         let arguments = self.arguments;
-        let mut connection = arguments.database.connect_for_replication()?;
-        connection.switch_off_timeouts()?;
-        let mut source = Source::identify(&mut connection, &arguments.slot)?;
-        if self.last_source.replace(source.clone()).is_some_and(|last| last.system != source.system)
-        {
-            return Err(Error::new("the connection now leads to another database cluster"));
-        }
+        let (mut connection, mut source) = self.connect()?;
         if source.slot_position.is_none() {
-            // A new slot in place of a lost one would hide the gap between them.
-            if self.has_streamed() || !(arguments.create || arguments.snapshot) {
-                return Err(source.missing_slot(self.has_streamed()));
-            }
-            sink.open(&source)?;
-            if !arguments.snapshot {
-                source::create_slot(&mut connection, arguments)?;
-            } else if !snapshot::send_and_create_slot(arguments, sink)? {
-                sink.abandon()?;
+            if !self.create_slot(&mut connection, &source, sink)? {
                 return Ok(Ending::Stopped);
             }
             source = Source::identify(&mut connection, &arguments.slot)?;
             (self.has_created_slot, self.last_source) = (true, Some(source.clone()));
         }
-        if arguments.until_caught_up {
-            self.goal.get_or_insert(source.log_end);
+        if arguments.until_caught_up && self.goal.is_none() {
+            self.goal = Some(source.end_of_commits(&mut connection)?);
         }
         let held = sink.open(&source)?;
-        if self.streamed_on.is_some_and(|timeline| !source.has_passed(timeline, held)) {
+        if let Some(timeline) = self.streamed_on
+            && !source.has_passed(timeline, held)?
+        {
             return Err(Error::new(format!("the server's history no longer reaches {held}")).hint(
                 "It was restored or has failed over, and lacks changes that were delivered.",
             ));
         }
+        if arguments.failover && !source.is_failover {
+            slot::make_failover(&mut connection, &arguments.slot)?;
+            source.is_failover = true;
+        }
+        self.follow(connection, &source, sink, held)
+    }
+
+    fn connect(&mut self) -> Result<(Connection, Source)> {
+        let arguments = self.arguments;
+        let (mut connection, mut source) = locate::locate(arguments, self.has_streamed())?;
+        source.replaces = arguments.source_replaced.filter(|_| !self.has_streamed());
+        if self.last_source.replace(source.clone()).is_some_and(|last| last.system != source.system)
+        {
+            return Err(Error::new("the connection now leads to another database cluster").hint(
+                "If pg_upgrade made it from the old one, run again with --source-replaced.",
+            ));
+        }
+        if arguments.failover {
+            slot::check_failover_is_possible(&connection, &source)?;
+        }
+        // Set first: if the check crashed the server, to repeat it would be a crash loop.
+        if !std::mem::replace(&mut self.has_checked_options, true) {
+            preflight::warn_of_problems(&mut connection, arguments)?;
+        }
+        Ok((connection, source))
+    }
+
+    /// Returns false if a signal came first.
+    fn create_slot(
+        &mut self,
+        connection: &mut Connection,
+        source: &Source,
+        sink: &mut impl Sink,
+    ) -> Result<bool> {
+        let arguments = self.arguments;
+        // A new slot in place of a lost one would hide the gap between them.
+        let was_lost = self.has_streamed() || source.replaces.is_some();
+        if was_lost || !(arguments.create || arguments.snapshot) {
+            return Err(source.missing_slot(self.has_streamed()));
+        }
+        sink.open(source)?;
+        self.crash_loop.check(connection, Lsn::default())?;
+        if !arguments.snapshot {
+            slot::create(connection, arguments)?;
+        } else if !snapshot::send_and_create_slot(arguments, sink)? {
+            return sink.abandon().map(|()| false);
+        }
+        Ok(true)
+    }
+
+    /// The sink has every unit up to `held`.
+    fn follow(
+        &mut self,
+        mut connection: Connection,
+        source: &Source,
+        sink: &mut impl Sink,
+        held: Lsn,
+    ) -> Result<Ending> {
+        let (arguments, confirmed) = (self.arguments, source.slot_position.unwrap_or_default());
+        self.crash_loop.check(&mut connection, confirmed.max(held))?;
         // Prepared transactions are not kept between connections, so the server must send again
         // those that it sent before the sink's position.
         let is_two_phase = source.is_two_phase || arguments.is_on("two-phase");
         let start = if is_two_phase { Lsn::default() } else { held };
+        let stall = Stall::new(connection.probe(), self.goal, source.is_failover);
         let stream = Stream::start(connection, arguments, start)?;
         if self.streamed_on.replace(source.timeline).is_some() {
             note("connected again");
         }
-        let confirmed = source.slot_position.unwrap_or_default();
-        Follower::new(stream, sink, arguments, confirmed, start, held).run(self.goal)
+        let assembler = Assembler::new(arguments, Confirmer::new(confirmed, start), held);
+        let timeline = Timeline::follow(&arguments.database, source)?;
+        let outcome = Follower::new(stream, sink, assembler, timeline, stall).run(self.goal);
+        self.streamed_on = Some(outcome.timeline);
+        if outcome.reached >= source.log_end {
+            self.crash_loop.ended_caught_up();
+        }
+        outcome.ending.map_err(|error| match error.is_transient {
+            true => error,
+            false => {
+                last_confirmation::confirm_before(error, arguments, source, outcome.to_confirm)
+            }
+        })
     }
 }

@@ -11,7 +11,8 @@ use crate::lsn::Lsn;
 /// - `snapshot_begin`, the existing rows, `snapshot_end`.
 ///
 /// Any method may block for as long as it must: the server is answered meanwhile. After a transient
-/// error the reader calls [`Sink::abandon`], waits, and begins again with [`Sink::open`].
+/// error the reader calls [`Sink::abandon`], waits, and begins again with [`Sink::open`]. After any
+/// other it calls [`Sink::salvage`], confirms that much, and stops.
 pub trait Sink {
     /// Called for each connection. Returns the end of the last unit that the sink has, or is still
     /// sure to deliver; 0/0 if it knows of none. Nothing up to there is written again.
@@ -44,6 +45,15 @@ pub trait Sink {
     /// Works towards making every whole unit durable, and returns the end of the last that is, with
     /// all before it. Called up to ten times a second, also within a unit and when nothing is new.
     fn sync(&mut self) -> Result<Lsn>;
+
+    /// An error stops the reader, perhaps the sink's own. Makes as many whole units durable as it
+    /// still can, and returns the end of the last. If it fails on one of them, it is asked again.
+    fn salvage(&mut self) -> Result<Lsn>;
+
+    /// The server has left the timeline that it was on, and later positions are on this one.
+    fn enter_timeline(&mut self, _timeline: u32) -> Result<()> {
+        Ok(())
+    }
 
     /// The stream has paused, and every unit that ends by this position has been written. Another
     /// may have been begun.

@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::source::creation_failed;
-use super::stream::wait_for_input;
+use super::slot::{creation_failed, prepare_creation};
 use super::{Arguments, Event, Op, Sink};
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Connection, Database, Received, literal, literal_pairs};
+use crate::pq::{Connection, Database, Received, literal, literal_pairs, wait_for_input};
 use crate::stop;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -57,7 +56,8 @@ impl Snapshot {
         let pid: u32 = slot_owner.execute("SELECT pg_catalog.pg_backend_pid()")?.one()?.parse(0)?;
         let slot = format!("walfeed_snapshot_{pid}");
         let create = format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL walfeed");
-        let created = slot_owner.execute(&create).map_err(creation_failed)?;
+        let purpose = prepare_creation(&mut slot_owner)?;
+        let created = slot_owner.execute_for(purpose, &create).map_err(creation_failed)?;
         let created = created.one()?;
         connection.execute(&format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}",
@@ -95,7 +95,10 @@ impl Snapshot {
                     }
                     each(event)?;
                 }
-                Received::NothingYet => _ = wait_for_input(&socket, TICK),
+                Received::NothingYet => {
+                    let _awaiting = self.connection.awaiting();
+                    while !(wait_for_input(&socket, TICK) || stop::is_requested()) {}
+                }
                 Received::End => return self.connection.finish_copy().map(|()| true),
             }
         }

@@ -1,6 +1,5 @@
 //! The server and the slot, as they are when a connection begins.
 
-use super::Arguments;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
 use crate::pq::{Connection, OBJECT_IN_USE, literal};
@@ -13,7 +12,13 @@ pub struct Source {
     pub slot: String,
     /// What the slot has confirmed. `None` if it does not exist yet.
     pub slot_position: Option<Lsn>,
+    /// The value of `--source-replaced`, until the first stream has begun.
+    pub replaces: Option<Option<u64>>,
     pub(super) is_two_phase: bool,
+    pub(super) is_failover: bool,
+    pub(super) is_standby: bool,
+    /// It is a standby whose slot of this name is a copy of a primary's failover slot.
+    pub(super) has_copy_of_slot: bool,
     pub(super) log_end: Lsn,
     /// The earlier timelines, and where the server's history leaves each.
     forks: Vec<(u32, Lsn)>,
@@ -22,6 +27,9 @@ pub struct Source {
 impl Source {
     /// Fails if the slot exists but cannot be read.
     pub(super) fn identify(connection: &mut Connection, slot: &str) -> Result<Self> {
+        // Asked first, so that a promotion in between is taken for one that is yet to come.
+        let is_standby =
+            connection.execute("SELECT pg_catalog.pg_is_in_recovery()")?.one()?.is_true(0);
         let identity = connection.execute("IDENTIFY_SYSTEM")?;
         let identity = identity.one()?;
         let timeline = identity.parse(1)?;
@@ -30,16 +38,26 @@ impl Source {
             timeline,
             slot: slot.into(),
             slot_position: None,
+            replaces: None,
             is_two_phase: false,
+            is_failover: false,
+            is_standby,
+            has_copy_of_slot: false,
             log_end: identity.parse(2)?,
             forks: forks(connection, timeline)?,
         };
+        // Through JSON, a column that this version lacks is null.
         let slots = connection.execute(&format!(
-            "SELECT plugin, database, active_pid, confirmed_flush_lsn, two_phase, wal_status
-             FROM pg_catalog.pg_replication_slots WHERE slot_name = {}",
+            "SELECT plugin, database, active_pid, confirmed_flush_lsn, two_phase, wal_status,
+                    (pg_catalog.to_jsonb(slot) ->> 'failover')::bool
+             FROM pg_catalog.pg_replication_slots AS slot WHERE slot_name = {}",
             literal(slot)
         ))?;
         let Some(row) = slots.iter().next() else { return Ok(source) };
+        source.is_failover = row.is_true(6);
+        if source.is_failover && is_standby {
+            return Ok(Self { has_copy_of_slot: true, ..source });
+        }
         let refuse = |problem: String| Error::new(format!("slot \"{slot}\" {problem}"));
         if row.get(0) != Some("walfeed") {
             let plugin = row.get(0).unwrap_or("physical replication");
@@ -65,14 +83,58 @@ impl Source {
 
     /// Whether a position that was read on a timeline is in this server's past. After a restore
     /// or a failover it may not be, and the same numbers then stand for other changes.
-    pub fn has_passed(&self, timeline: u32, position: Lsn) -> bool {
+    ///
+    /// A standby that has restarted replays again what it had replayed before, so there the answer
+    /// may be a transient error.
+    pub fn has_passed(&self, timeline: u32, position: Lsn) -> Result<bool> {
         let mut ends = self.forks.iter().copied().chain([(self.timeline, self.log_end)]);
-        ends.any(|(each, end)| each == timeline && position <= end)
+        match ends.any(|(each, end)| each == timeline && position <= end) {
+            false if self.is_standby && timeline >= self.timeline => Err(Error::new(format!(
+                "the standby has yet to replay up to {position} on timeline {timeline}, which was \
+                 delivered"
+            ))
+            .transient()),
+            has_passed => Ok(has_passed),
+        }
+    }
+
+    /// Where the stream goes on in a cluster that `pg_upgrade` made from the one whose changes were
+    /// delivered up to `end`. `pg_upgrade` keeps only slots that have nothing left to send, and
+    /// begins the new WAL after the old.
+    pub fn position_after_upgrade(&self, end: Lsn) -> Result<Lsn> {
+        self.slot_position.filter(|&start| start >= end).ok_or_else(|| {
+            Error::new(format!(
+                "this server cannot be an upgrade of the one that was read up to {end}: its slot \
+                 \"{}\" is not past that",
+                self.slot
+            ))
+            .hint("--source-replaced is for after pg_upgrade. From any other server, load afresh.")
+        })
+    }
+
+    /// A position that is past every commit so far, and that the stream will reach without help.
+    pub(super) fn end_of_commits(&self, connection: &mut Connection) -> Result<Lsn> {
+        if self.is_standby {
+            return Ok(self.log_end);
+        }
+        // Under `synchronous_commit = off` a commit returns before it is flushed, and a walsender
+        // reads only what is. The last records may also be an open transaction's, which nobody
+        // flushes. Taking an xid puts a commit after them, which the WAL writer does flush.
+        let inserted = connection.execute(
+            "SELECT inserted, CASE WHEN inserted > pg_catalog.pg_current_wal_flush_lsn()
+                                   THEN pg_catalog.pg_current_xact_id() END
+             FROM pg_catalog.pg_current_wal_insert_lsn() AS inserted",
+        )?;
+        inserted.one()?.parse(0)
     }
 
     pub(super) fn missing_slot(&self, was_read: bool) -> Error {
         Error::new(format!("slot \"{}\" does not exist", self.slot)).hint(match was_read {
             true => "It was dropped, or lost in a failover, so changes may be missing.",
+            false if self.replaces.is_some() => {
+                "pg_upgrade keeps slots only from PostgreSQL 17 on. If nothing has been written \
+                 since the old slot was read to its end, create the slot by hand and run again."
+            }
             false => {
                 "Add --create to begin from now, or --snapshot to get the existing rows first."
             }
@@ -90,18 +152,4 @@ fn forks(connection: &mut Connection, timeline: u32) -> Result<Vec<(u32, Lsn)>> 
         Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?))
     };
     Ok(history.one()?.get(1).unwrap_or_default().lines().filter_map(fork).collect())
-}
-
-/// Through SQL, because PostgreSQL 14 has no other way to make a two-phase slot.
-pub(super) fn create_slot(connection: &mut Connection, arguments: &Arguments) -> Result<()> {
-    let (slot, two_phase) = (literal(&arguments.slot), arguments.is_on("two-phase"));
-    let created = connection.execute(&format!(
-        "SELECT pg_catalog.pg_create_logical_replication_slot({slot}, 'walfeed', false, {two_phase})"
-    ));
-    created.map(drop).map_err(creation_failed)
-}
-
-pub(super) fn creation_failed(mut error: Error) -> Error {
-    error.hint.get_or_insert_with(|| "`walfeed setup` checks what the server needs.".into());
-    error.about("could not create the slot")
 }

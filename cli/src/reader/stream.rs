@@ -1,17 +1,16 @@
 //! The replication protocol. A thread of its own sends the status, so the server does not time out
 //! however long a sink blocks.
 
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
-
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Arguments;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Chunk, Connection, Received, identifier};
+use crate::pq::{Awaiting, Chunk, Connection, Received, identifier, wait_for_input};
+use crate::wait::lock;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const WAIT_FOR_GOODBYE: Duration = Duration::from_secs(3);
@@ -25,6 +24,8 @@ pub struct Stream {
     shared: Arc<Mutex<Shared>>,
     socket: OwnedFd,
     last_was_small: bool,
+    /// From when the connection runs dry until more comes.
+    awaiting: Option<Awaiting>,
 }
 
 struct Shared {
@@ -39,6 +40,18 @@ pub enum Message {
 
 pub struct Batch(Chunk);
 
+impl Message {
+    /// No unit that it ends, and no position that it tells of, lies beyond this.
+    pub fn position(&self) -> Lsn {
+        match self {
+            Self::Events(Batch(chunk)) => {
+                Lsn(chunk[1..].first_chunk().copied().map_or(0, u64::from_be_bytes))
+            }
+            Self::Keepalive { position, .. } => *position,
+        }
+    }
+}
+
 impl Batch {
     pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let (bytes, mut start) = (&self.0[DATA_HEADER_BYTES..], 0);
@@ -49,19 +62,36 @@ impl Batch {
 
 impl Stream {
     /// The server begins at `start` or at the slot's position, whichever is later.
-    pub fn start(mut connection: Connection, arguments: &Arguments, start: Lsn) -> Result<Self> {
-        let timeout =
-            "SELECT setting FROM pg_catalog.pg_settings WHERE name = 'wal_sender_timeout'";
-        let interval = match connection.execute(timeout)?.one()?.parse(0)? {
-            0 => STATUS_INTERVAL,
-            milliseconds => STATUS_INTERVAL.min(Duration::from_millis(milliseconds) / 4),
-        };
-        connection.execute(&start_command(arguments, start))?;
+    pub fn start(connection: Connection, arguments: &Arguments, start: Lsn) -> Result<Self> {
+        let batching = arguments.option("batch-bytes").is_none().then_some(("batch-bytes", "64kB"));
+        let options = arguments.options.iter().map(|(name, value)| (&**name, &**value));
+        let command = start_command(&arguments.slot, start, options.chain(batching));
+        Self::open(connection, arguments, &command)
+    }
+
+    /// Confirms a position after the stream has failed. The server is asked to begin past the end
+    /// of the log, so that it replays no transaction and cannot meet the same error.
+    pub fn confirm_alone(
+        connection: Connection,
+        arguments: &Arguments,
+        position: Lsn,
+    ) -> Result<()> {
+        const PAST_THE_END: Lsn = Lsn(u64::MAX >> 1);
+        let command = start_command(&arguments.slot, PAST_THE_END, [("format", "1")].into_iter());
+        let mut stream = Self::open(connection, arguments, &command)?;
+        stream.confirm(position);
+        stream.close()
+    }
+
+    fn open(mut connection: Connection, arguments: &Arguments, command: &str) -> Result<Self> {
+        let timeout = limit_wal_sender_timeout(&mut connection, arguments.receive_timeout())?;
+        let interval = timeout.map_or(STATUS_INTERVAL, |timeout| STATUS_INTERVAL.min(timeout / 4));
+        connection.start_streaming(command)?;
         let socket = connection.socket()?;
         let shared = Arc::new(Mutex::new(Shared { connection, confirmed: Lsn::default() }));
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || keep_answering(&weak, interval));
-        Ok(Self { shared, socket, last_was_small: false })
+        Ok(Self { shared, socket, last_was_small: false, awaiting: None })
     }
 
     /// `None` if nothing came in time.
@@ -70,14 +100,22 @@ impl Stream {
             let received = lock(&self.shared).connection.receive()?;
             match received {
                 Received::Data(chunk) => {
+                    self.awaiting = None;
                     self.last_was_small = chunk.len() < SMALL_MESSAGE_BYTES;
                     return decode(chunk).map(Some);
                 }
                 Received::NothingYet if std::mem::take(&mut self.last_was_small) => {
                     thread::sleep(GATHERING_TIME);
                 }
-                Received::NothingYet if wait_for_input(&self.socket, patience) => {}
-                Received::NothingYet => return Ok(None),
+                Received::NothingYet if wait_for_input(&self.socket, patience) => {
+                    self.awaiting = None
+                }
+                Received::NothingYet => {
+                    if self.awaiting.is_none() {
+                        self.awaiting = lock(&self.shared).connection.awaiting();
+                    }
+                    return Ok(None);
+                }
                 Received::End => {
                     lock(&self.shared).connection.finish_copy()?;
                     return Err(Error::new("the server is shutting down").transient());
@@ -141,14 +179,21 @@ fn keep_answering(shared: &Weak<Mutex<Shared>>, interval: Duration) {
     }
 }
 
-fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Returns false if the time ran out, or a signal came.
-pub(super) fn wait_for_input(socket: &impl AsFd, patience: Duration) -> bool {
-    let timeout = Timespec::try_from(patience).ok();
-    poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
+/// A walsender that is working through a transaction reads our status only after half of this
+/// setting, and one whose network has failed keeps the slot for the whole of it. So it must not be
+/// longer than our own timeout. Returns what it is now.
+fn limit_wal_sender_timeout(
+    connection: &mut Connection,
+    limit: Option<Duration>,
+) -> Result<Option<Duration>> {
+    let setting = "SELECT setting FROM pg_catalog.pg_settings WHERE name = 'wal_sender_timeout'";
+    let own = Duration::from_millis(connection.execute(setting)?.one()?.parse(0)?);
+    let own = Some(own).filter(|own| !own.is_zero());
+    let Some(limit) = limit.filter(|&limit| own.is_none_or(|own| own > limit)) else {
+        return Ok(own);
+    };
+    connection.execute(&format!("SET wal_sender_timeout = {}", limit.as_millis()))?;
+    Ok(Some(limit))
 }
 
 fn decode(chunk: Chunk) -> Result<Message> {
@@ -163,12 +208,14 @@ fn decode(chunk: Chunk) -> Result<Message> {
 }
 
 /// Unlike SQL, this language has no backslash escapes.
-fn start_command(arguments: &Arguments, start: Lsn) -> String {
-    let batching = arguments.option("batch-bytes").is_none().then_some(("batch-bytes", "64kB"));
-    let options: Vec<_> = (arguments.options.iter().map(|(name, value)| (&**name, &**value)))
-        .chain(batching)
+fn start_command<'a>(
+    slot: &str,
+    start: Lsn,
+    options: impl Iterator<Item = (&'a str, &'a str)>,
+) -> String {
+    let options: Vec<_> = options
         .map(|(name, value)| format!("{} '{}'", identifier(name), value.replace('\'', "''")))
         .collect();
-    let slot = identifier(&arguments.slot);
+    let slot = identifier(slot);
     format!("START_REPLICATION SLOT {slot} LOGICAL {start} ({})", options.join(", "))
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Context, Error, Result};
 use crate::pq::{Connection, Database};
+use crate::wait::Wait;
 use plan::Plan;
 use setting::Setting;
 
@@ -26,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let mut connection = arguments.database.connect()?;
+    let mut connection = arguments.database.watched_by_default().connect()?;
     connection.execute("SET search_path = pg_catalog, pg_temp")?;
     require_superuser(&mut connection)?;
     load_library(&mut connection)?;
@@ -77,7 +78,7 @@ fn installed_plugins(connection: &mut Connection) -> Result<Vec<&'static str>> {
 
 /// A reload is only a signal, and a server ignores it if its files have a syntax error.
 fn await_reload(connection: &mut Connection, plugins: &[&str]) -> Result<()> {
-    let start = Instant::now();
+    let (start, _wait) = (Instant::now(), Wait::begin("the server to reload its settings"));
     loop {
         let running = Setting::read(connection, plugin_list::NAME)?.and_then(|list| list.running);
         if running.is_none_or(|list| plugin_list::has_all(&list, plugins)) {

@@ -20,6 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { mut reader, file, kafka }: Arguments) -> Result<()> {
+    reader.watch_source();
     // The reader needs `begin` and `commit`, so it is for the sink to leave them out.
     let wants_framing = !reader.is_off("transactions");
     if !wants_framing {

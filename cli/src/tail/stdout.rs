@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -13,9 +14,13 @@ use super::colour;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
 use crate::reader::{Event, Op, Sink, Source};
+use crate::wait::Wait;
+use crate::{os, stop};
+
+const DESTINATION: &str = "standard output to take the events";
 
 pub struct StandardOutput {
-    out: BufWriter<File>,
+    out: BufWriter<Announced>,
     is_pipe: bool,
     is_file: bool,
     wants_framing: bool,
@@ -23,10 +28,30 @@ pub struct StandardOutput {
     painted: Option<Vec<u8>>,
     written_bytes: u64,
     backlog: Backlog,
+    /// After a failed sync the kernel calls the pages clean, and a second would seem to succeed.
+    has_failed_to_sync: bool,
+}
+
+/// A write blocks for as long as a pipe is full or a terminal is paused.
+struct Announced(File);
+
+impl Write for Announced {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let _wait = Wait::begin(DESTINATION);
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl StandardOutput {
     pub fn new(wants_framing: bool) -> Result<Self> {
+        if os::stdout_was_closed() {
+            return Err(Error::new("standard output is closed, so the events would be lost")
+                .hint("Redirect it, or use --file. To discard them on purpose, use > /dev/null."));
+        }
         // Rust's own handle looks for line breaks in all that passes.
         let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
         let kind = file.metadata().map_err(failed)?.file_type();
@@ -36,17 +61,31 @@ impl StandardOutput {
         let refuses_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Ok(Self {
             painted: (file.is_terminal() && !refuses_colour).then(Vec::new),
-            out: BufWriter::with_capacity(64 << 10, file),
+            out: BufWriter::with_capacity(64 << 10, Announced(file)),
             is_pipe: kind.is_fifo(),
             is_file: kind.is_file(),
             wants_framing,
             written_bytes: 0,
-            backlog: Backlog::default(),
+            backlog: Backlog::new(DESTINATION),
+            has_failed_to_sync: false,
         })
     }
 
+    /// The end of the last unit that has left the buffer and is durable.
+    fn delivered(&mut self) -> Result<Lsn> {
+        if self.is_file && !self.backlog.is_empty() {
+            let _wait = Wait::begin(DESTINATION);
+            let synced = self.out.get_ref().0.sync_data();
+            self.has_failed_to_sync |= synced.is_err();
+            synced.map_err(failed)?;
+        }
+        let unread = if self.is_pipe { self.unread_bytes().map_err(failed)? } else { 0 };
+        let on_the_way = unread + self.out.buffer().len() as u64;
+        Ok(self.backlog.delivered(self.written_bytes.saturating_sub(on_the_way)))
+    }
+
     fn unread_bytes(&self) -> io::Result<u64> {
-        let pipe = self.out.get_ref();
+        let pipe = &self.out.get_ref().0;
         let mut state = [PollFd::new(pipe, PollFlags::OUT)];
         rustix::io::retry_on_intr(|| poll(&mut state, Some(&Timespec::default())))?;
         if state[0].revents().intersects(PollFlags::ERR | PollFlags::HUP) {
@@ -73,8 +112,9 @@ impl Sink for StandardOutput {
             }
             None => event.json,
         };
+        self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map_err(failed)?;
         self.written_bytes += line.len() as u64 + 1;
-        self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map_err(failed)
+        Ok(())
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
@@ -91,12 +131,21 @@ impl Sink for StandardOutput {
     }
 
     fn sync(&mut self) -> Result<Lsn> {
-        self.flush()?;
-        if self.is_file && !self.backlog.is_empty() {
-            self.out.get_ref().sync_data().map_err(failed)?;
+        self.flush().and_then(|()| self.delivered())
+    }
+
+    fn salvage(&mut self) -> Result<Lsn> {
+        if self.has_failed_to_sync {
+            return Ok(Lsn::default());
         }
-        let unread = if self.is_pipe { self.unread_bytes().map_err(failed)? } else { 0 };
-        Ok(self.backlog.delivered(self.written_bytes.saturating_sub(unread)))
+        if self.flush().is_err() {
+            return self.delivered();
+        }
+        while self.delivered()? < self.backlog.end() {
+            stop::sleep(Duration::from_millis(1));
+            stop::check()?;
+        }
+        Ok(self.backlog.end())
     }
 }
 

@@ -12,8 +12,10 @@ use std::time::{Duration, Instant};
 use super::Arguments;
 use super::events::Commit;
 use super::replica::{Load, Replica};
+use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result, note};
 use crate::lsn::Lsn;
+use crate::pq::Database;
 use crate::reader::{Event, Op, Sink, Snapshot, Source};
 use failure::Retry;
 
@@ -23,6 +25,8 @@ const LABEL_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Applier<'a> {
     arguments: &'a Arguments,
+    database: Database,
+    crash_loop: CrashLoop,
     /// Dropped after any error, which rolls back what it had not committed.
     replica: Option<Replica<'a>>,
     has_connected: bool,
@@ -52,8 +56,11 @@ enum Unit {
 
 impl<'a> Applier<'a> {
     pub fn new(arguments: &'a Arguments) -> Self {
+        let (dbname, timeout) = (arguments.target.clone(), arguments.reader.receive_timeout());
         Self {
             arguments,
+            database: Database::watched(Some(dbname), "the target", timeout).writable(),
+            crash_loop: CrashLoop::default(),
             replica: None,
             has_connected: false,
             has_marked_reloads: false,
@@ -217,6 +224,15 @@ impl Sink for Applier<'_> {
 
     fn sync(&mut self) -> Result<Lsn> {
         self.flush().map(|()| self.committed)
+    }
+
+    fn salvage(&mut self) -> Result<Lsn> {
+        self.abandon().and_then(|()| self.sync())
+    }
+
+    fn enter_timeline(&mut self, timeline: u32) -> Result<()> {
+        self.timeline = timeline;
+        Ok(())
     }
 
     fn reach(&mut self, position: Lsn) -> Result<()> {

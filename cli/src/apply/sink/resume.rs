@@ -22,10 +22,17 @@ impl Applier<'_> {
 
     fn connect(&mut self, source: &Source) -> Result<()> {
         // A target that has never answered is more likely mistyped than down.
-        let target = Target::connect(self.arguments, source).map_err(|error| Error {
+        let target =
+            self.database.connect().map_err(|error| error.about("could not connect to the target"));
+        let target = target.and_then(|mut connection| {
+            self.crash_loop.check(&mut connection, self.committed)?;
+            Target::open(connection, self.arguments, source)
+        });
+        let target = target.map_err(|error| Error {
             is_transient: error.is_transient && self.has_connected,
             ..error
         })?;
+        self.crash_loop.correct(target.ledger.position);
         (self.timeline, self.applied) = (target.ledger.timeline, target.ledger.position);
         self.replica = Some(Replica::new(target, self.arguments));
         self.has_connected = true;
@@ -58,13 +65,16 @@ impl Applier<'_> {
                 return Err(Error::new(format!(
                     "slot \"{slot}\" exists, but the target was never loaded from it"
                 ))
-                .hint("Drop the slot or name another. If the target has the rows, leave out --snapshot."));
+                .hint(
+                    "Drop the slot or name another. If the target has the rows, leave out \
+                     --snapshot; if it has them from before pg_upgrade, add --source-replaced.",
+                ));
             }
             _ if self.applied == Lsn::default() => return Ok(()),
             None if !self.arguments.reader.snapshot => {
                 "a new slot would miss what came after".into()
             }
-            Some(_) if !source.has_passed(self.timeline, self.applied) => {
+            Some(_) if !source.has_passed(self.timeline, self.applied)? => {
                 "the source's history does not reach there".into()
             }
             Some(slot) if slot > self.applied => format!("the slot has moved past that, to {slot}"),

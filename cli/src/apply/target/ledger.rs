@@ -89,8 +89,6 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn read(link: &mut Link, origin: String) -> Result<Self> {
-        create_if_missing(link)?;
-        check_version(link)?;
         let sql = link.sql()?;
         let add = "INSERT INTO walfeed_apply.sources VALUES ($1) ON CONFLICT DO NOTHING";
         sql.query(add, &[&origin])?;
@@ -205,6 +203,41 @@ impl Ledger {
         entry.table_id.and_then(|id| self.names.remove(&id));
         Some(entry)
     }
+}
+
+/// The name of a source, in the ledger and as a replication origin.
+pub fn origin_name(system: impl std::fmt::Display, slot: &str) -> String {
+    format!("walfeed_{system}_{slot}")
+}
+
+/// Gives all that is known of a source to a new name, in place of whatever that had.
+pub fn rename_source(
+    link: &mut Link,
+    old: &str,
+    new: &str,
+    timeline: u32,
+    position: Lsn,
+) -> Result<()> {
+    const TABLES: [&str; 4] = ["sources", "tables", "labels", "composites"];
+    let (old, new) = (literal(old), literal(new));
+    // The foreign keys do not cascade under `session_replication_role = replica`.
+    for table in TABLES {
+        link.execute(&format!("DELETE FROM {LEDGER_SCHEMA}.{table} WHERE origin = {new}"))?;
+    }
+    for table in TABLES {
+        link.execute(&format!(
+            "UPDATE {LEDGER_SCHEMA}.{table} SET origin = {new} WHERE origin = {old}"
+        ))?;
+    }
+    link.execute(&format!(
+        "UPDATE walfeed_apply.sources SET timeline = {timeline}, position = '{position}'
+         WHERE origin = {new}"
+    ))
+}
+
+/// Comes before any other use of the schema.
+pub fn prepare(link: &mut Link) -> Result<()> {
+    create_if_missing(link).and_then(|()| check_version(link))
 }
 
 fn create_if_missing(link: &mut Link) -> Result<()> {

@@ -6,6 +6,7 @@ mod labels;
 mod layout;
 mod ledger;
 mod sharing;
+mod succession;
 mod tables;
 mod types;
 
@@ -20,9 +21,10 @@ use super::link::Link;
 use super::upstream::Upstream;
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
-use crate::pq::{Connection, Database, OBJECT_IN_USE, literal};
+use crate::pq::{Connection, OBJECT_IN_USE, literal};
 use crate::reader::Source;
 use crate::stop;
+use crate::wait::Wait;
 use composites::Composite;
 use ledger::Ledger;
 
@@ -55,16 +57,19 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn connect(arguments: &'a Arguments, source: &Source) -> Result<Self> {
-        let database = Database { dbname: Some(arguments.target.clone()) };
-        let mut connection =
-            database.connect().map_err(|error| error.about("could not connect to the target"))?;
+    pub fn open(
+        mut connection: Connection,
+        arguments: &'a Arguments,
+        source: &Source,
+    ) -> Result<Self> {
         let mut upstream = Upstream::new(&arguments.reader);
         refuse_same_database(&mut connection, upstream.connection()?)?;
         configure(&mut connection, upstream.connection()?)?;
-        let origin = format!("walfeed_{}_{}", source.system, source.slot);
+        let origin = ledger::origin_name(source.system, &source.slot);
         take_origin(&mut connection, &origin)?;
         let mut link = Link::new(connection);
+        ledger::prepare(&mut link)?;
+        succession::settle(&mut link, &mut upstream, source)?;
         let ledger = Ledger::read(&mut link, origin)?;
         let follows_ddl = arguments.reader.is_on("ddl");
         let ignores_missing_names = super::has_value(&arguments.reader, "missing-names", "ignore");
@@ -146,6 +151,7 @@ fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
     let create =
         "SELECT pg_replication_origin_create($1) WHERE pg_replication_origin_oid($1) IS NULL";
     target.query(create, &[origin]).map_err(explain)?;
+    let _wait = Wait::begin("another session to release the target's replication origin");
     let start = Instant::now();
     loop {
         match target.query("SELECT pg_replication_origin_session_setup($1)", &[origin]) {

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::lsn::Lsn;
 use crate::reader::{Event, Op};
+use crate::wait::Wait;
 
+pub const DISK: &str = "the disk to take the file";
 const BUFFER_BYTES: usize = 256 << 10;
 const WRITEBACK_BYTES: u64 = 1 << 20;
 /// Enough for the position and the time of a commit.
@@ -103,6 +105,7 @@ impl Lines {
     pub fn sync(&mut self) -> Result<()> {
         self.flush()?;
         if self.synced < self.whole {
+            let _wait = Wait::begin(DISK);
             if let Err(cause) = self.file.sync_data() {
                 // The kernel now calls those pages clean, so the next run would trust them.
                 self.cut(self.synced)?;
@@ -123,6 +126,7 @@ impl Lines {
     }
 
     fn write(&self, bytes: &[u8]) -> Result<u64> {
+        let _wait = Wait::begin(DISK);
         let written = self.file.write_all_at(bytes, self.written);
         written.map_err(|cause| failed("write", &self.path, &cause))?;
         let [start, end] = [self.written, self.written + bytes.len() as u64]

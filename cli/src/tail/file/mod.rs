@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result, note};
 use crate::lsn::Lsn;
-use crate::reader::{Event, Sink, Snapshot, Source};
+use crate::reader::{Event, Sink, Snapshot, Source, quantity};
 use lines::Lines;
 use state::{Phase, State, StateFile};
 
@@ -31,6 +31,8 @@ pub struct EventFile {
     wants_snapshot: bool,
     /// `None` until the server has answered, so that a mistyped command leaves no files.
     open: Option<Open>,
+    /// As of the last connection.
+    source: Option<Source>,
 }
 
 struct Open {
@@ -42,7 +44,7 @@ struct Open {
 
 impl EventFile {
     pub fn new(path: PathBuf, rotate_size: Option<u64>, wants_snapshot: bool) -> Self {
-        Self { path, rotate_size, wants_snapshot, open: None }
+        Self { path, rotate_size, wants_snapshot, open: None, source: None }
     }
 
     fn opened(&mut self) -> &mut Open {
@@ -56,12 +58,7 @@ impl EventFile {
             Some(state) => state,
             None => self.first_state(source)?,
         };
-        if (state.system, &state.slot) != (source.system, &source.slot) {
-            let server = if state.system == source.system { "this" } else { "another" };
-            return Err(
-                self.refuse(format!("came from slot \"{}\" of {server} server", state.slot))
-            );
-        }
+        let is_replaced = self.check_source(&state, source)?;
         if state.phase == Phase::Rotating {
             rotate(&self.path, &state_file, &mut state)?;
         }
@@ -75,7 +72,32 @@ impl EventFile {
             note(format_args!("cut {cut_bytes} unfinished bytes from {}", self.path.display()));
         }
         state.position = state.position.max(last_end);
+        if is_replaced {
+            state.position = source.position_after_upgrade(state.position)?;
+            (state.system, state.timeline) = (source.system, source.timeline);
+            note(format_args!("{} goes on from the new server", self.path.display()));
+        }
         Ok(Open { state_file, state, lines })
+    }
+
+    /// Returns whether the source is to take the place of the server that the file came from.
+    fn check_source(&self, state: &State, source: &Source) -> Result<bool> {
+        let State { system, slot, .. } = state;
+        let is_other_server = *system != source.system;
+        let server = if is_other_server { "another" } else { "this" };
+        let refusal = || self.refuse(format!("came from slot \"{slot}\" of {server} server"));
+        if *slot != source.slot {
+            return Err(refusal());
+        }
+        let is_replaced =
+            matches!(source.replaces, Some(old) if old.is_none_or(|old| old == *system));
+        if is_other_server && !is_replaced {
+            return Err(refusal().further_hint(format_args!(
+                "If pg_upgrade made this server from that one ({system}), run once with \
+                 --source-replaced."
+            )));
+        }
+        Ok(is_other_server)
     }
 
     fn first_state(&self, source: &Source) -> Result<State> {
@@ -107,7 +129,7 @@ impl EventFile {
             (_, Some(position)) if position > end => {
                 format!("ends at {end}, but slot \"{slot}\" has moved past that, to {position}")
             }
-            _ if !source.has_passed(state.timeline, end) => format!(
+            _ if !source.has_passed(state.timeline, end)? => format!(
                 "ends at {end} on timeline {}, which is not in this server's history",
                 state.timeline
             ),
@@ -152,6 +174,7 @@ impl Sink for EventFile {
             None => self.load(source)?,
         };
         self.check_continuity(&open.state, source)?;
+        self.source = Some(source.clone());
         open.state.timeline = source.timeline;
         if let Some(position) = source.slot_position {
             open.state.position = open.state.position.max(position);
@@ -197,6 +220,22 @@ impl Sink for EventFile {
         Ok(open.state.position)
     }
 
+    /// After a failed write or sync only the disk knows what it has, so this recovers as if from a
+    /// crash.
+    fn salvage(&mut self) -> Result<Lsn> {
+        _ = self.abandon();
+        self.open = None;
+        let Some(source) = &self.source else { return Ok(Lsn::default()) };
+        self.open = Some(self.load(source)?);
+        self.sync()
+    }
+
+    fn enter_timeline(&mut self, timeline: u32) -> Result<()> {
+        let open = self.opened();
+        open.state.timeline = timeline;
+        open.save()
+    }
+
     /// Otherwise a slot that moved while the tables were idle would look as if another reader had
     /// taken changes from it.
     fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
@@ -227,9 +266,8 @@ fn sync_folder(file: &Path) -> Result<()> {
 
 /// With PostgreSQL's units, as in the plugin's options.
 fn size(text: &str) -> std::result::Result<u64, &'static str> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let units = [("", 0), ("B", 0), ("kB", 10), ("MB", 20), ("GB", 30), ("TB", 40)];
-    let shift = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()));
-    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << shift?.1);
-    bytes().filter(|&bytes| bytes > 0).ok_or("give a size above zero, such as 500kB, 100MB or 1GB")
+    let units =
+        [("", 1), ("B", 1), ("kB", 1 << 10), ("MB", 1 << 20), ("GB", 1 << 30), ("TB", 1 << 40)];
+    let bytes = quantity(text, &units).filter(|&bytes| bytes > 0);
+    bytes.ok_or("give a size above zero, such as 500kB, 100MB or 1GB")
 }

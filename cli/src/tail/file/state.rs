@@ -7,9 +7,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::lines::DISK;
 use crate::error::{Context, Error, Result};
 use crate::lsn::Lsn;
 use crate::reader::Source;
+use crate::wait::Wait;
 
 const VERSION: u32 = 1;
 /// One disk sector, overwritten in place as `pg_control` is: atomic, and possible on a full disk.
@@ -102,6 +104,7 @@ impl StateFile {
         let mut sector = [b' '; BYTES];
         serde_json::to_writer(&mut sector[..BYTES - 1], state).context(failed)?;
         sector[BYTES - 1] = b'\n';
+        let _wait = Wait::begin(DISK);
         self.file.write_all_at(&sector, 0).and_then(|()| self.file.sync_data()).context(failed)
     }
 }

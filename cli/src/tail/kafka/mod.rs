@@ -2,21 +2,27 @@
 
 mod producer;
 mod receipts;
+mod refusal;
+mod settings;
 mod topic;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use rdkafka::error::RDKafkaErrorCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::backlog::Backlog;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lsn::Lsn;
 use crate::reader::{self, Event, Op, Sink, Snapshot, Source};
-use producer::Producer;
+use producer::{BROKERS, Producer};
+use refusal::{Batch, EventId};
+use settings::Settings;
 use topic::Template;
 
 #[derive(clap::Args)]
@@ -57,6 +63,10 @@ pub fn adjust_options(reader: &mut reader::Arguments) {
 
 pub struct Kafka {
     producer: Producer,
+    settings: Settings,
+    /// A batch that was refused. Its records go one by one, to stop at the very one.
+    suspects: Option<Batch>,
+    is_in_snapshot: bool,
     table_topic: Template,
     message_topic: Template,
     backlog: Backlog,
@@ -84,15 +94,16 @@ struct Address<'a> {
 
 impl Kafka {
     pub fn new(brokers: &str, arguments: &Arguments) -> Result<Self> {
+        let settings =
+            Settings::read(brokers, arguments.kafka_config.as_deref(), &arguments.settings)?;
         Ok(Self {
-            producer: Producer::new(
-                brokers,
-                arguments.kafka_config.as_deref(),
-                &arguments.settings,
-            )?,
+            producer: Producer::new(&settings)?,
+            settings,
+            suspects: None,
+            is_in_snapshot: false,
             table_topic: arguments.topic.clone(),
             message_topic: arguments.message_topic.clone(),
-            backlog: Backlog::default(),
+            backlog: Backlog::new(BROKERS),
             commit_lsn: Lsn::default(),
             seq: 0,
             snapshot_topics: BTreeSet::new(),
@@ -126,22 +137,72 @@ impl Kafka {
     /// with its rows. It gets a key because a compacted topic takes no record without.
     fn broadcast(&mut self, event: Event, topics: &BTreeSet<String>) -> Result<()> {
         let key = [event.split().0, b"}"].concat();
-        topics.iter().try_for_each(|topic| self.producer.send_to_all(topic, &key, &self.value))
-    }
-}
-
-impl Sink for Kafka {
-    fn open(&mut self, _: &Source) -> Result<Lsn> {
-        Ok(self.backlog.end())
-    }
-
-    fn begin_snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        // The first commit of the stream may be at the very position of the snapshot.
-        (self.commit_lsn, self.seq) = (Lsn(snapshot.position.0 - 1), 0);
+        for topic in topics {
+            for partition in 0..self.producer.count_partitions(topic, &self.value)? {
+                self.send(topic, |producer, value| {
+                    producer.send_to(topic, partition, &key, value)
+                })?;
+            }
+        }
         Ok(())
     }
 
-    fn write(&mut self, event: Event) -> Result<()> {
+    #[inline]
+    fn send(
+        &mut self,
+        topic: &str,
+        send: impl FnOnce(&mut Producer, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if !self.is_suspect(topic) {
+            return send(&mut self.producer, &self.value);
+        }
+        self.producer.drain()?;
+        send(&mut self.producer, &self.value)?;
+        self.producer.drain()
+    }
+
+    fn is_suspect(&mut self, topic: &str) -> bool {
+        if self.suspects.as_ref().is_none_or(|batch| batch.topic != topic) {
+            return false;
+        }
+        let id = EventId::of(&self.value);
+        self.suspects.take_if(|batch| id > batch.last);
+        self.suspects.as_ref().is_some_and(|batch| id >= batch.first)
+    }
+
+    /// A refused batch takes good records with it, and so does the end of the producer that follows.
+    /// Unless the error already names the culprit and all before it is delivered, a new producer
+    /// starts over from the last unit that is.
+    fn narrow_down(&mut self, mut error: Error) -> Error {
+        let Some(batch) = self.producer.refused_batch() else { return error };
+        let Batch { records, topic, .. } = &batch;
+        if *records == 1 && batch.number as u64 == self.producer.acknowledged() {
+            return error;
+        }
+        // A snapshot that starts over has other positions, so its records would not be known again.
+        if self.is_in_snapshot {
+            error.message += &format!("\ndetail: It is the first of a refused batch of {records}.");
+            return error;
+        }
+        if *records > 1 && batch.cause == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
+            // It may be only the batch that is too large for the topic.
+            self.settings.config.set("batch.size", (batch.bytes / 2).to_string());
+        }
+        self.backlog.delivered(self.producer.acknowledged());
+        self.producer = match Producer::new(&self.settings) {
+            Ok(producer) => producer,
+            Err(error) => return error,
+        };
+        self.backlog.rewind();
+        let message = format!(
+            "Kafka refused a batch of {records} for topic \"{topic}\", so its records will go one \
+             by one"
+        );
+        self.suspects = Some(batch);
+        Error::new(message).transient()
+    }
+
+    fn route(&mut self, event: Event) -> Result<()> {
         match event.op {
             Op::Begin => {
                 (self.commit_lsn, self.seq) = (event.commit_lsn()?, 0);
@@ -158,10 +219,12 @@ impl Sink for Kafka {
         match event.op {
             Op::Insert | Op::Update | Op::Delete | Op::Read => {
                 let topic = self.table_topic.fill(&[&address.schema, &address.table]);
-                self.producer.send(&topic, address.key.map(|key| key.get().as_bytes()), &self.value)
+                let key = address.key.map(|key| key.get().as_bytes());
+                self.send(&topic, |producer, value| producer.send(&topic, key, value))
             }
             Op::Message => {
-                self.producer.send(&self.message_topic.fill(&[&address.prefix]), None, &self.value)
+                let topic = self.message_topic.fill(&[&address.prefix]);
+                self.send(&topic, |producer, value| producer.send(&topic, None, value))
             }
             op => {
                 let topics = self.topics(&address);
@@ -171,6 +234,24 @@ impl Sink for Kafka {
                 self.broadcast(event, &topics)
             }
         }
+    }
+}
+
+impl Sink for Kafka {
+    fn open(&mut self, _: &Source) -> Result<Lsn> {
+        self.is_in_snapshot = false;
+        Ok(self.backlog.end())
+    }
+
+    fn begin_snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        // The first commit of the stream may be at the very position of the snapshot.
+        (self.commit_lsn, self.seq) = (Lsn(snapshot.position.0 - 1), 0);
+        self.is_in_snapshot = true;
+        Ok(())
+    }
+
+    fn write(&mut self, event: Event) -> Result<()> {
+        self.route(event).map_err(|error| self.narrow_down(error))
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
@@ -184,10 +265,17 @@ impl Sink for Kafka {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.producer.acknowledged().map(drop)
+        self.producer.poll(Duration::ZERO).map_err(|error| self.narrow_down(error))
     }
 
     fn sync(&mut self) -> Result<Lsn> {
-        Ok(self.backlog.delivered(self.producer.acknowledged()?))
+        self.flush().map(|()| self.backlog.delivered(self.producer.acknowledged()))
+    }
+
+    fn salvage(&mut self) -> Result<Lsn> {
+        if !self.producer.has_failed() {
+            self.producer.drain().map_err(|error| self.narrow_down(error))?;
+        }
+        Ok(self.backlog.delivered(self.producer.acknowledged()))
     }
 }

@@ -1,15 +1,18 @@
 //! What librdkafka reports back: acknowledgements, in any order, and trouble.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, Message};
 
-use crate::error::{Error, Result, note};
+use super::refusal::Batch;
+use crate::error::{Error, note};
+use crate::wait::lock;
 
 /// While brokers are down, librdkafka says so many times a second.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -18,28 +21,49 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub struct Receipts(Mutex<Tally>);
 
 #[derive(Default)]
-struct Tally {
+pub struct Tally {
     /// Records are numbered from 0, and this many are acknowledged without a gap.
-    acknowledged: usize,
+    pub acknowledged: usize,
     /// Whether each of the records after those is.
     later: VecDeque<bool>,
-    failure: Option<Error>,
+    /// How many have been reported on, for better or worse.
+    pub reported: usize,
+    /// The earliest that was refused.
+    pub refused: Option<Batch>,
+    /// What has made the producer useless, if anything has.
+    pub failure: Option<Error>,
     last_warning: Option<Instant>,
 }
 
 impl Receipts {
-    /// How many records are acknowledged with all before them. An error once any has failed.
-    pub fn acknowledged(&self) -> Result<u64> {
-        let tally = self.tally();
-        tally.failure.clone().map_or(Ok(tally.acknowledged as u64), Err)
-    }
-
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+        lock(&self.0)
     }
 }
 
 impl Tally {
+    pub fn has_failed(&self) -> bool {
+        self.refused.is_some() || self.failure.is_some()
+    }
+
+    fn refuse(&mut self, record: &BorrowedMessage, number: usize, cause: &KafkaError) {
+        use RDKafkaErrorCode::{Fatal, PurgeInflight, PurgeQueue};
+        let (code, value) = (cause.rdkafka_error_code(), record.payload().unwrap_or_default());
+        let (topic, partition) = (record.topic(), record.partition());
+        match &mut self.refused {
+            // Under the gapless guarantee, one refusal ends the producer and all that it holds.
+            _ if matches!(code, Some(Fatal | PurgeInflight | PurgeQueue)) => {
+                self.failure.get_or_insert_with(|| Error::new(format!("Kafka: {cause}")));
+            }
+            Some(batch) if number > batch.number => {
+                if (&*batch.topic, batch.partition, batch.cause) == (topic, partition, code) {
+                    batch.add(value);
+                }
+            }
+            refused => *refused = Some(Batch::new(topic, partition, number, value, cause)),
+        }
+    }
+
     fn acknowledge(&mut self, number: usize) {
         let place = number - self.acknowledged;
         if self.later.len() <= place {
@@ -57,11 +81,10 @@ impl ProducerContext for Receipts {
 
     fn delivery(&self, result: &DeliveryResult, number: usize) {
         let mut tally = self.tally();
+        tally.reported += 1;
         match result {
             Ok(_) => tally.acknowledge(number),
-            Err((cause, record)) => {
-                tally.failure.get_or_insert_with(|| refused(record.topic(), cause));
-            }
+            Err((cause, record)) => tally.refuse(record, number, cause),
         }
     }
 }
@@ -71,7 +94,7 @@ impl ClientContext for Receipts {
         use RDKafkaErrorCode::{Authentication, Fatal};
         let mut tally = self.tally();
         if matches!(error.rdkafka_error_code(), Some(Authentication | Fatal)) {
-            tally.failure.get_or_insert_with(|| Error::new(format!("Kafka: {reason}")));
+            tally.failure = Some(Error::new(format!("Kafka: {reason}")));
         } else if tally.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
             tally.last_warning = Some(Instant::now());
             note(format_args!("Kafka: {reason}; trying again"));
@@ -84,19 +107,6 @@ impl ClientContext for Receipts {
             note(format_args!("Kafka: {text}"));
         }
     }
-}
-
-pub fn refused(topic: &str, cause: &KafkaError) -> Error {
-    use RDKafkaErrorCode::{MessageSizeTooLarge, QueueFull};
-    let code = cause.rdkafka_error_code();
-    let cause = code.map_or_else(|| cause.to_string(), |code| code.to_string());
-    Error::new(format!("could not send to topic \"{topic}\": {cause}")).hint(match code {
-        Some(MessageSizeTooLarge) => {
-            "Raise -X message.max.bytes and the topic's limit, or use -o max-value-bytes."
-        }
-        Some(QueueFull) => "Raise -X queue.buffering.max.kbytes, or use -o max-value-bytes.",
-        _ => "Nothing is lost: put that right, and run the same command again.",
-    })
 }
 
 #[cfg(test)]
