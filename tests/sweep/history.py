@@ -20,6 +20,12 @@ NULL = Datum(None, None, None, None)
 _ids = itertools.count(1)
 
 
+def prepare(db):
+    """Create what the samples of every type rely on."""
+    db.run("CREATE EXTENSION walfeed; CREATE EXTENSION pageinspect")
+    db.run(patterns.SETUP, forms.SETUP, builtin_types.SETUP)
+
+
 class Row(NamedTuple):
     """One version of a row."""
 
@@ -143,8 +149,7 @@ class History:
 
     def __init__(self, db, type_names, rng):
         self.db, self._rng = db, rng
-        db.run("CREATE EXTENSION walfeed; CREATE EXTENSION pageinspect")
-        db.run(patterns.SETUP, forms.SETUP, builtin_types.SETUP)
+        prepare(db)
         self.samples = [Samples(db, describe(db, name), rng) for name in type_names]
         self.tables = [
             Table(db, samples, name)
