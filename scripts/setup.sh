@@ -9,7 +9,7 @@
 #   package   what makes Debian packages
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
-#   wal2json  the plugin that the tests and the benchmark compare with
+#   wal2json  the plugin that the benchmark compares with
 #   wal2json-clients  npm and pgcopydb
 #
 # PG_CONFIG chooses the installation. No cluster is created, started or changed.

@@ -111,6 +111,11 @@ impl Relation {
         catalog::immediate_key(self.key_indexes().0)
     }
 
+    /// As the relation cache lists it: from PostgreSQL 17 on, a deferrable one too.
+    pub fn listed_primary_key(&self) -> Option<Vec<i16>> {
+        catalog::index_key(self.key_indexes().0).map(|(columns, _)| columns)
+    }
+
     /// The indexes of the primary key and of the replica identity.
     fn key_indexes(&self) -> (Oid, Oid) {
         // SAFETY: listing the indexes fills in both fields, and opens none of them.
@@ -118,10 +123,6 @@ impl Relation {
             pg_sys::list_free(pg_sys::RelationGetIndexList(self.0));
             ((*self.0).rd_pkindex, (*self.0).rd_replidindex)
         }
-    }
-
-    pub fn has_default_identity(&self) -> bool {
-        self.class().relreplident as u8 == b'd'
     }
 
     pub fn identity(&self) -> Identity {

@@ -49,6 +49,7 @@ SWITCHES = [
     *(f"include-{name}" for name in ("xids", "timestamp", "pk", "origin", "schemas", "types")),
     *(f"include-{name}" for name in ("type-oids", "typmod", "domain-data-type", "not-null")),
     *(f"include-{name}" for name in ("column-positions", "default", "lsn", "transaction")),
+    "numeric-data-types-as-string",
     "pretty-print",
     "write-in-chunks",
 ]

@@ -1,4 +1,4 @@
-"""The same bytes, positions, warnings and errors as wal2json itself."""
+"""The same bytes, positions, warnings and errors as wal2json 2.6 itself."""
 
 import pytest
 from random_history import SWITCHES, History
@@ -84,6 +84,40 @@ def test_a_two_phase_slot_gets_a_transaction_at_its_commit(real_wal2json, db, re
     before = twins.agree()
     db.run("COMMIT PREPARED 'w'")
     assert len(twins.agree()) == len(before) + 1
+
+
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL", "NOTHING", "USING INDEX other"])
+def test_the_primary_key_is_sent_under_any_replica_identity(db, twins, identity):
+    db.run(
+        f"""CREATE TABLE t (id int PRIMARY KEY, other int NOT NULL CONSTRAINT other UNIQUE);
+            ALTER TABLE t REPLICA IDENTITY {identity}""",
+        "INSERT INTO t VALUES (1, 1); UPDATE t SET other = 2; DELETE FROM t",
+    )
+    sent = repr(twins.agree(("include-pk", "1")))
+    assert sent.count('"pk":{"pknames":["id"]') == (1 if identity == "NOTHING" else 3)
+
+
+def test_a_deferrable_primary_key_is_sent_from_17_on(db, twins):
+    db.run("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)", "INSERT INTO t VALUES (1)")
+    for version, key in [("1", '"pknames":["id"]'), ("2", '"pk":[{"name":"id"')]:
+        sent = repr(twins.agree(("format-version", version), ("include-pk", "1")))
+        assert (key in sent) == (db.server.major >= 17)
+
+
+def test_a_lone_message_after_a_transaction_of_several_changes(db, twins):
+    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)")
+    db.run("SELECT pg_logical_emit_message(false, 'p', 'x')")
+    assert '{"change":[{"kind":"message"' in repr(twins.agree())
+
+
+def test_numbers_as_strings(db, twins):
+    db.run(
+        "CREATE TABLE t (a int2, b int4, c int8, d oid, e float4, f float8, g numeric, h bool)",
+        "INSERT INTO t VALUES (1, 2, 3, 4, 'NaN', '-Infinity', 1.50, true)",
+    )
+    option = ("numeric-data-types-as-string", "1")
+    assert '["1","2","3","4","NaN","-Infinity","1.50",true]' in repr(twins.agree(option))
+    assert '"value":"NaN"' in repr(twins.agree(option, ("format-version", "2")))
 
 
 def test_refreshes_rewrites_and_empty_rows(db, twins):

@@ -1,4 +1,4 @@
-"""Where wal2json 2.5 is no guide: its invalid JSON, its wrong bytes and the option of 2.6."""
+"""Where wal2json is no guide: its invalid JSON, its wrong bytes, and what is walfeed's own."""
 
 import json
 
@@ -49,21 +49,18 @@ def test_a_binary_message_is_sent_whole(db, drop_in):
     assert [record["content"] for record in records(drop_in)] == contents
 
 
-def test_a_lone_message_after_a_transaction_is_valid_json(db, drop_in):
-    db.run("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)")
-    db.run("SELECT pg_logical_emit_message(false, 'p', 'x')")
-    assert [change["kind"] for change in changes(drop_in)] == ["insert", "insert", "message"]
-
-
-def test_numbers_as_strings(db, drop_in):
+def test_the_primary_key_is_whole_when_a_large_part_is_not_in_the_log(db, twins):
     db.run(
-        "CREATE TABLE t (a int2, b int4, c int8, d oid, e float4, f float8, g numeric, h bool)",
-        "INSERT INTO t VALUES (1, 2, 3, 4, 'NaN', '-Infinity', 1.50, true)",
+        """CREATE TABLE t (id int, large text, other int NOT NULL, n int, PRIMARY KEY (id, large));
+           ALTER TABLE t ALTER large SET STORAGE EXTERNAL;
+           CREATE UNIQUE INDEX other ON t (other);
+           ALTER TABLE t REPLICA IDENTITY USING INDEX other""",
+        "INSERT INTO t VALUES (1, repeat('x', 2300), 1, 1)",
+        "UPDATE t SET n = 2",
     )
-    options = {"numeric_data_types_as_string": True}
-    expected = ["1", "2", "3", "4", "NaN", "-Infinity", "1.50", True]
-    assert changes(drop_in, peek=True, **options)[0]["columnvalues"] == expected
-    assert list(values(records(drop_in, **options)[0]["columns"]).values()) == expected
+    theirs, ours = (records(side, include_pk=True)[-1]["pk"] for side in (twins.theirs, twins.ours))
+    assert [column["name"] for column in theirs] == ["id"]
+    assert [column["name"] for column in ours] == ["id", "large"]
 
 
 def test_a_dropped_change_points_to_the_native_format(db, drop_in):

@@ -7,10 +7,6 @@ import re
 import psycopg2
 import pytest
 
-# After a transaction of several changes, wal2json's format 1 starts the list of a message that
-# stands alone with a comma, which is invalid JSON.
-_STRAY_COMMA = re.compile(rb'\A(\{\s*"change": ?\[\s*),')
-
 
 def records(reader, *pairs, **options):
     """The records of format 2, without begin and commit."""
@@ -45,10 +41,7 @@ def _outcome(reader, pairs, settings):
         frames = reader.frames(*pairs, peek=True)
     except psycopg2.Error as error:
         return [(error.pgcode, error.diag.message_primary)]
-    if reader.slot.endswith("walfeed_wal2json"):
-        messages = [tuple(frame) for frame in frames]
-    else:
-        messages = [(lsn, _STRAY_COMMA.sub(rb"\1", payload)) for lsn, payload in frames]
+    messages = [tuple(frame) for frame in frames]
     return messages + re.findall(r"WARNING: +(.*)", reader.db.log()[start:])
 
 

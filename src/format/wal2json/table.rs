@@ -25,7 +25,6 @@ pub(super) struct Table {
     pub name: Vec<u8>,
     /// One for each of the plan's columns.
     pub fields: Vec<Field>,
-    pub has_default_identity: bool,
 }
 
 pub(super) struct Field {
@@ -77,7 +76,6 @@ impl Table {
             fields: plan.columns.iter().enumerate().map(field).collect::<Result<_>>()?,
             schema: quoted(&reported.schema_name),
             name: quoted(&reported.name),
-            has_default_identity: relation.has_default_identity(),
             plan,
         })
     }
@@ -122,7 +120,7 @@ fn shown_primary_key(plan: &Plan, relation: &Relation) -> Vec<i16> {
             column.attribute.number == *number && matches!(column.mask, None | Some(Mask::Hash(_)))
         })
     };
-    relation.primary_key().filter(|key| key.iter().all(is_shown)).unwrap_or_default()
+    relation.listed_primary_key().filter(|key| key.iter().all(is_shown)).unwrap_or_default()
 }
 
 /// The name to give for a column's type, and the oid to give and to write values by.

@@ -302,11 +302,11 @@ impl Template {
     }
 }
 
-/// Only under the default replica identity.
+/// Whatever the replica identity is. A table without a primary key has no member `pk`.
 fn primary_key(out: &mut Buffer, table: &Table, style: &Style) {
     let printer = Printer::of(style);
     let key: Vec<_> = table.fields.iter().filter(|field| field.in_primary_key).collect();
-    if style.primary_key && table.has_default_identity && !key.is_empty() {
+    if style.primary_key && !key.is_empty() {
         printer.next(out, CHANGE, "pk").push(b'{');
         printer.list(printer.first(out, KEY, "pknames"), &key, |field| &field.name);
         let typed = if_typed(&key, style);

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
-pub use tables::{TableEntry, immediate_key, partition_key};
+pub use tables::{TableEntry, immediate_key, index_key, partition_key};
 pub use view::{Fingerprint, Row, View};
 
 use super::{c_bytes, c_string};

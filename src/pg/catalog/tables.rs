@@ -135,10 +135,15 @@ pub fn partition_key(table: Oid) -> Vec<i16> {
 
 /// The numbers of a unique index's key columns, unless it is deferrable and so may hold duplicates.
 pub fn immediate_key(index: Oid) -> Option<Vec<i16>> {
+    index_key(index).and_then(|(columns, is_immediate)| is_immediate.then_some(columns))
+}
+
+/// The numbers of an index's key columns, and whether it is checked at once.
+pub fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
     let read = |row: &Row| {
         let mut columns = row.numbers("indkey")?;
         columns.truncate(i16::from_le_bytes(row.value("indnkeyatts")?.fixed()) as usize);
-        row.flag("indimmediate").then_some(columns)
+        Some((columns, row.flag("indimmediate")))
     };
     (index != Oid::INVALID).then(|| View::NOW.find(INDEXES, index, read).pop())?
 }
