@@ -6,27 +6,33 @@ Rust allocates outside the server's memory contexts, so this asks the kernel.
 import pytest
 
 from faults.processes import MB, private_bytes
-from support import raises_sqlstate
+from support import ReplicationReader, raises_sqlstate
 
 TOLERANCE = 2 * MB
 WIDE_COLUMNS = ", ".join(f"column_with_a_long_name_{n} int" for n in range(200))
 
 
-def test_rows_leave_nothing_behind(db, walsender):
+def test_rows_leave_nothing_behind(db):
     db.run("CREATE TABLE t (i interval, s text, j jsonb, n numeric[])")
     insert = """INSERT INTO t SELECT '1 day', repeat('x', 4000), '{{"k": [1]}}', '{{1.5}}'
                 FROM generate_series(1, {})"""
-    # Keep the server's own buffer of changes from growing.
-    walsender.settings = {"logical_decoding_work_mem": "64kB"}
-    with walsender.stream(batch_bytes="64kB") as stream:
-        db.run(insert.format(5000))
-        stream.frames()
-        before = private_bytes(stream.pid)
-        # Too large for the socket, so the walsender is caught in mid-transaction.
-        db.run(insert.format(20000))
-        for _ in range(1000):
-            stream.next_frame()
-        assert private_bytes(stream.pid) - before < TOLERANCE
+
+    def growth(plugin, frames, **options):
+        walsender = ReplicationReader(db, db.create_slot(f"{db.slot}_{plugin}", plugin))
+        # Keep the server's own buffer of changes from growing.
+        walsender.settings = {"logical_decoding_work_mem": "64kB"}
+        with walsender.stream(**options) as stream:
+            db.run(insert.format(5000))
+            stream.frames()
+            before = private_bytes(stream.pid)
+            # Too large for the socket, so the walsender is caught in mid-transaction.
+            db.run(insert.format(20000))
+            for _ in range(frames):
+                stream.next_frame()
+            return private_bytes(stream.pid) - before
+
+    # The walsender of 14.12 grows with a transaction under any plugin.
+    assert growth("walfeed", 1000, batch_bytes="64kB") - growth("test_decoding", 16000) < TOLERANCE
 
 
 def test_filtered_rows_and_passing_tables_leave_nothing_behind(db, walsender):

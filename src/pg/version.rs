@@ -7,10 +7,29 @@ use std::ffi::c_void;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Node, ReorderBufferTXN, SysCacheIdentifier};
 
+use super::c_bytes;
+
 const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
 
 /// From 16 the server keeps a walsender alive through a long run of changes that send nothing.
 pub const SERVER_REPORTS_PROGRESS: bool = MAJOR >= 16;
+
+/// Whether a commit's invalidations reach the transactions that are open. It goes by the running
+/// server, which may be of another minor release than the headers.
+pub fn distributes_invalidations() -> bool {
+    let first_minor = match MAJOR {
+        14 => 18,
+        15 => 13,
+        16 => 9,
+        17 => 5,
+        _ => 0,
+    };
+    // SAFETY: the setting exists, and is a number.
+    let number =
+        unsafe { c_bytes(pg_sys::GetConfigOption(c"server_version_num".as_ptr(), false, false)) };
+    let number = str::from_utf8(number).ok().and_then(|number| number.parse::<u32>().ok());
+    number.is_some_and(|number| number % 100 >= first_minor)
+}
 
 pub const PUBLISHES_SCHEMAS: bool = MAJOR >= 15;
 

@@ -27,6 +27,13 @@ pub struct View<'a>(pg_sys::Snapshot, PhantomData<&'a ()>);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint([u32; 7]);
 
+impl Fingerprint {
+    /// The part that tells which other transactions' commits are seen.
+    pub(in crate::pg) fn commits(self) -> [u32; 3] {
+        [self.0[0], self.0[1], self.0[2]]
+    }
+}
+
 impl View<'_> {
     /// The present; or while decoding, the time of the change.
     pub const NOW: Self = Self(null_mut(), PhantomData);

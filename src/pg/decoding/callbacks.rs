@@ -9,6 +9,7 @@ use pgrx::pg_sys::{
 };
 
 use super::failure::{Subject, locating};
+use super::stale_caches::StaleCaches;
 use super::{
     Action, Context, Decoder, Lsn, Message, RowChange, Source, Step, Transaction, Truncation,
 };
@@ -25,6 +26,7 @@ const MAX_PREFIX_LEN: usize = 1 << 20;
 struct State<D> {
     decoder: D,
     scratch: MemoryContext,
+    stale_caches: Option<StaleCaches>,
 }
 
 /// Defines a callback that reports one step, whatever other arguments the server passes.
@@ -71,6 +73,12 @@ pub fn register<D: Decoder>(callbacks: &mut pg_sys::OutputPluginCallbacks) {
     callbacks.stream_commit_cb = step!(Step::StreamCommit, _lsn: u64);
 }
 
+#[inline(always)]
+unsafe fn state<D>(context: RawContext) -> *mut State<D> {
+    // SAFETY: the server's argument.
+    unsafe { (*context).output_plugin_private.cast() }
+}
+
 /// Runs `body` on the decoder, in scratch memory that is emptied afterwards.
 #[inline(always)]
 unsafe fn with_decoder<D: Decoder, T: Copy>(
@@ -80,8 +88,11 @@ unsafe fn with_decoder<D: Decoder, T: Copy>(
     // SAFETY: startup left the state here, and callbacks do not nest. No caller owns anything that
     // needs a drop, and the decoder can keep no value that lies in the scratch memory.
     unsafe {
-        let State { decoder, scratch } = &mut *(*context).output_plugin_private.cast::<State<D>>();
-        let result = guard::entry(|| scratch.run(|| body(decoder, &Context(context))));
+        let State { decoder, scratch, stale_caches } = &mut *state::<D>(context);
+        let result = guard::entry(|| {
+            stale_caches.iter_mut().for_each(StaleCaches::check);
+            scratch.run(|| body(decoder, &Context(context)))
+        });
         scratch.reset();
         result
     }
@@ -106,7 +117,8 @@ unsafe extern "C-unwind" fn startup<D: Decoder>(
             let scratch = MemoryContext::scratch(c"walfeed scratch");
             let decoder = scratch.run(|| D::start(&Context(context)))?;
             // The shutdown callback is skipped after an error, while this memory always goes.
-            let state = memory::tie((*context).context, State { decoder, scratch });
+            let state = State { decoder, scratch, stale_caches: StaleCaches::where_needed() };
+            let state = memory::tie((*context).context, state);
             (*context).output_plugin_private = state.cast();
             Ok(())
         });
@@ -124,6 +136,9 @@ unsafe fn step<D: Decoder>(context: RawContext, transaction: RawTransaction, ste
     let transaction = Transaction(transaction);
     // SAFETY: the server's arguments.
     unsafe {
+        if matches!(step, Step::Begin | Step::BeginPrepare | Step::StreamStart) {
+            (*state::<D>(context)).stale_caches.iter_mut().for_each(StaleCaches::begin_transaction);
+        }
         with_decoder(context, |decoder: &mut D, context| {
             locating(decoder, context, Some(&transaction), Subject::Boundary, |decoder| {
                 decoder.step(context, &transaction, step)

@@ -4,6 +4,7 @@ mod callbacks;
 mod change;
 mod context;
 mod failure;
+mod stale_caches;
 
 use std::fmt;
 
