@@ -2,8 +2,9 @@
 # make demo       show it at work on a scratch server
 # make test       lint, unit, regress and e2e, each also a target of its own
 # make test-all   the same on PostgreSQL 14 to 18, and the plugin's tests on two early minor releases
-# make stress     half an hour of crashes, kills and cancelled calls (STRESS_SECONDS=, SEED=)
-# make test-limits, test-valgrind, test-asserts
+# make stress     half an hour of crashes, kills and cancelled calls, then a long sweep of
+#                 types and options (STRESS_SECONDS=, SWEEP_SCALE=, SEED=)
+# make test-limits, test-valgrind, test-discard-caches, test-asserts
 #                 slow checks: huge values, memory errors, a server with assertions
 # make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
@@ -26,6 +27,7 @@ PREFIX ?= /usr/local
 PYTEST_ARGS ?= -n 2
 STRESS_SECONDS ?= 1800
 SEED ?= 1
+SWEEP_SCALE ?= 4
 export PG_CONFIG
 
 # These are expanded late, in recipes, because set-up may have yet to install pg_config.
@@ -48,7 +50,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
 	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
-	stress test-limits test-valgrind test-asserts \
+	stress test-limits test-valgrind test-discard-caches test-asserts \
 	install install-command uninstall uninstall-command clean \
 	setup-build setup-command setup-server setup-python setup-package
 .NOTPARALLEL:
@@ -126,7 +128,7 @@ regress: setup-server $(call unless_prebuilt,build-dev)
 
 e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	$(call unless_command_prebuilt,build-command-dev)
-	@scripts/setup.sh clients $(if $(IS_DEBIAN),wal2json)
+	@scripts/setup.sh clients
 	@scripts/node-modules.sh >/dev/null
 	$(call unless_prebuilt,@[ ! -e .git ] || scripts/build-release.sh >/dev/null)
 	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
@@ -142,6 +144,8 @@ wal2json-clients: setup-server setup-python $(call unless_prebuilt,build-dev)
 stress: setup-server setup-python $(call unless_prebuilt,build-plugin)
 	WALFEED_LIBRARY=$(call library,release) WALFEED_STRESS_SECONDS=$(STRESS_SECONDS) \
 		WALFEED_STRESS_SEED=$(SEED) .venv/bin/pytest -qs --timeout=0 tests/faults/test_stress.py
+	WALFEED_LIBRARY=$(call library,release) WALFEED_SEED=$(SEED) WALFEED_SWEEP_SCALE=$(SWEEP_SCALE) \
+		.venv/bin/pytest -q -n 2 --timeout=0 tests/sweep
 
 test-limits: setup-server setup-python $(call unless_prebuilt,build-plugin)
 	WALFEED_LIBRARY=$(call library,release) .venv/bin/pytest -q tests/faults/heavy_limits.py
@@ -150,12 +154,15 @@ test-limits: setup-server setup-python $(call unless_prebuilt,build-plugin)
 test-valgrind: setup-server $(call unless_prebuilt,build-plugin)
 	WALFEED_LIBRARY=$(call library,release) python3 -m scripts.checked_regress valgrind
 
-# Builds its server once, from the source package that apt has.
-test-asserts: $(call unless_prebuilt,build-dev)
+# These two build their server once, from the source package that apt has.
+test-discard-caches: setup-python $(call unless_prebuilt,build-dev)
 	asserting=$$(scripts/assert-postgres.sh $(MAJOR)) && \
 	PG_CONFIG=$$asserting WALFEED_LIBRARY=$(call library,debug) \
-		python3 -m scripts.checked_regress discard-caches && \
-	$(MAKE) --no-print-directory e2e PG_CONFIG=$$asserting WALFEED_LIBRARY=$(call library,debug)
+		.venv/bin/python -m scripts.checked_regress with-sweep
+
+test-asserts: test-discard-caches
+	$(MAKE) --no-print-directory e2e PG_CONFIG=$$(scripts/assert-postgres.sh $(MAJOR)) \
+		WALFEED_LIBRARY=$(call library,debug)
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)

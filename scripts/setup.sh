@@ -3,7 +3,7 @@
 #
 #   build     a C toolchain, libclang, rustfmt and the server's headers
 #   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
-#   clients   what the tests read with: kcat, Java and pgJDBC
+#   clients   what the tests read with: kcat, Node, Java and pgJDBC
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
@@ -124,6 +124,7 @@ for need in "$@"; do
         ;;
     clients)
         have kcat || packages+=(kcat)
+        have npm || packages+=(npm)
         have javac || packages+=(default-jdk-headless)
         [[ -f ${WALFEED_JDBC_JAR:-/usr/share/java/postgresql.jar} ]] ||
             packages+=(libpostgresql-jdbc-java)
