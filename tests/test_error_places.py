@@ -69,3 +69,13 @@ def test_an_error_of_the_server_gets_a_way_past(db, reader):
     assert PLACE.search(error.text)[1] == '"public.t"'
     assert "leave the column or the table out" in error.hint
     assert reader.new_rows(tables="t EXCEPT (m)") == [{"id": 1}]
+
+
+def test_a_feeds_filter_is_got_past_with_tables(db, reader):
+    db.run("CREATE EXTENSION walfeed; CREATE TABLE t (n int PRIMARY KEY)")
+    db.run("INSERT INTO walfeed.feeds VALUES ('f', 't WHERE (10 / n > 1)')")
+    db.run("INSERT INTO t VALUES (0), (1)")
+    with raises_sqlstate("22012") as error:
+        reader.frames(feed="f")
+    assert 'the option "tables" in its place' in error.hint
+    assert reader.new_rows(tables="t WHERE (10 / NULLIF(n, 0) > 1)") == [{"n": 1}]

@@ -45,9 +45,10 @@ impl CrashLoop {
             connection.server()
         ))
         .hint(
-            "Nothing is lost. The server's log names the process that crashed. Before you run \
-             again, install the latest releases there, or leave the table out with -o \
-             exclude-tables. Do not let a supervisor restart the command meanwhile.",
+            "Nothing is lost so far. Do not let a supervisor restart the command. The server's log \
+             names the process that crashed: install the latest releases there, and run again. \
+             Leaving a table out with -o exclude-tables skips its changes, so it must then be \
+             loaded again.",
         ))
     }
 

@@ -27,6 +27,8 @@ pub struct Filters {
     pub mode: FilterMode,
     /// The table that the changes are made to, whose replica identity counts.
     pub table: TableName,
+    /// Whether a feed or a publication has a say, which are read as they were at the change.
+    pub are_stored: bool,
 }
 
 /// Says which filter it was that could not be compiled.
@@ -163,6 +165,11 @@ impl Filters {
             _ => "the SQLSTATE tells the cause, as the message could show the row",
         };
         Error::new(state, format!("{} failed on a row: {cause}", self.subject(filter)))
-            .hint("Make the filter safe for every row, with CASE or NULLIF, and read again.")
+            .hint(if self.are_stored {
+                "Make the filter safe for every row, with CASE or NULLIF. An edit of a feed or a publication \
+                 applies only to later changes, so read past this one with the option \"tables\" in its place."
+            } else {
+                "Make the filter safe for every row, with CASE or NULLIF, and read again."
+            })
     }
 }

@@ -58,6 +58,7 @@ pub(super) fn build(
             all: filters,
             mode: selection.filter_mode,
             table: placement.members[0].name.clone(),
+            are_stored: selection.feed.is_some() || selection.publications.is_some(),
         },
         key: builder.key(&mut columns, actions, selection.partitions)?,
         columns,

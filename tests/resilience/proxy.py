@@ -47,7 +47,7 @@ class Proxy:
     def __init__(self, server):
         self._socket_path = str(server.folder / f".s.PGSQL.{server.port}")
         self._listener = socket.create_server(("127.0.0.1", 0))
-        port = self._listener.getsockname()[1]
+        self.port = port = self._listener.getsockname()[1]
         self.dsn = f"host=127.0.0.1 port={port} user={server.user} dbname=postgres sslmode=disable"
         self.links = []
         self.freezes_new_links = False

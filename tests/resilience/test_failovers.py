@@ -107,6 +107,16 @@ def test_a_slot_is_found_on_whichever_host_has_it(source, make_standby, make_pip
     assert standby.psql("SELECT slot_name FROM pg_replication_slots") == ""
 
 
+@pytest.mark.since(16)
+def test_a_reader_says_that_replay_is_paused(source, make_standby, make_pipeline):
+    standby = make_standby(source)
+    pipeline = make_pipeline("file", standby.dsn())
+    start_on_standby([pipeline], source, standby)
+    standby.psql("SELECT pg_wal_replay_pause()")
+    source.psql(insert(1))
+    pipeline.wait_for_words("waiting for the source", "replay is paused")
+
+
 def sync_slots(primary, standby, count):
     def are_synced():
         """A standby refuses a slot that is behind its own newest transaction."""
@@ -156,6 +166,7 @@ def test_a_reader_says_that_it_waits_for_a_standby(source, make_pipeline):
     pipeline.start()
     source.psql(insert(1))
     pipeline.wait_for_words("waiting for the source", "a standby in synchronized_standby_slots")
+    assert pipeline.running.stderr().count("WARNING") == 1
 
 
 def test_failover_is_refused_where_it_cannot_work(source, make_standby, make_pipeline):

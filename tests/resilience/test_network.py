@@ -105,7 +105,30 @@ def test_a_slow_network_is_not_a_lost_one(source, target, make_proxy, make_pipel
     assert "trying again" not in apply.running.stderr()
 
 
-def test_an_idle_or_busy_source_is_not_a_lost_one(source, make_pipeline, connect):
+def test_a_slow_link_that_buffers_gets_more_time(source, target, make_proxy, make_pipeline):
+    proxy, apply = make_proxy(target), make_pipeline("apply", source.dsn())
+    apply.target_dsn = proxy.dsn
+    start_all([apply], source, IMPATIENT)
+    # The proxy's socket takes the row at once, and passes it on in twice the timeout.
+    proxy.bytes_per_second = 20_000
+    source.psql(insert(1, width=90_000))
+    catch_up([apply], source)
+
+
+def test_a_host_that_accepts_and_closes_is_passed_over(
+    source, target, make_server, make_proxy, make_pipeline
+):
+    dead = make_server()
+    dead.stop()
+    port = make_proxy(dead).port
+    apply = make_pipeline("apply", f"host=127.0.0.1,{source.folder} port={port},5432 user=postgres")
+    apply.target_dsn = f"host=127.0.0.1,{target.folder} port={port},5432 user=postgres"
+    source.psql(insert(1))
+    apply.run("--snapshot")
+    assert apply.delivered() == [1]
+
+
+def test_a_busy_source_is_not_a_lost_one(source, make_pipeline, connect):
     pipeline = make_pipeline("file", source.dsn())
     start_all([pipeline], source, IMPATIENT)
     # A walsender that waits for a lock on a catalog answers nothing.

@@ -68,6 +68,28 @@ def test_every_sink_goes_on_after_an_upgrade(source, target, make_pipelines, upg
     assert target.psql(origins) == f"walfeed_{system_identifier(new)}_apply"
 
 
+def test_apply_makes_no_new_slot_in_place_of_one_that_an_upgrade_lost(
+    source, target, make_pipeline, upgrade
+):
+    apply = make_pipeline("apply", source.dsn())
+    source.psql(insert(1, 2))
+    apply.run("--snapshot")
+    source.psql("SELECT pg_drop_replication_slot('apply')")
+    new = upgrade(source)
+    new.psql(f"{insert(3)}; DELETE FROM t WHERE id = 1")
+    for flags in (["--create"], ["--snapshot"], ["--snapshot", "--on-conflict=upsert"]):
+        assert "adding --reload for each table" in apply.fails(*flags)
+    assert target.psql("SELECT count(*) FROM pg_replication_origin") == "1"
+    new.psql("SELECT pg_create_logical_replication_slot('apply', 'walfeed')")
+    assert f"The target knows {target_knows(target)}" in apply.fails("--source-replaced=1")
+    apply.run("--source-replaced", "--reload=t")
+    apply.assert_has_all_of(new)
+
+
+def target_knows(target):
+    return target.psql("SELECT split_part(origin, '_', 2) FROM walfeed_apply.sources")
+
+
 @pytest.mark.parametrize("sink", ["file", "apply"])
 def test_a_server_that_is_no_upgrade_is_refused(source, make_server, make_pipeline, sink):
     source.psql("SELECT pg_switch_wal();" + insert(1))

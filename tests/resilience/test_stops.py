@@ -45,6 +45,21 @@ def test_a_row_that_the_plugin_refuses(source, make_pipeline, sink, options):
     pipeline.assert_has_all_of(source)
 
 
+@pytest.mark.parametrize("outcome", ["COMMIT", "ROLLBACK"])
+def test_a_refused_row_of_a_streamed_transaction_counts_at_its_commit(
+    source, make_pipeline, connect, outcome
+):
+    pipeline = make_pipeline("file", source.dsn() + " options=-clogical_decoding_work_mem=64kB")
+    pipeline.run("--create")
+    writer = connect(source)
+    writer.run("BEGIN", "INSERT INTO t SELECT generate_series(0, -2000, -1)")
+    source.psql(f"{insert(1)}; {insert(2)}")
+    writer.run(outcome)
+    result = pipeline.attempt("-o", "tables=t WHERE (id / id = 1)", "-o", "streaming=on")
+    assert result.returncode == (outcome == "COMMIT"), result.stderr
+    assert pipeline.delivered() == [1, 2]
+
+
 def test_a_pending_prepare_is_not_confirmed_with_the_rest(source, make_pipeline):
     source.psql("SELECT pg_create_logical_replication_slot('file', 'walfeed', false, true)")
     pipeline = make_pipeline("file", source.dsn())

@@ -89,6 +89,11 @@ impl Link {
         Ok(())
     }
 
+    /// Commits, and gives the connection back.
+    pub fn finish(mut self) -> Result<Connection> {
+        self.commit("").map(|()| self.connection)
+    }
+
     pub fn queue(
         &mut self,
         shape: &Rc<Shape>,

@@ -3,13 +3,13 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::time::Duration;
 
 use pq_sys::{ConnStatusType, PGconn, PGresult};
 
+use super::notice::show_notice;
 use super::rows::Rows;
-use super::watchdog::{Awaiting, Watchdog};
-use super::{Address, Probe, c_string, owned_text};
+use super::watchdog::{Awaiting, Timeout, Watchdog};
+use super::{Address, CONNECTION_FAILURE, Probe, c_string, owned_text};
 use crate::error::{Error, Result};
 
 /// libpq gives no SQLSTATE for a refused connection. A server that says these in another language
@@ -41,6 +41,32 @@ impl Connection {
         address: &Address,
         fixed: &[(&str, &str)],
     ) -> Result<Self> {
+        let mut connection = Self::attempt(defaults, dbname, address, fixed)?;
+        // libpq gives up at a host that accepts and closes, as a proxy before a dead server does.
+        let (all, last) = (connection.addresses(), connection.address());
+        let mut later = all.iter().skip_while(|each| !each.is_same_as(&last)).skip(1);
+        while !connection.is_alive() {
+            let error = connection.last_error();
+            let is_lasting = LASTING_REFUSALS.iter().any(|words| error.message.contains(words));
+            match later.next().filter(|_| !is_lasting) {
+                Some(next) => connection = Self::attempt(defaults, dbname, next, fixed)?,
+                None => return Err(Error { is_transient: !is_lasting, ..error }),
+            }
+        }
+        // SAFETY: the connection is live, and the function ignores its first argument.
+        unsafe {
+            pq_sys::PQsetNoticeProcessor(connection.raw(), Some(show_notice), ptr::null_mut())
+        };
+        Ok(connection)
+    }
+
+    /// The connection may have failed.
+    fn attempt(
+        defaults: &[(&str, &str)],
+        dbname: Option<&str>,
+        address: &Address,
+        fixed: &[(&str, &str)],
+    ) -> Result<Self> {
         let common = [
             ("fallback_application_name", "walfeed"),
             ("keepalives_idle", "30"),
@@ -57,13 +83,7 @@ impl Connection {
         // SAFETY: both arrays hold live C strings, and end with a null.
         let raw = unsafe { pq_sys::PQconnectdbParams(names.as_ptr(), values.as_ptr(), 1) };
         let raw = NonNull::new(raw).ok_or_else(|| Error::new("out of memory"))?;
-        let connection = Self { raw, watchdog: None };
-        if connection.is_alive() {
-            return Ok(connection);
-        }
-        let error = connection.last_error();
-        let is_lasting = LASTING_REFUSALS.iter().any(|words| error.message.contains(words));
-        Err(Error { is_transient: !is_lasting, ..error })
+        Ok(Self { raw, watchdog: None })
     }
 
     /// Runs statements that have no parameters, or a replication command, and gives the last
@@ -171,7 +191,7 @@ impl Connection {
     pub(super) fn watch(
         &mut self,
         name: Option<&'static str>,
-        timeout: Option<Duration>,
+        timeout: Timeout,
     ) -> Result<Arc<Watchdog>> {
         let watchdog = Watchdog::start(self.socket()?, name, timeout);
         Ok(self.watchdog.insert(watchdog).clone())
@@ -216,7 +236,8 @@ impl Connection {
 
     /// Why the watchdog ended the connection. libpq would blame the server.
     fn verdict(&self) -> Option<Error> {
-        self.watchdog.as_ref()?.verdict().map(Error::new)
+        let error = Error::new(self.watchdog.as_ref()?.verdict()?);
+        Some(Error { sqlstate: Some(CONNECTION_FAILURE.into()), ..error })
     }
 
     fn is_alive(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Connection;
 use super::session::{Abandoned, Probe};
+use super::watchdog::Timeout;
 use crate::error::Result;
 use crate::wait::{Wait, lock};
 
@@ -21,7 +22,7 @@ pub struct Database {
     #[arg(skip)]
     name: Option<&'static str>,
     #[arg(skip)]
-    receive_timeout: Option<Duration>,
+    receive_timeout: Timeout,
     #[arg(skip)]
     must_be_writable: bool,
     /// Shared with the clones.
@@ -42,7 +43,7 @@ pub struct Address {
 impl Database {
     /// Its connections say what they wait for, and count as lost after this much silence.
     pub fn watched(dbname: Option<String>, name: &'static str, timeout: Option<Duration>) -> Self {
-        Self { dbname, name: Some(name), receive_timeout: timeout, ..Self::default() }
+        Self { dbname, name: Some(name), receive_timeout: Timeout::new(timeout), ..Self::default() }
     }
 
     /// For a command that has no `--receive-timeout`.
@@ -53,6 +54,11 @@ impl Database {
     /// Among several hosts, this passes over the standbys unless the string says otherwise.
     pub fn writable(self) -> Self {
         Self { must_be_writable: true, ..self }
+    }
+
+    /// For the connections that are open too.
+    pub fn set_receive_timeout(&self, timeout: Option<Duration>) {
+        self.receive_timeout.set(timeout);
     }
 
     /// From now on, connections go to this server alone; with `None`, wherever the string leads.
@@ -71,7 +77,7 @@ impl Database {
 
     fn open(&self, replication: bool) -> Result<Connection> {
         let address = lock(&self.pinned).clone().unwrap_or_default();
-        let patience = self.receive_timeout.unwrap_or(LONGEST_CONNECT).min(LONGEST_CONNECT);
+        let patience = self.receive_timeout.get().min(LONGEST_CONNECT);
         let has_own_timeout = std::env::var_os("PGCONNECT_TIMEOUT").is_some();
         let patience = if has_own_timeout { String::new() } else { seconds(patience) };
         let defaults = [
@@ -85,7 +91,7 @@ impl Database {
         let mut connection = Connection::open(&defaults, self.dbname.as_deref(), &address, &fixed)?;
         drop(wait);
         if let Some(name) = self.name {
-            let watchdog = connection.watch(Some(name), self.receive_timeout)?;
+            let watchdog = connection.watch(Some(name), self.receive_timeout.clone())?;
             let probe = Probe::new(&mut connection, self.dbname.clone())?;
             watchdog.ask_through(probe, self.abandoned.clone());
             self.abandoned.terminate(&mut connection)?;
@@ -95,6 +101,14 @@ impl Database {
 }
 
 impl Address {
+    /// `reached` has all its parts, as libpq reports them.
+    pub(super) fn is_same_as(&self, reached: &Self) -> bool {
+        let agrees = |given: &str, actual: &str| given.is_empty() || given == actual;
+        agrees(&self.host, &reached.host)
+            && agrees(&self.hostaddr, &reached.hostaddr)
+            && self.port == reached.port
+    }
+
     /// Each server of libpq's lists. One port serves all hosts.
     pub(super) fn each_of(lists: &Self) -> Vec<Self> {
         const DEFAULT_PORT: &str = "5432";

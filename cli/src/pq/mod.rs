@@ -4,6 +4,7 @@
 mod connection;
 mod copy;
 mod database;
+mod notice;
 mod pipeline;
 mod rows;
 mod session;
@@ -19,6 +20,8 @@ pub use watchdog::Awaiting;
 
 use crate::error::{Error, Result};
 
+/// The watchdog gives this to a connection that it has ended.
+pub const CONNECTION_FAILURE: &str = "08006";
 pub const OBJECT_IN_USE: &str = "55006";
 
 /// For a question that the command can do without. Only a lost connection is an error.

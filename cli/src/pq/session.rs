@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::database::seconds;
+use super::watchdog::Timeout;
 use super::{Address, Connection, is_out_of_reach, literal, unless_refused};
 use crate::error::Result;
 use crate::wait::lock;
@@ -12,7 +13,8 @@ use crate::wait::lock;
 const AS_LOGIN_ROLE: &str = "SET LOCAL ROLE NONE; SET LOCAL search_path = pg_catalog, pg_temp;
     SET LOCAL client_min_messages = error;";
 
-/// The wait event of the session in `waiter`, the lock that it wants, and who is in its way.
+/// The wait event of the session in `waiter`, the lock that it wants, who is in its way, and
+/// whether replay is paused.
 const ACTIVITY: &str = "
     SELECT waiter.wait_event_type, waiter.wait_event,
            CASE locktype WHEN 'relation' THEN 'a lock on ' || relation::regclass
@@ -27,7 +29,8 @@ const ACTIVITY: &str = "
                     'user ' || usename, 'application ' || nullif(application_name, ''), state))
                 END, ' and ')
             FROM (SELECT DISTINCT unnest(pg_blocking_pids(waiter.pid)) AS pid LIMIT 5) AS blocker
-            LEFT JOIN pg_stat_activity USING (pid))
+            LEFT JOIN pg_stat_activity USING (pid)),
+           CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() END
     FROM pg_stat_activity AS waiter
     LEFT JOIN pg_locks ON pg_locks.pid = waiter.pid AND NOT granted";
 
@@ -63,7 +66,8 @@ pub enum State {
     Busy,
     /// These two are a walsender's. One that is streaming answers meanwhile.
     AwaitsWal,
-    AwaitsStandby,
+    /// By a standby that it must not get ahead of, or by a pause in replay.
+    HeldBack,
     /// It waits for the network as we do, or has ended, or the server cannot be reached.
     CutOff,
     /// The server answers, but will not say.
@@ -106,7 +110,13 @@ impl Probe {
         let rows = connection.execute(&query)?;
         *kept = Some(connection);
         let (state, doing) = match rows.iter().next() {
-            Some(row) => describe([0, 1, 2, 3].map(|column| row.get(column))),
+            Some(row) => match describe([0, 1, 2, 3].map(|column| row.get(column))) {
+                (state, doing) if row.is_true(4) => (
+                    if state == State::AwaitsWal { State::HeldBack } else { state },
+                    format!("{doing}, and replay is paused until pg_wal_replay_resume()"),
+                ),
+                described => described,
+            },
             None => (State::CutOff, "has ended".into()),
         };
         Ok(Activity { state, description: format!("server process {} {doing}", session.pid) })
@@ -120,7 +130,7 @@ impl Probe {
             ("replication", "false"),
         ];
         let mut connection = Connection::open(&[], self.dbname.as_deref(), &self.address, &fixed)?;
-        connection.watch(None, Some(patience))?;
+        connection.watch(None, Timeout::new(Some(patience)))?;
         Ok(connection)
     }
 }
@@ -134,7 +144,7 @@ fn describe([kind, event, lock, blockers]: [Option<&str>; 4]) -> (State, String)
     let (state, doing) = match (kind, &*event.unwrap_or_default().to_ascii_lowercase()) {
         (_, "walsenderwaitforwal" | "walsendermain") => (State::AwaitsWal, "waits for WAL"),
         (_, "waitforstandbyconfirmation") => {
-            (State::AwaitsStandby, "waits for a standby in synchronized_standby_slots")
+            (State::HeldBack, "waits for a standby in synchronized_standby_slots")
         }
         (Some("Client"), _) => (State::CutOff, "waits for the network too"),
         (_, "syncrep") => (State::Busy, "waits for a synchronous standby"),

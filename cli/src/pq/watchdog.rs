@@ -22,12 +22,29 @@ const LONGEST_PROBE: Duration = Duration::from_secs(15);
 /// After a signal, the statements of a clean stop get this long to answer.
 const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(2);
 
+/// Its clones share it. `None` waits without limit.
+#[derive(Clone, Default)]
+pub(super) struct Timeout(Arc<Mutex<Option<Duration>>>);
+
+impl Timeout {
+    pub fn new(time: Option<Duration>) -> Self {
+        Self(Arc::new(Mutex::new(time)))
+    }
+
+    pub fn get(&self) -> Duration {
+        lock(&self.0).unwrap_or(Duration::MAX)
+    }
+
+    pub fn set(&self, time: Option<Duration>) {
+        *lock(&self.0) = time;
+    }
+}
+
 pub(super) struct Watchdog {
     socket: OwnedFd,
     /// What messages call the server. Without it, waits go unmentioned.
     pub name: Option<&'static str>,
-    /// `None` waits without limit.
-    timeout: Option<Duration>,
+    timeout: Timeout,
     probe: OnceLock<(Probe, Abandoned)>,
     calls: Mutex<Calls>,
     /// Why the socket was shut down.
@@ -57,11 +74,7 @@ struct Silence {
 }
 
 impl Watchdog {
-    pub fn start(
-        socket: OwnedFd,
-        name: Option<&'static str>,
-        timeout: Option<Duration>,
-    ) -> Arc<Self> {
+    pub fn start(socket: OwnedFd, name: Option<&'static str>, timeout: Timeout) -> Arc<Self> {
         let (probe, calls, verdict) = Default::default();
         let watchdog = Arc::new(Self { socket, name, timeout, probe, calls, verdict });
         let weak = Arc::downgrade(&watchdog);
@@ -118,7 +131,7 @@ impl Watchdog {
         if stop::is_requested() && silence.since.elapsed() >= PATIENCE_WHEN_STOPPING {
             return self.end(format!("asked to stop while waiting for {name}"));
         }
-        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let timeout = self.timeout.get();
         if self.name.is_some() && silence.last_probed.elapsed() >= PROBE_INTERVAL.min(timeout / 3) {
             let what = || format!("{name} {}", calls.purpose).trim_end().to_owned();
             silence.wait.get_or_insert_with(|| Wait::since(silence.since, what()));
@@ -162,11 +175,14 @@ impl Silence {
     fn ask(&mut self, probe: &Probe, is_streaming: bool, timeout: Duration) {
         let left = timeout.saturating_sub(self.last_seen_busy.elapsed());
         let patience = left.clamp(Duration::from_secs(1), LONGEST_PROBE);
-        let activity = probe.ask(&mut self.probe_connection, patience);
+        let mut activity = probe.ask(&mut self.probe_connection, patience);
         self.last_probed = Instant::now();
         // A stream is asked for a keepalive every second, so only work can excuse its silence.
         if activity.state == State::Busy || (activity.state != State::CutOff && !is_streaming) {
             self.last_seen_busy = self.last_probed;
+        }
+        if is_streaming && matches!(activity.state, State::AwaitsWal | State::HeldBack) {
+            activity.description += ", and no keepalive comes, so the network may have failed";
         }
         self.wait.iter().for_each(|wait| wait.explain(&activity.description));
     }

@@ -58,6 +58,7 @@ pub fn run(arguments: &Arguments, sink: &mut impl Sink) -> Result<()> {
         streamed_on: None,
         has_created_slot: false,
         has_checked_options: false,
+        must_not_stream: false,
         crash_loop: CrashLoop::default(),
     };
     match reader.read_with_retries(sink).map_err(|error| reader.mention_new_slot(error))? {
@@ -77,6 +78,8 @@ struct Reader<'a> {
     streamed_on: Option<u32>,
     has_created_slot: bool,
     has_checked_options: bool,
+    /// For the next connection only.
+    must_not_stream: bool,
     crash_loop: CrashLoop,
 }
 
@@ -216,8 +219,13 @@ impl Reader<'_> {
         // those that it sent before the sink's position.
         let is_two_phase = source.is_two_phase || arguments.is_on("two-phase");
         let start = if is_two_phase { Lsn::default() } else { held };
-        let stall = Stall::new(connection.probe(), self.goal, source.is_failover);
-        let stream = Stream::start(connection, arguments, start)?;
+        let stall =
+            Stall::new(connection.probe(), self.goal, source.is_failover || source.is_standby);
+        let mut asked = arguments.clone();
+        if std::mem::take(&mut self.must_not_stream) {
+            asked.remove_option("streaming");
+        }
+        let stream = Stream::start(connection, &asked, start)?;
         if self.streamed_on.replace(source.timeline).is_some() {
             note("connected again");
         }
@@ -228,11 +236,29 @@ impl Reader<'_> {
         if outcome.reached >= source.log_end {
             self.crash_loop.ended_caught_up();
         }
+        // Once a service has confirmed something, its slot is no leftover of a failed first run.
+        self.has_created_slot &= outcome.to_confirm.is_none() || arguments.until_caught_up;
         outcome.ending.map_err(|error| match error.is_transient {
             true => error,
+            // That transaction is still open: others commit before it, and it may yet roll back.
+            false if is_in_streamed_block(&error) => {
+                self.must_not_stream = true;
+                error
+                    .about("going on without streaming, after an open transaction failed")
+                    .transient()
+            }
             false => {
                 last_confirmation::confirm_before(error, arguments, source, outcome.to_confirm)
             }
         })
     }
+}
+
+/// The server's context names the plugin's callback, in any language.
+fn is_in_streamed_block(error: &Error) -> bool {
+    let context = error.message.rsplit_once("\ncontext: ").map_or("", |(_, context)| context);
+    let callback = context.lines().last().unwrap_or_default();
+    [" stream_change ", " stream_truncate ", " stream_message "]
+        .iter()
+        .any(|name| callback.contains(name))
 }

@@ -19,7 +19,7 @@ pub struct Source {
     pub(super) is_standby: bool,
     /// It is a standby whose slot of this name is a copy of a primary's failover slot.
     pub(super) has_copy_of_slot: bool,
-    pub(super) log_end: Lsn,
+    pub log_end: Lsn,
     /// The earlier timelines, and where the server's history leaves each.
     forks: Vec<(u32, Lsn)>,
 }
@@ -133,7 +133,8 @@ impl Source {
             true => "It was dropped, or lost in a failover, so changes may be missing.",
             false if self.replaces.is_some() => {
                 "pg_upgrade keeps slots only from PostgreSQL 17 on. If nothing has been written \
-                 since the old slot was read to its end, create the slot by hand and run again."
+                 since the old slot was read to its end, create the slot by hand and run again. \
+                 Otherwise load the destination again."
             }
             false => {
                 "Add --create to begin from now, or --snapshot to get the existing rows first."

@@ -21,9 +21,9 @@ pub struct Stall {
 }
 
 impl Stall {
-    /// A failover slot is held back by the standbys in `synchronized_standby_slots`.
-    pub fn new(probe: Option<Probe>, goal: Option<Lsn>, is_failover: bool) -> Self {
-        let (probe, now) = (probe.filter(|_| goal.is_some() || is_failover), Instant::now());
+    /// Standbys can hold a failover slot back, and a pause in replay a slot on a standby.
+    pub fn new(probe: Option<Probe>, goal: Option<Lsn>, can_be_held_back: bool) -> Self {
+        let (probe, now) = (probe.filter(|_| goal.is_some() || can_be_held_back), Instant::now());
         let next_probe = now + FIRST_PROBE;
         Self { probe, goal, reached: Lsn::default(), since: now, next_probe, wait: None }
     }
@@ -43,7 +43,7 @@ impl Stall {
         let activity = probe.ask(&mut None, PROBE_PATIENCE);
         let what = match self.goal.filter(|&goal| position < goal) {
             Some(goal) => Some(format!("the source to get from {position} to {goal}")),
-            None if activity.state == State::AwaitsStandby => {
+            None if activity.state == State::HeldBack => {
                 Some(format!("the source to get past {position}"))
             }
             None => None,

@@ -38,7 +38,7 @@ fn locate(
     subject: Subject,
 ) -> Error {
     const LEAVE_TABLE_OUT: &str = "The slot has not passed it. To read on, leave the column or the \
-        table out with the option \"tables\" or \"exclude-tables\".";
+        table out with the option \"tables\" or \"exclude-tables\", which skips it for good.";
     const LEAVE_MESSAGE_OUT: &str = "The slot has not passed it. To read on, leave it out with the \
         option \"messages\", or \"ddl\" if it is a DDL record.";
     let (what, way_past) = match subject {

@@ -146,6 +146,9 @@ impl<'a> Applier<'a> {
             None => "now",
         };
         replica.commit(self.timeline, self.applied, time)?;
+        if self.batch.is_some() || matches!(self.unit, Unit::Snapshot(_)) {
+            self.set_silences(0);
+        }
         (self.committed, self.batch) = (self.applied, None);
         Ok(())
     }

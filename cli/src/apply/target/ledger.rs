@@ -89,6 +89,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn read(link: &mut Link, origin: String) -> Result<Self> {
+        create_if_missing(link)?;
         let sql = link.sql()?;
         let add = "INSERT INTO walfeed_apply.sources VALUES ($1) ON CONFLICT DO NOTHING";
         sql.query(add, &[&origin])?;
@@ -235,18 +236,19 @@ pub fn rename_source(
     ))
 }
 
-/// Comes before any other use of the schema.
-pub fn prepare(link: &mut Link) -> Result<()> {
-    create_if_missing(link).and_then(|()| check_version(link))
+/// Fails for one of a version that this release does not know.
+pub fn exists(link: &mut Link) -> Result<bool> {
+    let is_there =
+        link.finds("SELECT WHERE to_regclass('walfeed_apply.format') IS NOT NULL", &[])?;
+    if is_there { check_version(link).map(|()| true) } else { Ok(false) }
 }
 
 fn create_if_missing(link: &mut Link) -> Result<()> {
-    let exists = "SELECT WHERE to_regclass('walfeed_apply.format') IS NOT NULL";
-    if link.finds(exists, &[])? {
+    if exists(link)? {
         return Ok(());
     }
     exclude_other_creators(link)?;
-    if link.finds(exists, &[])? {
+    if exists(link)? {
         return Ok(());
     }
     link.execute(&format!("{DEFINITION}; INSERT INTO walfeed_apply.format VALUES ({VERSION})"))

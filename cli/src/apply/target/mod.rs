@@ -66,10 +66,14 @@ impl<'a> Target<'a> {
         refuse_same_database(&mut connection, upstream.connection()?)?;
         configure(&mut connection, upstream.connection()?)?;
         let origin = ledger::origin_name(source.system, &source.slot);
+        // Before the origin is made, so that a refusal leaves none.
+        let mut link = Link::new(connection);
+        if ledger::exists(&mut link)? {
+            succession::settle(&mut link, &mut upstream, source)?;
+        }
+        let mut connection = link.finish()?;
         take_origin(&mut connection, &origin)?;
         let mut link = Link::new(connection);
-        ledger::prepare(&mut link)?;
-        succession::settle(&mut link, &mut upstream, source)?;
         let ledger = Ledger::read(&mut link, origin)?;
         let follows_ddl = arguments.reader.is_on("ddl");
         let ignores_missing_names = super::has_value(&arguments.reader, "missing-names", "ignore");

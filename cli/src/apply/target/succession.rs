@@ -19,7 +19,6 @@ struct Namesake {
 
 /// Carries the progress over under `--source-replaced`, and stops where that seems to be forgotten.
 pub(super) fn settle(link: &mut Link, upstream: &mut Upstream, source: &Source) -> Result<()> {
-    let Some(start) = source.slot_position else { return Ok(()) };
     let own = origin_name(source.system, &source.slot);
     let position = "SELECT position FROM walfeed_apply.sources WHERE origin = $1";
     match (source.replaces, link.column(position, &[&own])?.first().map(String::as_str)) {
@@ -28,7 +27,8 @@ pub(super) fn settle(link: &mut Link, upstream: &mut Upstream, source: &Source) 
         (_, Some(_)) => Ok(()),
         (None, None) => {
             for namesake in namesakes(link, source)? {
-                if namesake.position <= start && has_tables_of(link, upstream, &namesake)? {
+                if namesake.position <= source.log_end && has_tables_of(link, upstream, &namesake)?
+                {
                     return Err(seems_upgraded(source, &namesake));
                 }
             }
@@ -43,10 +43,9 @@ fn carry_over(
     source: &Source,
     old: Option<u64>,
 ) -> Result<()> {
-    let mut candidates = namesakes(link, source)?;
-    candidates.retain(|namesake| old.is_none_or(|old| old == namesake.system));
+    let candidates = namesakes(link, source)?;
     let mut alike = Vec::new();
-    for namesake in &candidates {
+    for namesake in candidates.iter().filter(|each| old.is_none_or(|old| old == each.system)) {
         // One that has written no table has none to be known by.
         let written = "SELECT FROM walfeed_apply.tables WHERE origin = $1 AND table_id IS NOT NULL";
         if old.is_some()
@@ -129,11 +128,19 @@ fn seems_upgraded(source: &Source, namesake: &Namesake) -> Error {
         "the target has these very tables from slot \"{slot}\" of another server ({})",
         namesake.system
     ))
-    .hint(format!(
-        "If pg_upgrade made this server from that one, run once with --source-replaced. If it is a \
-         second source, read it under another name: SELECT \
-         pg_copy_logical_replication_slot('{slot}', 'NEW_NAME'), and drop the first slot."
-    ))
+    .hint(match source.slot_position {
+        Some(_) => format!(
+            "If pg_upgrade made this server from that one, run once with --source-replaced. If it \
+             is a second source, read it under another name: SELECT \
+             pg_copy_logical_replication_slot('{slot}', 'NEW_NAME'), and drop the first slot."
+        ),
+        None => format!(
+            "If pg_upgrade made this server from that one, run SELECT \
+             pg_create_logical_replication_slot('{slot}', 'walfeed'), and then once with \
+             --source-replaced, adding --reload for each table that has been written since. If it \
+             is a second source, name another slot."
+        ),
+    })
 }
 
 fn no_single_predecessor(source: &Source, candidates: &[Namesake]) -> Error {

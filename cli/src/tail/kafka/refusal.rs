@@ -93,8 +93,8 @@ pub fn refused(topic: &str, value: &[u8], cause: &KafkaError) -> Error {
             .into(),
         Some(QueueFull) => "Raise -X queue.buffering.max.kbytes, or use -o max-value-bytes.".into(),
         _ => format!(
-            "Nothing is lost: put that right in Kafka, or leave such events out with {leave_out}, \
-             and run again."
+            "Nothing is lost: put that right in Kafka, and run again. Or skip such events for \
+             good with {leave_out}."
         ),
     })
 }
