@@ -43,11 +43,14 @@ impl Storage {
     pub(super) fn read<'a>(self, data: &'a [u8], offset: &mut usize) -> Cell<'a> {
         if self.len > 0 {
             let start = self.align(*offset);
-            *offset = start + self.len as usize;
+            *offset = start + usize::from(self.len.cast_unsigned());
             return Cell::Value(Value { stored: &data[start..*offset], form: Form::Fixed });
         }
         if self.len == C_STRING {
-            return c_string_at(data, offset);
+            // Like a value of fixed length, it has no header.
+            let start = *offset;
+            *offset += c_string_len(&data[start..]);
+            return Cell::Value(Value { stored: &data[start..*offset], form: Form::Fixed });
         }
         // A one-byte header is never zero and never aligned; padding is always zero.
         let start = if data[*offset] == 0 { self.align(*offset) } else { *offset };
@@ -79,12 +82,22 @@ impl Storage {
     }
 }
 
-/// Like a value of fixed length, it has no header.
+/// The length and the form of the pointer that `data` starts with.
 #[cold]
-fn c_string_at<'a>(data: &'a [u8], offset: &mut usize) -> Cell<'a> {
-    let stored = &data[*offset..][..=super::until_nul(&data[*offset..]).len()];
-    *offset += stored.len();
-    Cell::Value(Value { stored, form: Form::Fixed })
+#[inline(never)]
+fn external(data: &[u8]) -> (usize, Form) {
+    match data[1] {
+        TAG_ON_DISK => (ON_DISK_LEN, Form::OnDisk),
+        TAG_INDIRECT => (INDIRECT_LEN, Form::Indirect),
+        _ => unreachable!("a row holds no pointer to an expanded value"),
+    }
+}
+
+/// With its NUL.
+#[cold]
+#[inline(never)]
+fn c_string_len(data: &[u8]) -> usize {
+    super::until_nul(data).len() + 1
 }
 
 /// One column of one row.
@@ -137,11 +150,7 @@ impl<'a> Value<'a> {
     #[inline(always)]
     fn variable(data: &'a [u8]) -> Self {
         let (len, form) = match data[0] {
-            1 => match data[1] {
-                TAG_ON_DISK => (ON_DISK_LEN, Form::OnDisk),
-                TAG_INDIRECT => (INDIRECT_LEN, Form::Indirect),
-                _ => unreachable!("a row holds no pointer to an expanded value"),
-            },
+            1 => external(data),
             short if short & 1 == 1 => (usize::from(short >> 1), Form::Short),
             long => {
                 let len = u32::from_le_bytes(bytes_at(data, 0)) as usize >> 2;
