@@ -153,6 +153,21 @@ def test_the_new_command_with_the_old_library(db, new, make_db, tmp_path):
     assert_command_works(new, db, make_db(), tmp_path / "events")
 
 
+def test_the_new_command_says_what_to_update(db, old, new):
+    def said():
+        flags = ("-d", db.dsn, "-S", db.slot, "--until-caught-up", "-omax-value-bytes=1MB")
+        result = new.attempt("tail", *flags)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    assert ("Install a later release on the server" in said()) == (old.version == "1.0.0")
+    new.install(db.server)
+    [line] = said().splitlines()
+    assert f"is at {old.version}" in line and "ALTER EXTENSION walfeed UPDATE" in line
+    db.run("ALTER EXTENSION walfeed UPDATE")
+    assert said() == ""
+
+
 def test_a_shallow_clone_is_told_what_to_do(old, tmp_path):
     for name in ("scripts/build-release.sh", "packaging/released/commits"):
         (tmp_path / name).parent.mkdir(parents=True)

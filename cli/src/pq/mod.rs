@@ -5,6 +5,7 @@ mod connection;
 mod copy;
 mod database;
 mod notice;
+mod open;
 mod pipeline;
 mod rows;
 mod session;
