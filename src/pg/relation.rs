@@ -111,7 +111,7 @@ impl Relation {
         catalog::immediate_key(self.key_indexes().0)
     }
 
-    /// As the relation cache lists it: from PostgreSQL 17 on, a deferrable one too.
+    /// As the relation cache lists it: from PostgreSQL 18 on, a deferrable one too.
     pub fn listed_primary_key(&self) -> Option<Vec<i16>> {
         catalog::index_key(self.key_indexes().0).map(|(columns, _)| columns)
     }

@@ -97,11 +97,11 @@ def test_the_primary_key_is_sent_under_any_replica_identity(db, twins, identity)
     assert sent.count('"pk":{"pknames":["id"]') == (1 if identity == "NOTHING" else 3)
 
 
-def test_a_deferrable_primary_key_is_sent_from_17_on(db, twins):
+def test_a_deferrable_primary_key_is_sent_from_18_on(db, twins):
     db.run("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)", "INSERT INTO t VALUES (1)")
     for version, key in [("1", '"pknames":["id"]'), ("2", '"pk":[{"name":"id"')]:
         sent = repr(twins.agree(("format-version", version), ("include-pk", "1")))
-        assert (key in sent) == (db.server.major >= 17)
+        assert (key in sent) == (db.server.major >= 18)
 
 
 def test_a_lone_message_after_a_transaction_of_several_changes(db, twins):
