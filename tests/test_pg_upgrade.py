@@ -17,13 +17,7 @@ def test_pg_upgrade_keeps_the_slot_the_feeds_and_capture():
                SELECT pg_create_logical_replication_slot('s', 'walfeed')"""
         )
         old.psql(read)
-        old.stop()
-        new.stop()
-        new.run_as_server(
-            "pg_upgrade",
-            *("--no-sync", "-U", new.user, "-b", old.installation.bindir),
-            *("-B", new.installation.bindir, "-d", old.datadir, "-D", new.datadir),
-        )
+        new.upgrade_from(old)
         new.start()
         new.psql("INSERT INTO t VALUES (1), (2); ALTER TABLE t ADD b int")
         assert new.psql(read).split() == ["insert", "ddl"]

@@ -187,6 +187,17 @@ class Server:
         self.stop(mode)
         self.start()
 
+    def upgrade_from(self, old: "Server") -> None:
+        """Stop both servers, and give this new one the other's data with `pg_upgrade`."""
+        old.stop()
+        self.stop()
+        self.run_as_server(
+            "pg_upgrade",
+            *(["--no-sync"] if self.major >= 15 else []),
+            *("-U", self.user, "-b", old.installation.bindir),
+            *("-B", self.installation.bindir, "-d", old.datadir, "-D", self.datadir),
+        )
+
     def remove(self) -> None:
         """Stop the server and delete its folder."""
         self.stop("immediate")

@@ -228,14 +228,7 @@ def test_pg_upgrade_with_the_extension_not_updated(used, old, new, server):
         before.psql("CREATE DATABASE shop")
         before.psql(server.run("pg_dump", used.name), "shop")
         before.psql("SELECT walfeed.capture_ddl(true)", "shop")
-        before.stop()
-        after.stop()
-        after.run_as_server(
-            "pg_upgrade",
-            *(["--no-sync"] if server.major >= 15 else []),
-            *("-U", after.user, "-b", before.installation.bindir),
-            *("-B", after.installation.bindir, "-d", before.datadir, "-D", after.datadir),
-        )
+        after.upgrade_from(before)
         after.start()
         assert psql("SELECT extversion FROM pg_extension WHERE extname = 'walfeed'") == old.version
         assert_works("first")

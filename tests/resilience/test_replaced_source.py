@@ -13,13 +13,7 @@ def upgrade(make_server):
 
     def upgrade(old):
         new = make_server()
-        old.stop()
-        new.stop()
-        new.run_as_server(
-            "pg_upgrade",
-            *("--no-sync", "-U", new.user, "-b", old.installation.bindir),
-            *("-B", new.installation.bindir, "-d", old.datadir, "-D", new.datadir),
-        )
+        new.upgrade_from(old)
         new.configure({"unix_socket_directories": f"{new.folder},{old.folder}"})
         new.start()
         return new
