@@ -40,7 +40,8 @@ def test_filtered_rows_and_passing_tables_leave_nothing_behind(db, walsender):
     walsender.settings = {"logical_decoding_work_mem": "64kB"}
 
     def churn(stream):
-        db.run("INSERT INTO noise SELECT generate_series(1, 50000)")
+        # In pieces, since the walsender of 14.12 grows with the size of a transaction.
+        db.run(*["INSERT INTO noise SELECT generate_series(1, 1000)"] * 50)
         for _ in range(150):
             db.run(f"CREATE TABLE t ({WIDE_COLUMNS}); INSERT INTO t DEFAULT VALUES; DROP TABLE t")
         assert len(stream.frames()) == 150 * 4
