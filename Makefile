@@ -43,9 +43,11 @@ SOURCES = Cargo.toml Cargo.lock $(wildcard build.rs) src
 
 # One build of the command serves every server version.
 COMMAND_FLAGS = -p walfeed-cli --target-dir target
+# Every crate that needs no server.
+CRATES_FLAGS = --workspace --exclude walfeed --target-dir target
 command = $(abspath $(or $(WALFEED_COMMAND),target/$(1)/walfeed))
 unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
-COMMAND_SOURCES = Cargo.toml Cargo.lock cli sql
+COMMAND_SOURCES = Cargo.toml Cargo.lock crates sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
@@ -100,8 +102,8 @@ lint-plugin: setup-build
 
 lint-command: setup-command
 	@scripts/setup.sh clippy
-	cargo fmt -p walfeed-cli --check
-	cargo clippy --all-targets $(COMMAND_FLAGS) -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --all-targets $(CRATES_FLAGS) -- -D warnings
 
 # Nothing is linked, so libFuzzer need not be compiled.
 lint-fuzz: setup-command
@@ -118,7 +120,7 @@ lint-python: setup-python
 unit: unit-plugin unit-command
 
 unit-command: setup-command
-	cargo test $(COMMAND_FLAGS)
+	cargo test $(CRATES_FLAGS)
 
 unit-plugin: setup-build
 	$(CARGO) test --lib $(CARGO_FLAGS)

@@ -1,18 +1,18 @@
 //! The reader, without the parts that query a server.
 
-#[path = "../../cli/src/reader/arguments.rs"]
+#[path = "../../crates/cli/src/reader/arguments.rs"]
 mod arguments;
-#[path = "../../cli/src/reader/assemble.rs"]
+#[path = "../../crates/cli/src/reader/assemble.rs"]
 pub mod assemble;
-#[path = "../../cli/src/reader/confirm.rs"]
+#[path = "../../crates/cli/src/reader/confirm.rs"]
 pub mod confirm;
-#[path = "../../cli/src/reader/event.rs"]
+#[path = "../../crates/cli/src/reader/event.rs"]
 mod event;
-#[path = "../../cli/src/reader/held.rs"]
+#[path = "../../crates/cli/src/reader/held.rs"]
 mod held;
-#[path = "../../cli/src/reader/sink.rs"]
+#[path = "../../crates/cli/src/reader/sink.rs"]
 mod sink;
-#[path = "../../cli/src/reader/stream.rs"]
+#[path = "../../crates/cli/src/reader/stream.rs"]
 pub mod stream;
 
 pub use arguments::{Arguments, quantity};

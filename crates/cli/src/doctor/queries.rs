@@ -2,7 +2,7 @@
 
 macro_rules! sql {
     ($path:literal) => {
-        include_str!(concat!("../../../sql/health/", $path))
+        include_str!(concat!("../../../../sql/health/", $path))
     };
 }
 
