@@ -89,9 +89,9 @@ test-all:
 
 # Of the command's tests, only those that meet the server's order of callbacks.
 test-plugin: regress
-	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) $(wildcard tests/test_*.py) \
-		$(addprefix tests/,extension faults filtering streaming sweep wal2json) \
-		tests/command/test_tail_pending.py"
+	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) tests/plugin tests/extension \
+		--ignore=tests/extension/health tests/packaging/test_install.py \
+		tests/command/tail/test_tail_pending.py"
 
 lint: lint-plugin lint-command lint-fuzz lint-python
 
@@ -138,19 +138,19 @@ e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 
 wal2json-clients: setup-server setup-python $(call unless_prebuilt,build-dev)
 	@scripts/setup.sh wal2json wal2json-clients
-	install -D -m 644 -t target/npm tests/wal2json/clients/package.json
+	install -D -m 644 -t target/npm tests/plugin/wal2json/clients/package.json
 	npm install --prefix target/npm --ignore-scripts --no-audit --no-fund
 	WALFEED_LIBRARY=$(call library,debug) NODE_PATH=$(CURDIR)/target/npm/node_modules \
-		.venv/bin/pytest -q tests/wal2json/clients/check_clients.py
+		.venv/bin/pytest -q tests/plugin/wal2json/clients/check_clients.py
 
 stress: setup-server setup-python $(call unless_prebuilt,build-plugin)
 	WALFEED_LIBRARY=$(call library,release) WALFEED_STRESS_SECONDS=$(STRESS_SECONDS) \
-		WALFEED_STRESS_SEED=$(SEED) .venv/bin/pytest -qs --timeout=0 tests/faults/test_stress.py
+		WALFEED_STRESS_SEED=$(SEED) .venv/bin/pytest -qs --timeout=0 tests/plugin/faults/test_stress.py
 	WALFEED_LIBRARY=$(call library,release) WALFEED_SEED=$(SEED) WALFEED_SWEEP_SCALE=$(SWEEP_SCALE) \
-		.venv/bin/pytest -q -n 2 --timeout=0 tests/sweep
+		.venv/bin/pytest -q -n 2 --timeout=0 tests/plugin/sweep
 
 test-limits: setup-server setup-python $(call unless_prebuilt,build-plugin)
-	WALFEED_LIBRARY=$(call library,release) .venv/bin/pytest -q tests/faults/heavy_limits.py
+	WALFEED_LIBRARY=$(call library,release) .venv/bin/pytest -q tests/plugin/faults/heavy_limits.py
 
 # Needs valgrind.
 test-valgrind: setup-server $(call unless_prebuilt,build-plugin)

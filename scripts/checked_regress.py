@@ -38,7 +38,7 @@ def with_sweep() -> bool:
     passed = with_discarded_caches()
     # Each row then costs a new plan, and each plan about half a second.
     brief = {"WALFEED_SWEEP_SCALE": "0", "WALFEED_DISCARD_CACHES": "1"}
-    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "2", "tests/sweep/test_sweep.py"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "2", "tests/plugin/sweep/test_sweep.py"]
     return subprocess.call(pytest, cwd=CHECKOUT, env={**os.environ, **brief}) == 0 and passed
 
 

@@ -8,13 +8,16 @@ def test_insert(db, reader):  # Runs twice: through SQL and through a walsender.
 import os
 import re
 import socket
+import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support", "filtering.checks")
+pytest.register_assert_rewrite("support", "plugin.filtering.checks")
 
 from scripts.scratch import Server  # noqa: E402
 from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402
+from support.health import Health  # noqa: E402
+from support.tailing import Tail  # noqa: E402
 
 SETTINGS = {
     "autovacuum": "off",  # Its transactions would come at random.
@@ -132,3 +135,59 @@ def alter_system(server):
 
     yield lambda assignment: alter(f"SET {assignment}")
     alter("RESET ALL")
+
+
+@pytest.fixture
+def trouble(db, alter_system):
+    """A healthy server, so one that limits retention, without the extension."""
+    alter_system("max_slot_wal_keep_size = '10GB'")
+    return Health(db)
+
+
+@pytest.fixture
+def health(trouble):
+    """The same with the extension."""
+    trouble.db.run("CREATE EXTENSION walfeed")
+    return trouble
+
+
+@pytest.fixture
+def allow_list(db):
+    if not db.rows("SELECT FROM pg_settings WHERE name = 'output_plugin_libraries'"):
+        pytest.skip("needs a server with output_plugin_libraries")
+
+
+@pytest.fixture
+def plain_role(db):
+    """The name of a role that can log in and has no other privilege."""
+    name = f"{db.name}_plain"
+    db.run(f"CREATE ROLE {name} LOGIN")
+    yield name
+    db.run("RESET ROLE", f"DROP OWNED BY {name}", f"DROP ROLE {name}")
+
+
+@pytest.fixture
+def run_walfeed(walfeed_command):
+    """Runs the command to its end, against a database of a scratch server."""
+
+    def run(server, *arguments, database="postgres"):
+        done = subprocess.run(
+            [walfeed_command, *arguments],
+            env=server.environment(database),
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+        )
+        assert "panicked" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def tail(walfeed_command, db, tmp_path):
+    """Runs `walfeed tail` on the slot of `db`, which has a table `t`."""
+    db.run("CREATE TABLE t (id int PRIMARY KEY, note text)")
+    tail = Tail(walfeed_command, db.dsn, db.slot, tmp_path)
+    yield tail
+    tail.kill_all()

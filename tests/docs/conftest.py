@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-pytest.register_assert_rewrite("pages", "user")
+pytest.register_assert_rewrite("docs.pages", "docs.user")
 
-from pages import find  # noqa: E402
-from user import User  # noqa: E402
+from docs.pages import find  # noqa: E402
+from docs.user import User  # noqa: E402
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import pytest
-from pages import examples, normalised
+
+from docs.pages import examples, normalised
 
 PAGE = "docs/apply.md"
 CREATE = "CREATE TABLE orders"

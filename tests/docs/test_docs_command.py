@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from pages import examples
-from user import ORDERS, new_rows
 
-from command.kafka_cluster import open_cluster
+from docs.pages import examples
+from docs.user import ORDERS, new_rows
+from support.kafka_cluster import open_cluster
 
 PAGE = "docs/command.md"
 

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import psycopg2
 import pytest
-from pages import examples
 from psycopg2.extras import LogicalReplicationConnection
-from user import ORDERS, events
 
+from docs.pages import examples
+from docs.user import ORDERS, events
 from scripts.scratch import CHECKOUT
 from scripts.scratch.commands import run
 from support import ops, wait_until

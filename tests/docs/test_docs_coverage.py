@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from pages import CLAIMS, PAGES, blocks, find
+from docs.pages import CLAIMS, PAGES, blocks, find
 
 # A page, a fragment of its blocks that are not run, and why.
 EXEMPT = [

@@ -1,5 +1,5 @@
-from pages import examples
-from user import ORDERS, new_rows
+from docs.pages import examples
+from docs.user import ORDERS, new_rows
 
 PAGE = "docs/feeds.md"
 

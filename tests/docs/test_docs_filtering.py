@@ -1,9 +1,9 @@
 import hmac
 
 import pytest
-from pages import examples
-from user import ORDERS, new_rows
 
+from docs.pages import examples
+from docs.user import ORDERS, new_rows
 from scripts.scratch import commands
 
 PAGE = "docs/filtering.md"

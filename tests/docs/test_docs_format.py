@@ -1,5 +1,5 @@
-from pages import examples
-from user import ORDERS
+from docs.pages import examples
+from docs.user import ORDERS
 
 
 @examples("docs/format.md", shown='"op":"begin"')

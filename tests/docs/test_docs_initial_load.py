@@ -1,8 +1,7 @@
 from contextlib import closing
 
-from pages import examples
-from user import new_rows
-
+from docs.pages import examples
+from docs.user import new_rows
 from support import Connection
 
 PAGE = "docs/initial-load.md"

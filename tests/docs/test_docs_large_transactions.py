@@ -1,6 +1,5 @@
-from pages import examples
-from user import events
-
+from docs.pages import examples
+from docs.user import events
 from support import ReplicationReader, ops, wait_until
 
 PAGE = "docs/large-transactions.md"

@@ -1,5 +1,6 @@
 import pytest
-from pages import examples
+
+from docs.pages import examples
 
 PAGE = "docs/operations.md"
 

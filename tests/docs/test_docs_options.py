@@ -1,5 +1,5 @@
-from pages import examples
-from user import events
+from docs.pages import examples
+from docs.user import events
 
 
 @examples("docs/options.md", client="pg_recvlogical", function="pg_logical_slot_peek_changes")

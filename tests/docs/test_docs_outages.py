@@ -1,6 +1,7 @@
 import pytest
-from pages import examples
-from user import ORDERS, new_rows
+
+from docs.pages import examples
+from docs.user import ORDERS, new_rows
 
 
 @pytest.mark.since(17)

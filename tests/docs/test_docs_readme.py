@@ -1,6 +1,5 @@
-from pages import examples, normalised
-from user import ORDERS, new_rows
-
+from docs.pages import examples, normalised
+from docs.user import ORDERS, new_rows
 from scripts.demo import STEPS
 
 PAGE = "README.md"

@@ -1,4 +1,4 @@
-from pages import examples
+from docs.pages import examples
 
 
 @examples("docs/schema-changes.md", alter="capture_ddl", read="ddl=on", shown='"op":"ddl"')

@@ -1,5 +1,5 @@
-from pages import examples
-from user import events, new_rows
+from docs.pages import examples
+from docs.user import events, new_rows
 
 PAGE = "docs/two-phase-and-origins.md"
 

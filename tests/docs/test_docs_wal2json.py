@@ -1,5 +1,5 @@
-from pages import examples
-from user import ORDERS, events, new_rows
+from docs.pages import examples
+from docs.user import ORDERS, events, new_rows
 
 PAGE = "docs/wal2json.md"
 INSERT = "INSERT INTO orders VALUES (1, 'east', 5)"

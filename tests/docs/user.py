@@ -8,8 +8,7 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pages import Block
-
+from docs.pages import Block
 from scripts.scratch import CHECKOUT
 from support import Connection, wait_until
 from support.waiting import PATIENCE_SECONDS

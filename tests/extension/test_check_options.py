@@ -3,7 +3,7 @@
 import pytest
 
 from extension.calls import PARTITIONED, set_feed, words
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import raises_sqlstate
 
 

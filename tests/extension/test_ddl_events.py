@@ -3,7 +3,7 @@
 import pytest
 
 from extension.calls import PARTITIONED, outline, skip_ahead, snapshot
-from filtering.checks import case
+from plugin.filtering.checks import case
 
 pytestmark = pytest.mark.usefixtures("capture")
 

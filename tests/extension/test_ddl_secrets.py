@@ -3,7 +3,7 @@
 import pytest
 
 from extension.calls import PARTITIONED, outline, set_feed, skip_ahead
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import ReplicationReader, parse_event
 
 pytestmark = pytest.mark.usefixtures("capture")

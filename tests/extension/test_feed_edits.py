@@ -5,7 +5,7 @@ import random
 import pytest
 
 from extension.calls import PARTITIONED, outline, set_feed, skip_ahead
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import ops, raises_sqlstate
 
 BOTH = "INSERT INTO a VALUES ({0}); INSERT INTO b VALUES ({0})"

@@ -3,7 +3,7 @@
 import random
 
 from extension.calls import reads, set_feed
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import raises_sqlstate
 
 FEEDS = "SELECT * FROM walfeed.feeds ORDER BY name"

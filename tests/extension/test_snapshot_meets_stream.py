@@ -16,7 +16,7 @@ from extension.calls import (
     snapshot,
     wait_for_lock,
 )
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import parse_lsn, raises_sqlstate, wait_until
 
 WRITERS = 2

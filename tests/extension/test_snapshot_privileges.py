@@ -3,7 +3,7 @@
 import psycopg2
 
 from extension.calls import PARTITIONED, reads, set_feed
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import raises_sqlstate
 
 

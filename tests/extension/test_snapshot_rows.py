@@ -3,7 +3,7 @@
 import pytest
 
 from extension.calls import PARTITIONED, reads, snapshot, snapshot_lines
-from filtering.checks import case
+from plugin.filtering.checks import case
 from support import ops, raises_sqlstate
 
 ODD_SETTINGS = {

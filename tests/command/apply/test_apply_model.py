@@ -1,0 +1,81 @@
+"""Whatever happens, the target ends equal to a query on the source.
+
+$WALFEED_APPLY_SEEDS, such as 1,2,3, runs other seeds.
+"""
+
+import os
+from random import Random
+
+import pytest
+
+from command.apply.applying import definition, prepare_source, table_names
+from command.apply.upheaval import Workload, kill_and_restart
+from scripts.scratch import Server
+from support import Database
+
+SEEDS = [int(seed) for seed in os.environ.get("WALFEED_APPLY_SEEDS", "1").split(",")]
+VICTIMS = ["command"] * 6 + ["source", "target"] * 2
+
+
+@pytest.fixture(scope="module")
+def doomed_servers():
+    settings = {"autovacuum": "off", "logical_decoding_work_mem": "64kB"}
+    with Server(settings=settings) as one, Server(settings=settings) as other:
+        yield one, other
+
+
+@pytest.fixture
+def databases(doomed_servers):
+    source, target = map(Database, doomed_servers)
+    yield prepare_source(source), target
+    source.drop()
+    target.drop()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("mode", ["exact", "upsert"])
+def test_the_copy_survives_random_changes_and_kills(databases, make_apply, mode, seed):
+    source, target = databases
+    random = Random(f"{mode} {seed}")
+    workload = Workload(source, random, full=mode == "exact")
+    options = ["tables=* EXCEPT (secret) WHERE (region = 'east')", "ddl", f"filter-mode={mode}"]
+    options += [f"streaming={random.random() < 0.5}"]
+    apply = make_apply(source, target, "--snapshot", *(f"--option={each}" for each in options))
+
+    def assert_equal():
+        assert table_names(target) == table_names(source)
+        for table in table_names(source):
+            columns = [column for column in definition(source, table) if column[0] != "secret"]
+            assert definition(target, table) == columns
+            names = ", ".join(name for name, _ in columns)
+            apply.assert_copied(table, columns=names, where="region = 'east'")
+
+    def work():
+        for _ in range(random.randint(1, 30)):
+            workload.transaction()
+
+    def is_streaming():
+        return source.rows("SELECT FROM pg_stat_replication WHERE state <> 'startup'")
+
+    # The first kill may meet the snapshot.
+    apply.start()
+    for number, victim in enumerate(["command", *random.sample(VICTIMS, len(VICTIMS))]):
+        work()
+        if victim == "command":
+            assert apply.kill(), apply.said()
+            work()
+            if number % 3 == 2:
+                apply.run()
+                assert_equal()
+            apply.start()
+        else:
+            # It gives up on a server that has never answered.
+            apply.wait_until(is_streaming, "it is connected")
+            work()
+            db = source if victim == "source" else target
+            kill_and_restart(db.server)
+            db.reconnect()
+    work()
+    assert apply.kill(), apply.said()
+    apply.run()
+    assert_equal()

@@ -1,0 +1,103 @@
+"""One way to run the command and see what it delivered, whatever the sink."""
+
+import json
+import subprocess
+
+from support.tailing import Running, ids, read_files
+from support.waiting import PATIENCE_SECONDS
+
+SINKS = ["stdout", "file", "kafka", "apply"]
+
+
+class Pipeline:
+    """It delivers the table `t` of a database `postgres`."""
+
+    def __init__(self, program, sink, dsn, folder, kafka, target):
+        self.program, self.sink, self.slot, self.dsn = program, sink, sink, dsn
+        self.kafka, self.target = kafka, target
+        self.target_dsn = target and target.dsn()
+        self.path, self._log = folder / "events.jsonl", folder / "stderr"
+        self.running = None
+        folder.mkdir()
+
+    def command(self, *arguments):
+        words = {
+            "stdout": ["tail"],
+            "file": ["tail", "--file", self.path],
+            "kafka": ["tail", *(self.kafka.flags if self.kafka else ())],
+            "apply": ["apply", "--target", self.target_dsn],
+        }
+        return [self.program, *words[self.sink], "-d", self.dsn, "-S", self.slot, *arguments]
+
+    def start(self, *arguments):
+        with self._stdout() as stdout:
+            self.running = Running(self.command(*arguments), self._log, stdout=stdout)
+        return self.running
+
+    def attempt(self, *arguments):
+        with self._stdout() as stdout:
+            return subprocess.run(
+                self.command("--until-caught-up", *arguments),
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                text=True,
+                timeout=PATIENCE_SECONDS,
+            )
+
+    def run(self, *arguments):
+        """Run until caught up, and return what it said."""
+        result = self.attempt(*arguments)
+        assert result.returncode == 0, f"{self.sink}: {result.stderr}"
+        return result.stderr
+
+    def fails(self, *arguments):
+        result = self.attempt(*arguments)
+        assert result.returncode == 1, f"{self.sink}: {result.stderr}"
+        return result.stderr
+
+    def kill(self):
+        if self.running:
+            self.running.kill()
+
+    def wait_for_words(self, *words):
+        def has_said():
+            lines = self.running.stderr().splitlines()
+            return any(all(word in line for word in words) for line in lines)
+
+        self.running.wait_until(has_said, f"{self.sink} says {words}")
+
+    def wait_until_confirmed(self, server):
+        """Until the slot on this server has passed all that is in its log now."""
+        end = server.psql(
+            """SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+                           ELSE pg_current_wal_flush_lsn() END"""
+        )
+        passed = f"""SELECT 1 FROM pg_replication_slots
+                     WHERE slot_name = '{self.slot}' AND confirmed_flush_lsn >= '{end}'"""
+        self.running.wait_until(lambda: server.psql(passed), f"{self.sink} has caught up")
+
+    def delivered(self):
+        """The sorted ids. Repeats count, except where delivery is at least once."""
+        if self.sink == "apply":
+            return list(map(int, self.target.psql("SELECT id FROM t ORDER BY id").split()))
+        if self.sink == "file":
+            return sorted(ids(read_files(self.path)))
+        if self.sink == "kafka":
+            return sorted({*ids(record.value for record in self.kafka.read("public.t"))})
+        return sorted({*ids(map(json.loads, self.path.read_text().splitlines()))})
+
+    def assert_has_all_of(self, server):
+        expected = list(map(int, server.psql("SELECT id FROM t ORDER BY id").split()))
+        assert self.delivered() == expected, self.sink
+
+    def _stdout(self):
+        return open(self.path if self.sink == "stdout" else "/dev/null", "a")
+
+
+def unconfirmed_ids(server, slot):
+    """The rows of `t` that the server would send again."""
+    rows = server.psql(
+        f"""SELECT data::json #> '{{new,id}}'
+            FROM pg_logical_slot_peek_changes('{slot}', NULL, NULL, 'tables', 't (id)')"""
+    )
+    return list(map(int, rows.split()))
