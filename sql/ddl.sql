@@ -1,10 +1,14 @@
+-- DDL capture. The event triggers write each change of a table's definition into the WAL, as a
+-- logical message. They are disabled until capture_ddl(true) is called.
+
 CREATE FUNCTION walfeed.record_ddl() RETURNS event_trigger
 LANGUAGE C
 AS 'MODULE_PATHNAME', 'walfeed_record_ddl';
 
 REVOKE ALL ON FUNCTION walfeed.record_ddl FROM PUBLIC;
 
--- ALWAYS, so that DDL applied by a replication tool is passed on too.
+-- ENABLE ALWAYS also captures DDL that a replication tool runs under session_replication_role =
+-- replica.
 CREATE FUNCTION walfeed.capture_ddl(enabled boolean) RETURNS void
 LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp

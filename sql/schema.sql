@@ -1,9 +1,9 @@
 \echo Use "CREATE EXTENSION walfeed" to load this file. \quit
 
--- Each object has privileges of its own.
+-- Any role may look into the schema. Each object in it has privileges of its own.
 GRANT USAGE ON SCHEMA walfeed TO PUBLIC;
 
--- The default search path starts with "$user", which for a role of our name is now this schema.
+-- The default search path starts with "$user". For a role named walfeed, that is now this schema.
 SET LOCAL search_path = pg_catalog, pg_temp;
 DO $$
 BEGIN

@@ -1,4 +1,4 @@
--- Both run with the caller's privileges.
+-- Two functions that take the plugin's options. Both run with the caller's privileges.
 
 CREATE FUNCTION walfeed.snapshot(VARIADIC options text[] DEFAULT '{}')
 RETURNS SETOF text

@@ -1,6 +1,6 @@
 \ir table.sql
 
--- The schema may have been made by someone else, and hold functions and operators of theirs.
+-- Another role may have created the schema walfeed, and put functions or operators in it.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
 \ir privileges.sql

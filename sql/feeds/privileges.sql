@@ -2,8 +2,9 @@
 -- Changing or removing a feed, which a reader would follow, still takes a grant.
 GRANT SELECT, INSERT ON walfeed.feeds TO pg_database_owner;
 
--- That recorded all of the table's privileges as initial ones, which pg_dump leaves out. Those
--- that a user granted, by hand or by default, must stay in the dump, and no command says so.
+-- A GRANT in an extension's script records the table's whole ACL in pg_init_privs, and pg_dump
+-- leaves out whatever is recorded there. Privileges that a user granted, directly or by ALTER
+-- DEFAULT PRIVILEGES, must stay in dumps. No command resets the record, so the catalog is updated.
 DO $$
 DECLARE
     feeds CONSTANT regclass := 'walfeed.feeds';
@@ -15,7 +16,8 @@ BEGIN
     WHERE (classoid, objoid, objsubid) = ('pg_class'::regclass, feeds, 0)
       AND initprivs <> ours;
 
-    -- From PostgreSQL 17, a role that initial privileges name cannot be dropped.
+    -- From PostgreSQL 17, each role in that record also has a dependency, which would keep it from
+    -- being dropped.
     DELETE FROM pg_shdepend
     WHERE (classid, objid, objsubid) = ('pg_class'::regclass, feeds, 0)
       AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())

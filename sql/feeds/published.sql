@@ -1,5 +1,5 @@
--- One row if a publication sends walfeed.feeds unasked. A publisher cannot see whether its
--- subscribers have the table, so the user says so with a setting.
+-- One row if a publication FOR ALL TABLES includes walfeed.feeds. A publisher cannot see whether
+-- its subscribers have the table, so the user says so by setting walfeed.warn_of_subscribers off.
 SELECT format('A publication FOR ALL TABLES (%s) includes walfeed.feeds. A subscriber that lacks '
               'the table cannot refresh its subscription, and stops at the first feed that is '
               'written.', string_agg(quote_ident(pubname), ', ' ORDER BY pubname)) AS problem,
@@ -13,7 +13,7 @@ FROM pg_publication
 WHERE puballtables
   AND lower(coalesce(current_setting('walfeed.warn_of_subscribers', true), ''))
           NOT IN ('off', 'false', 'no', '0')
-  -- By the catalogs, which a role may read without any right on the schema.
+  -- The table is looked up in the catalogs, which takes no privilege on its schema.
   AND EXISTS (SELECT FROM pg_extension JOIN pg_class ON pg_class.oid = ANY (extconfig)
               WHERE extname = 'walfeed' AND relname = 'feeds')
 HAVING count(*) > 0

@@ -1,4 +1,5 @@
--- No logged table can stay out of a publication FOR ALL TABLES. So warn now, and at each write.
+-- A publication FOR ALL TABLES includes every logged table, and so walfeed.feeds. A subscriber
+-- that lacks the table would stop. Warn of that now, and whenever a feed is written.
 DO $warning$
 \ir warning.sql
 $warning$;

@@ -1,10 +1,12 @@
--- As a user catalog table it keeps the versions that a reader far behind still needs.
+-- Stored selections. The plugin reads this table with a historic snapshot while it decodes, and
+-- user_catalog_table keeps vacuum from removing the row versions that a slot still needs.
 CREATE TABLE walfeed.feeds (
     name text PRIMARY KEY,
     tables text NOT NULL
 ) WITH (user_catalog_table = true);
 
--- Values stay in the row, compressed if need be. An edit's old rules tell what it changed.
+-- STORAGE MAIN keeps values out of the TOAST table, compressed if need be. REPLICA IDENTITY FULL
+-- logs a feed's old rules with each edit, from which the plugin finds the tables that it affects.
 ALTER TABLE walfeed.feeds
     ALTER name SET STORAGE MAIN,
     ALTER tables SET STORAGE MAIN,
@@ -20,7 +22,7 @@ AS 'MODULE_PATHNAME', 'walfeed_guard_feeds';
 
 REVOKE ALL ON FUNCTION walfeed.guard_feeds FROM PUBLIC;
 
--- Deferrable, so that a feed can be edited before the DDL that it follows.
+-- Deferrable, so that one transaction can edit a feed and then run the DDL that makes it valid.
 CREATE CONSTRAINT TRIGGER valid_feed AFTER INSERT OR UPDATE ON walfeed.feeds
 DEFERRABLE FOR EACH ROW EXECUTE FUNCTION walfeed.guard_feeds();
 

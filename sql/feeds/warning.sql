@@ -1,3 +1,4 @@
+-- A PL/pgSQL block, which subscribers.sql uses both in DO and in a trigger function.
 DECLARE
     published record;
 BEGIN

@@ -1,4 +1,4 @@
--- What follows CREATE FUNCTION in the install script, and CREATE OR REPLACE FUNCTION in an upgrade.
+-- The install script puts CREATE FUNCTION before this, and an upgrade CREATE OR REPLACE FUNCTION.
 walfeed.diagnose(
     watch interval DEFAULT '1 second',
     max_lag text DEFAULT '64MB',

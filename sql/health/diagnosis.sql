@@ -1,5 +1,5 @@
--- The findings, worst first. It reads `slot_health`: for diagnose() the view, and for
--- `walfeed doctor` the view's query.
+-- The findings, worst first. The caller defines `slot_health`: diagnose() as the view, and
+-- `walfeed doctor` as the view's query.
 WITH limits AS MATERIALIZED (
 \ir limits.sql
 ), watched AS MATERIALIZED (

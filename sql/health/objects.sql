@@ -1,7 +1,12 @@
--- Both run with the caller's privileges: what the server hides from the caller is null.
+-- The health view and its functions. They run with the caller's privileges, and what the server
+-- hides from the caller is null.
 
--- A view binds its names now, and the schema may have been made by someone else.
+-- A view resolves its names when it is created. Another role may have created the schema walfeed
+-- and put functions or operators in it, so it must not be on the search path then.
 SET LOCAL search_path = pg_catalog, pg_temp;
+
+\ir list_files.sql
+
 CREATE VIEW walfeed.slot_health AS
 \ir slot_health.sql
 ;

@@ -1,22 +1,18 @@
--- One row per physical slot, with the columns of slot_health that apply to one. That query says
--- why files are listed through ts_stat(), and newer columns read through JSON.
+-- One row per physical slot, with the columns of slot_health that apply to one. As there, columns
+-- that later versions added are read through JSON, so that they are null on earlier ones.
 WITH server AS MATERIALIZED (
     SELECT CASE WHEN pg_is_in_recovery()
                 THEN greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn())
                 ELSE pg_current_wal_flush_lsn() END AS current_lsn,
-           pg_size_bytes(current_setting('wal_segment_size')) AS segment_bytes,
-           has_function_privilege('pg_catalog.pg_ls_waldir()', 'EXECUTE') AS can_list_wal
+           pg_size_bytes(current_setting('wal_segment_size')) AS segment_bytes
 ),
 
+-- The WAL segments in pg_wal, by number. This is XLogFromFileName().
 wal_files AS MATERIALIZED (
     SELECT ('x' || substr(name, 9, 8))::bit(32)::bigint * (4294967296 / segment_bytes)
                + ('x' || substr(name, 17, 8))::bit(32)::bigint AS segment,
            modification
-    FROM server,
-         ts_stat(CASE WHEN can_list_wal THEN $probe$
-             SELECT pg_catalog.array_to_tsvector(ARRAY[pg_catalog.row_to_json(file)::text])
-             FROM pg_catalog.pg_ls_waldir() AS file ORDER BY pg_catalog.random() $probe$ END),
-         json_to_record(word::json) AS file (name text, modification timestamptz)
+    FROM server, walfeed.list_files('wal') AS file
     WHERE name ~ '^[0-9A-F]{24}$'
 )
 

@@ -1,29 +1,17 @@
--- One row per logical slot. A bare query: the view wraps it, and `walfeed doctor` sends it.
---
--- A statement fails if it so much as names a function that the server lacks or the caller
--- may not run. So the listings of files are strings, run by ts_stat(), the one built-in
--- that runs a query on every build (query_to_xml needs libxml). A row comes back as a
--- "word" of JSON, and a null query gives no rows. The strings are parsed under the
--- caller's search path, so they qualify every name and use no operator.
+-- One row per logical slot. This is a bare query: the view walfeed.slot_health wraps it, and
+-- `walfeed doctor` sends it as it is, apart from the calls that list_files.sql describes.
 WITH server AS MATERIALIZED (
     SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                 ELSE pg_current_wal_flush_lsn() END AS current_lsn,
            pg_size_bytes(current_setting('wal_segment_size')) AS segment_bytes,
-           has_function_privilege('pg_catalog.pg_ls_waldir()', 'EXECUTE') AS can_list_wal,
-           CASE WHEN has_function_privilege('pg_catalog.pg_ls_dir(text, bool, bool)', 'EXECUTE')
-                 AND has_function_privilege('pg_catalog.pg_stat_file(text, bool)', 'EXECUTE')
-                THEN $listing$
-                    pg_catalog.concat('pg_replslot/', slot_name) AS folder,
-                    pg_catalog.pg_ls_dir(folder, true, false) AS name,
-                    pg_catalog.pg_stat_file(pg_catalog.concat(folder, '/', name), true) $listing$
-                -- From PostgreSQL 15, and open to pg_monitor.
-                WHEN has_function_privilege(
-                         to_regprocedure('pg_catalog.pg_ls_replslotdir(text)'), 'EXECUTE')
-                THEN 'pg_catalog.pg_ls_replslotdir(slot_name)'
-           END AS slot_listing
+           can_list_wal,
+           can_list_any_directory OR can_list_slot_directories AS can_list_spill_files
+    FROM (
+\ir listings/privileges.sql
+    ) AS privileges
 ),
 
--- Through JSON, a column that this version lacks is null.
+-- Columns that later versions added are read through JSON, so that they are null on earlier ones.
 slots AS MATERIALIZED (
     SELECT slot.slot_name, slot.plugin, slot.datoid, slot.database, slot.temporary,
            slot.two_phase, slot.active, slot.active_pid, slot.xmin, slot.catalog_xmin,
@@ -36,19 +24,16 @@ slots AS MATERIALIZED (
     WHERE slot.slot_type = 'logical'
 ),
 
--- Listed after the end of the WAL is fixed, lest a newer file seem missing. The shuffle is
--- for ts_stat(), whose tree is not balanced.
+-- The WAL segments in pg_wal, by their names without the timeline. The subquery makes the server
+-- read current_lsn before it lists them. Otherwise a segment begun in between would seem missing.
 present_wal AS MATERIALIZED (
     SELECT right(name, 16) AS suffix, max(modification) AS modified
-    FROM server,
-         ts_stat(CASE WHEN can_list_wal THEN $probe$
-             SELECT pg_catalog.array_to_tsvector(ARRAY[pg_catalog.row_to_json(file)::text])
-             FROM pg_catalog.pg_ls_waldir() AS file ORDER BY pg_catalog.random() $probe$ END),
-         json_to_record(word::json) AS file (name text, modification timestamptz)
-    WHERE name ~ '^[0-9A-F]{24}$'
+    FROM walfeed.list_files('wal') AS file
+    WHERE (SELECT can_list_wal FROM server) AND name ~ '^[0-9A-F]{24}$'
     GROUP BY suffix
 ),
 
+-- The segments from each slot's restart_lsn to current_lsn, named as XLogFileName() names them.
 needed_wal AS (
     SELECT slot_name,
            segment = div(confirmed_flush_lsn - '0/0', segment_bytes) AS holds_confirmed,
@@ -61,7 +46,7 @@ needed_wal AS (
     WHERE can_list_wal AND wal_status <> 'lost'
 ),
 
--- wal_status knows only what the server itself removed, so look for each file.
+-- wal_status reflects only the files that the server itself removed, so look for each one.
 wal_files AS (
     SELECT slot_name,
            count(*) FILTER (WHERE modified IS NULL) AS missing,
@@ -71,19 +56,15 @@ wal_files AS (
     GROUP BY slot_name
 ),
 
-spill_files AS (
-    SELECT found.*
-    FROM server,
-         ts_stat(CASE WHEN slot_listing IS NOT NULL THEN format($probe$
-             SELECT pg_catalog.array_to_tsvector(ARRAY[pg_catalog.row_to_json(found)::text])
-             FROM (SELECT slot_name, pg_catalog.count(size) AS files, pg_catalog.sum(size) AS bytes
-                   FROM pg_catalog.pg_replication_slots, %s
-                   WHERE pg_catalog.starts_with(name, 'xid-')
-                   GROUP BY slot_name) AS found $probe$, slot_listing) END),
-         json_to_record(word::json) AS found (slot_name name, files bigint, bytes bigint)
+spill_files AS MATERIALIZED (
+    SELECT slot_name, count(size) AS files, sum(size)::bigint AS bytes
+    FROM walfeed.list_files('slots') AS file
+    WHERE starts_with(name, 'xid-')
+    GROUP BY slot_name
 ),
 
--- Empty where the server has no such list, or hides it. A role or database may have its own.
+-- The values of output_plugin_libraries: the server's, and any set for a role or a database.
+-- There are no rows if the server lacks the setting, or hides it from the caller.
 allow_lists AS (
     SELECT 0::oid AS datoid, setting FROM pg_settings WHERE name = 'output_plugin_libraries'
     UNION ALL
@@ -113,7 +94,7 @@ SELECT slot.slot_name,
        sender.flush_lsn,
        slot.confirmed_flush_lsn,
        slot.restart_lsn,
-       -- The slot is read a moment after the end of the WAL, and may have passed it.
+       -- The slot is read a moment after current_lsn, and may have passed it by then.
        CASE WHEN slot.confirmed_flush_lsn IS NOT NULL
             THEN greatest(server.current_lsn - slot.confirmed_flush_lsn, 0)::bigint
        END AS lag_bytes,
@@ -125,7 +106,8 @@ SELECT slot.slot_name,
        slot.wal_status,
        slot.safe_wal_size,
        CASE WHEN slot.invalidation_reason IS NOT NULL THEN slot.invalidation_reason
-            -- PostgreSQL 16 calls every invalidation a conflict; losing WAL clears restart_lsn.
+            -- PostgreSQL 16 sets `conflicting` for every invalidated slot. One that lost its WAL
+            -- is told apart by its null restart_lsn.
             WHEN slot.conflicting AND slot.restart_lsn IS NOT NULL THEN 'recovery_conflict'
             WHEN slot.wal_status = 'lost' THEN 'wal_removed'
        END AS invalidation_reason,
@@ -143,9 +125,9 @@ SELECT slot.slot_name,
        stats.total_txns,
        stats.total_bytes,
        stats.stats_reset,
-       CASE WHEN server.slot_listing IS NOT NULL
+       CASE WHEN server.can_list_spill_files
             THEN coalesce(spill_files.files, 0) END AS spill_files,
-       CASE WHEN server.slot_listing IS NOT NULL
+       CASE WHEN server.can_list_spill_files
             THEN coalesce(spill_files.bytes, 0) END AS spill_file_bytes,
        (SELECT bool_or(coalesce(replace(item[1], '""', '"'), item[2], '') = slot.plugin)
         FROM allow_lists

@@ -1,8 +1,9 @@
--- What each slot did during `limits.watch`. A walsender that fails at once holds
--- its slot for about a millisecond, so that is the pace of the samples.
+-- One row per slot: what it did during `limits.watch`. A walsender that fails at once holds its
+-- slot for about a millisecond, so the slots are sampled every millisecond.
 --
--- These functions read shared memory afresh at each call, if called from a select list.
--- In FROM, as in the views over them, the first result would be replayed.
+-- pg_get_replication_slots() and pg_stat_get_wal_senders() are called from select lists, where each
+-- call reads shared memory afresh. In FROM, as in the views over them, a rescan would return the
+-- first call's rows again. `WHERE tick >= 0` makes the subquery run once for each tick.
 WITH start AS MATERIALIZED (
     SELECT clock_timestamp() + watch AS deadline,
            greatest(extract(epoch FROM watch) * 1000, 0)::bigint AS most_ticks,
@@ -28,8 +29,8 @@ samples AS (
     OFFSET 0
 ),
 
--- One row for each spell in which a slot had the same reader, or none.
-spells AS (
+-- One row for each period in which a slot had the same reader, or none.
+periods AS (
     SELECT slot ->> 'slot_name' AS slot_name,
            slot ->> 'active_pid' AS pid,
            slot ->> 'inactive_since' AS inactive_since,
@@ -52,12 +53,12 @@ SELECT slot_name,
        coalesce(max(last_confirmed) > min(first_confirmed), false) AS confirmed_more,
        coalesce(max(last_restart) > min(first_restart), false) AS released_wal,
        coalesce(bool_or(last_sent > first_sent), false) AS sent_more,
-       -- Those that both came and went.
+       -- Walsenders that both acquired and released the slot during the watch.
        count(DISTINCT pid) FILTER (
            WHERE is_walsender AND first_tick > 0 AND last_tick < final_tick) AS brief_walsenders,
-       -- From PostgreSQL 17 even a reader that came and went between samples leaves a mark.
+       -- From PostgreSQL 17 each release sets inactive_since, even one between two samples.
        count(DISTINCT inactive_since) FILTER (WHERE first_tick > 0) AS releases
-FROM (SELECT *, max(last_tick) OVER () AS final_tick FROM spells) AS spells
+FROM (SELECT *, max(last_tick) OVER () AS final_tick FROM periods) AS periods
 GROUP BY slot_name
--- A slot made meanwhile has no past to judge.
+-- Leave out a slot that was created during the watch.
 HAVING min(first_tick) = 0

@@ -1,16 +1,13 @@
 -- WAL that waits for the archiver. The files tell more than pg_stat_archiver, which counts no
--- failure for a command that is empty, hangs or is not found. slot_health.sql explains ts_stat().
+-- failure for a command that is empty, hangs or is not found.
 WITH backlog AS (
-    SELECT files, oldest, files * pg_size_bytes(current_setting('wal_segment_size')) AS bytes
-    FROM ts_stat(CASE WHEN has_function_privilege('pg_catalog.pg_ls_archive_statusdir()', 'EXECUTE')
-                      THEN $probe$
-             SELECT pg_catalog.array_to_tsvector(ARRAY[pg_catalog.row_to_json(ready)::text])
-             FROM (SELECT pg_catalog.count(*) AS files, pg_catalog.min(modification) AS oldest
-                   FROM pg_catalog.pg_ls_archive_statusdir()
-                   WHERE pg_catalog.textlike(name, '%.ready')) AS ready $probe$ END),
-         json_to_record(word::json) AS ready (files bigint, oldest timestamptz)
-    WHERE current_setting('archive_mode') = 'always'
-       OR current_setting('archive_mode') = 'on' AND NOT pg_is_in_recovery()
+    SELECT min(modification) AS oldest,
+           count(*) * pg_size_bytes(current_setting('wal_segment_size')) AS bytes
+    FROM walfeed.list_files('archive_status') AS file
+    WHERE name LIKE '%.ready'
+      AND (current_setting('archive_mode') = 'always'
+           OR current_setting('archive_mode') = 'on' AND NOT pg_is_in_recovery())
+    HAVING count(*) > 0
 ),
 
 archiver AS (

@@ -5,7 +5,7 @@ WITH slots AS MATERIALIZED (
            invalidation_reason IS NULL AS is_valid,
            -- A slot still says that it is synced after its standby has been promoted.
            synced AND pg_is_in_recovery() AS is_copy,
-           -- A single release may be a reader that stopped, or one look through SQL.
+           -- One release alone is no loop: a reader may have stopped, or peeked once through SQL.
            was_behind AND NOT confirmed_more AND NOT (synced AND pg_is_in_recovery())
                AND (brief_walsenders > 0 OR releases > 1) AS is_looping,
            -- A slot with no confirmed position is being created, and waits for transactions.
@@ -25,7 +25,7 @@ retention AS (
     SELECT pg_size_bytes(current_setting('max_slot_wal_keep_size')) AS limit_bytes
 ),
 
--- In any database: decoding restarts from the first record of the oldest open transaction.
+-- The oldest open transaction in any database, since restart_lsn cannot pass its first record.
 -- The text of its query is left out, as it may hold secrets.
 oldest_open AS (
     SELECT pid, backend_xid, usename, datname, application_name, state,
@@ -44,10 +44,10 @@ oldest_prepared AS (
 ),
 
 allowed_plugins AS (
-    SELECT coalesce(replace(item[1], '""', '"'), item[2]) AS plugin, place
+    SELECT coalesce(replace(item[1], '""', '"'), item[2]) AS plugin, ordinal
     FROM pg_settings,
          regexp_matches(setting, '"((?:[^"]|"")*)"|([^,[:space:]]+)', 'g')
-             WITH ORDINALITY AS items (item, place)
+             WITH ORDINALITY AS items (item, ordinal)
     WHERE name = 'output_plugin_libraries'
 ),
 
@@ -101,7 +101,7 @@ findings (slot_name, severity, code, finding, remedy) AS (
                   'reconnect. %s', plugin, cost),
            format('Run ALTER SYSTEM SET output_plugin_libraries = %s; SELECT pg_reload_conf(); '
                   'here and on each standby. That loses nothing.',
-                  concat_ws(', ', (SELECT string_agg(quote_literal(plugin), ', ' ORDER BY place)
+                  concat_ws(', ', (SELECT string_agg(quote_literal(plugin), ', ' ORDER BY ordinal)
                                    FROM allowed_plugins WHERE plugin <> ''),
                             quote_literal(plugin)))
     FROM slots WHERE is_valid AND NOT plugin_allowed
@@ -129,7 +129,8 @@ findings (slot_name, severity, code, finding, remedy) AS (
       AND clock_timestamp() - behind_since > max_idle
 
     UNION ALL
-    -- Lag is measured to the replayed position, so such a slot seems to have none.
+    -- On a standby, lag is measured to the replayed position. While replay is paused a slot
+    -- therefore shows no lag, and no other finding would report it.
     SELECT slot_name, 'warning', 'replay_paused',
            'Replay is paused on this standby, so the slot''s reader gets no new change.',
            'Run SELECT pg_wal_replay_resume(); that loses nothing, but ends a recovery that is '
@@ -178,7 +179,7 @@ findings (slot_name, severity, code, finding, remedy) AS (
     FROM slots, oldest_prepared WHERE is_valid AND is_held_back
 
     UNION ALL
-    -- Writes stop at about two billion.
+    -- At an age of about two billion, the server refuses writes to prevent wraparound.
     SELECT slot_name, CASE WHEN xmin_age > 1000000000 THEN 'critical' ELSE 'warning' END,
            'xmin_age',
            format('The slot keeps vacuum from removing catalog rows of the last %s transactions. '
@@ -223,7 +224,7 @@ findings (slot_name, severity, code, finding, remedy) AS (
     FROM slots
     WHERE is_valid
       AND (active AND spill_file_bytes > max_spill
-           -- The counters only grow: one bulk load long ago is no finding.
+           -- The counters are cumulative, so one bulk load long ago must not be enough.
            OR spill_bytes > max_spill AND spill_bytes > total_bytes / 2)
 
     UNION ALL

@@ -1,11 +1,12 @@
 -- What is wrong with each physical slot, and which failover slots wait for one.
 
--- From PostgreSQL 17. A standby ignores the setting. Its names are parsed as identifiers.
+-- The slots named in synchronized_standby_slots (from PostgreSQL 17), which a standby ignores.
+-- The server splits the list as SplitIdentifierString() does: unquoted names go to lower case.
 WITH awaited AS MATERIALIZED (
-    SELECT coalesce(replace(item[1], '""', '"'), lower(item[2] COLLATE "C")) AS name, place
+    SELECT coalesce(replace(item[1], '""', '"'), lower(item[2] COLLATE "C")) AS name, ordinal
     FROM regexp_matches(current_setting('synchronized_standby_slots', true),
                         '"((?:[^"]|"")*)"|([^,[:space:]]+)', 'g')
-             WITH ORDINALITY AS items (item, place)
+             WITH ORDINALITY AS items (item, ordinal)
     WHERE NOT pg_is_in_recovery()
 ),
 
@@ -25,7 +26,7 @@ slots AS MATERIALIZED (
 ),
 
 obstacles AS (
-    SELECT name, place,
+    SELECT name, ordinal,
            CASE WHEN listed.slot_name IS NULL THEN 'does not exist'
                 WHEN listed.slot_type <> 'physical' THEN 'is not a physical slot'
                 WHEN NOT is_valid THEN 'is invalidated'
@@ -38,9 +39,9 @@ obstacles AS (
 ),
 
 waiting AS (
-    SELECT string_agg(quote_ident(name) || ' ' || obstacle, '; ' ORDER BY place) AS causes,
-           string_agg(quote_ident(name), ', ' ORDER BY place) FILTER (WHERE obstacle IS NULL)
-               AS sound
+    SELECT string_agg(quote_ident(name) || ' ' || obstacle, '; ' ORDER BY ordinal) AS causes,
+           string_agg(quote_ident(name), ', ' ORDER BY ordinal) FILTER (WHERE obstacle IS NULL)
+               AS working_slots
     FROM obstacles
 ),
 
@@ -55,7 +56,7 @@ SELECT slot_name, 'critical', 'waiting_for_standby',
        format('Start the standby, on a valid physical slot of that name; that loses nothing. To '
               'go on without it, run ALTER SYSTEM SET synchronized_standby_slots = %L; SELECT '
               'pg_reload_conf(); A failover to that standby then LOSES changes that the consumer '
-              'already has.', coalesce(sound, ''))
+              'already has.', coalesce(working_slots, ''))
 FROM waiting, pg_replication_slots AS slot
 WHERE causes IS NOT NULL AND to_jsonb(slot) @> '{"failover": true, "invalidation_reason": null}'
 
@@ -79,7 +80,7 @@ SELECT slot_name, 'warning', 'physical_not_confirming',
 FROM slots WHERE is_valid AND is_stuck
 
 UNION ALL
--- Writes stop at about two billion.
+-- At an age of about two billion, the server refuses writes to prevent wraparound.
 SELECT slot_name, CASE WHEN xmin_age > 1000000000 THEN 'critical' ELSE 'warning' END,
        'physical_xmin_age',
        format('Its standby''s feedback keeps vacuum from removing %s of the last %s transactions, '

@@ -1,5 +1,5 @@
--- Only for this database, whose catalogs hold its publications. Without a slot of pgoutput's it
--- has no subscriber.
+-- Whether a publication sends walfeed.feeds to subscribers. Only the current database is checked,
+-- since publications are in its own catalogs. Without a pgoutput slot it has no subscriber.
 SELECT NULL::name, 'warning', 'feeds_published', problem, remedy
 FROM published_feeds
 WHERE EXISTS (SELECT FROM pg_replication_slots

@@ -83,6 +83,33 @@ def test_it_agrees_with_the_extension(db, doctor, health):
     assert slot["restart_lsn"] == health.slot().restart_lsn
 
 
+@pytest.mark.parametrize(
+    ("grant", "sees_wal", "sees_spills_since"),
+    [
+        ("pg_read_all_stats", False, None),
+        ("pg_monitor", True, 15),
+        ("EXECUTE ON FUNCTION pg_ls_waldir()", True, None),
+        ("EXECUTE ON FUNCTION pg_ls_dir(text, bool, bool)", False, None),
+        ("EXECUTE ON FUNCTION pg_ls_dir(text, bool, bool), pg_stat_file(text, bool)", False, 14),
+    ],
+)
+def test_it_lists_the_files_that_the_view_lists_for_a_role(
+    db, doctor, health, plain_role, grant, sees_wal, sees_spills_since
+):
+    db.run(f"GRANT {grant} TO {plain_role}", f"GRANT SELECT ON walfeed.slot_health TO {plain_role}")
+    (db.server.datadir / "pg_replslot" / db.slot / "xid-1-lsn-0-0.spill").write_bytes(b"12345")
+    with health.wal_removed_by_hand():
+        [reported] = json.loads(doctor("--json", "-d", f"user={plain_role}").stdout)["slots"]
+        db.run(f"SET ROLE {plain_role}")
+        viewed = health.slot()._asdict()
+        db.run("RESET ROLE")
+    sees_spills = sees_spills_since and db.server.major >= sees_spills_since
+    for slot in (reported, viewed):
+        assert slot["missing_wal_files"] == (1 if sees_wal else None)
+        spills = (slot["spill_files"], slot["spill_file_bytes"])
+        assert spills == ((1, 5) if sees_spills else (None, None))
+
+
 def test_its_thresholds_default_to_the_extensions(db, doctor, health):
     defaults = re.findall(r'--(max-[\w-]+) <\w+>.*\[default: "?(.*?)"?\]', doctor("--help").stdout)
     declared = db.value("SELECT pg_get_function_arguments('walfeed.diagnose'::regproc)")

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::limits::Limits;
-use super::queries;
+use super::queries::{self, Privileges};
 use super::report::{Report, Slot};
 use crate::error::{Context, Result};
 use crate::pq::{Connection, Database};
@@ -15,12 +15,20 @@ pub fn connect(database: &Database) -> Result<Connection> {
 }
 
 pub fn examine(connection: &mut Connection, limits: &Limits) -> Result<Report> {
-    let diagnose = format!("SELECT to_json(findings) FROM ({}) AS findings", queries::diagnosis());
+    let privileges = privileges(connection)?;
+    let diagnosis = privileges.diagnosis();
+    let diagnose = format!("SELECT to_json(findings) FROM ({diagnosis}) AS findings");
     let findings = json_rows(connection, &diagnose, &limits.parameters())?;
-    let logical = slots(connection, queries::SLOT_HEALTH)?;
-    let physical = slots(connection, queries::PHYSICAL_SLOTS)?;
-    let unchecked = unchecked_codes(connection, &logical, &physical)?;
+    let logical = slots(connection, &privileges.slot_health())?;
+    let physical = slots(connection, &privileges.physical_slots())?;
+    let unchecked = unchecked_codes(connection, &privileges, &logical, &physical)?;
     Ok(Report::new(logical, physical, findings, unchecked))
+}
+
+fn privileges(connection: &mut Connection) -> Result<Privileges> {
+    let query = format!("SELECT to_json(privileges) FROM ({}) AS privileges", queries::PRIVILEGES);
+    let json: String = connection.execute(&query)?.one()?.parse(0)?;
+    serde_json::from_str(&json).context(|| "unexpected answer from the server")
 }
 
 fn slots(connection: &mut Connection, query: &str) -> Result<Vec<Slot>> {
@@ -36,20 +44,20 @@ fn slots(connection: &mut Connection, query: &str) -> Result<Vec<Slot>> {
 /// The codes that could apply here and that this role's privileges hide, at least in part.
 fn unchecked_codes(
     connection: &mut Connection,
+    privileges: &Privileges,
     logical: &[Slot],
     physical: &[Slot],
 ) -> Result<Vec<&'static str>> {
     let rows = connection.execute(
         "SELECT pg_has_role('pg_read_all_stats', 'USAGE'),
                 pg_has_role('pg_read_all_settings', 'USAGE'),
-                has_function_privilege('pg_ls_waldir()', 'EXECUTE'),
-                has_function_privilege('pg_ls_archive_statusdir()', 'EXECUTE'),
                 current_setting('archive_mode') <> 'off',
                 pg_is_in_recovery()",
     )?;
     let row = rows.one()?;
-    let [sees_stats, sees_settings, sees_wal, sees_archive, archives, is_standby] =
+    let [sees_stats, sees_settings, archives, is_standby] =
         std::array::from_fn(|column| row.is_true(column));
+    let (sees_wal, sees_archive) = (privileges.can_list_wal, privileges.can_list_archive_status);
     let has_logical = !logical.is_empty();
     let has_copies = is_standby && logical.iter().any(|slot| slot.is("synced"));
     let hidden: [(bool, &[&str]); 7] = [

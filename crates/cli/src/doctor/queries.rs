@@ -1,4 +1,6 @@
-//! The extension's own queries, so that the extension is not needed.
+//! The extension's own queries, assembled so that they run on a server without the extension.
+
+use serde::Deserialize;
 
 macro_rules! sql {
     ($path:literal) => {
@@ -6,7 +8,7 @@ macro_rules! sql {
     };
 }
 
-/// Each file by the line that stands for it, as in psql.
+/// Each file with the line that includes it, as in psql.
 macro_rules! parts {
     ($($path:literal),*) => {
         [$((concat!("\\ir ", $path), sql!($path))),*]
@@ -14,22 +16,69 @@ macro_rules! parts {
 }
 
 pub const LIMITS: &str = sql!("limits.sql");
-pub const SLOT_HEALTH: &str = sql!("slot_health.sql");
-pub const PHYSICAL_SLOTS: &str = sql!("physical_slots.sql");
+pub const PRIVILEGES: &str = sql!("listings/privileges.sql");
 
-/// Its parameters are those of [`LIMITS`].
-pub fn diagnosis() -> String {
-    let parts = parts![
-        "limits.sql",
-        "watch.sql",
-        "physical_slots.sql",
-        "../feeds/published.sql",
-        "findings/logical.sql",
-        "findings/standbys.sql",
-        "findings/archiver.sql",
-        "findings/subscribers.sql"
-    ];
-    let expand = |query: String, (line, text): (&str, &str)| query.replace(line, text);
-    let diagnosis = parts.into_iter().fold(sql!("diagnosis.sql").to_owned(), expand);
-    format!("WITH slot_health AS ({SLOT_HEALTH}) SELECT * FROM ({diagnosis}) AS diagnosis")
+/// A listing with no rows, for a directory that the role may not list.
+const NO_FILES: &str = "SELECT NULL::name AS slot_name, NULL::text AS name, NULL::bigint AS size,
+                               NULL::timestamptz AS modification
+                        WHERE false";
+
+/// The row of [`PRIVILEGES`]. The server refuses a statement that names a function which the role
+/// may not run, so each query is put together from the listings that this role may.
+#[derive(Deserialize)]
+pub struct Privileges {
+    pub can_list_wal: bool,
+    pub can_list_archive_status: bool,
+    can_list_any_directory: bool,
+    can_list_slot_directories: bool,
+}
+
+impl Privileges {
+    pub fn slot_health(&self) -> String {
+        self.with_listings(&expand(sql!("slot_health.sql"), &parts!["listings/privileges.sql"]))
+    }
+
+    pub fn physical_slots(&self) -> String {
+        self.with_listings(sql!("physical_slots.sql"))
+    }
+
+    /// Its parameters are those of [`LIMITS`].
+    pub fn diagnosis(&self) -> String {
+        let parts = parts![
+            "limits.sql",
+            "watch.sql",
+            "physical_slots.sql",
+            "../feeds/published.sql",
+            "findings/logical.sql",
+            "findings/standbys.sql",
+            "findings/archiver.sql",
+            "findings/subscribers.sql"
+        ];
+        let diagnosis = self.with_listings(&expand(sql!("diagnosis.sql"), &parts));
+        let slot_health = self.slot_health();
+        format!("WITH slot_health AS ({slot_health}) SELECT * FROM ({diagnosis}) AS diagnosis")
+    }
+
+    /// Replaces each call of `walfeed.list_files()` by the query that the function would run.
+    fn with_listings(&self, query: &str) -> String {
+        let slots = if self.can_list_any_directory {
+            Some(sql!("listings/slots_by_path.sql"))
+        } else {
+            self.can_list_slot_directories.then_some(sql!("listings/slots.sql"))
+        };
+        let archive_status = sql!("listings/archive_status.sql");
+        let listings = [
+            ("wal", self.can_list_wal.then_some(sql!("listings/wal.sql"))),
+            ("archive_status", self.can_list_archive_status.then_some(archive_status)),
+            ("slots", slots),
+        ];
+        listings.into_iter().fold(query.to_owned(), |query, (kind, listing)| {
+            let call = format!("walfeed.list_files('{kind}')");
+            query.replace(&call, &format!("({})", listing.unwrap_or(NO_FILES)))
+        })
+    }
+}
+
+fn expand(query: &str, parts: &[(&str, &str)]) -> String {
+    parts.iter().fold(query.to_owned(), |query, (line, text)| query.replace(line, text))
 }

@@ -1,0 +1,1 @@
+SELECT NULL::name AS slot_name, name, size, modification FROM pg_ls_waldir()
