@@ -64,7 +64,7 @@ strip --strip-unneeded "$binary"
 documents=$root/usr/share/doc/$name
 mkdir -p "$documents" "$root/DEBIAN" "$folder"
 { cat LICENSE && python3 packaging/notices.py "${crate[@]}"; } >"$documents/copyright"
-cp docs/*.md "$documents"
+cp -r docs/. "$documents"
 
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)-${DEB_REVISION:-1}
 libraries=$(library_dependencies)

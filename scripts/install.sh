@@ -85,7 +85,7 @@ print_remaining_steps() {
     fi
     echo
     echo "setup sees to wal_level and, where the server has it, output_plugin_libraries."
-    echo "To set them by hand, see docs/install.md."
+    echo "To set them by hand, see docs/getting-started/install.md."
 }
 
 case $1 in

@@ -1,6 +1,6 @@
 """Fixtures for the tests that run the examples of README.md and docs/, from the pages' own text.
 
-@examples("docs/feeds.md", create="INSERT INTO walfeed.feeds")  # A fragment finds the block.
+@examples("docs/guides/feeds.md", create="INSERT INTO walfeed.feeds")  # A fragment finds the block.
 def test_a_feed(user, example):
     user.sql(example.create)
 """

@@ -8,12 +8,15 @@ import pytest
 
 from scripts.scratch import CHECKOUT
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in CHECKOUT.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    *sorted(str(path.relative_to(CHECKOUT)) for path in CHECKOUT.glob("docs/**/*.md")),
+]
 
 # The page and the fragment of every block that an imported test has asked for.
 CLAIMS = []
 
-_FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
+FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 
 # What differs from run to run. Of a hash, the pages show the start.
 _VARYING = [
@@ -62,7 +65,7 @@ def blocks(page):
     text = (CHECKOUT / page).read_text()
     return [
         Block(page, text.count("\n", 0, found.start()) + 1, found[2], textwrap.dedent(found[3]))
-        for found in _FENCED.finditer(text)
+        for found in FENCED.finditer(text)
     ]
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from docs.pages import examples, normalised
+from docs.pages import examples, find, normalised
 
-PAGE = "docs/apply.md"
+PAGE = "docs/guides/apply.md"
 CREATE = "CREATE TABLE orders"
 ROWS = "SELECT id, region FROM orders ORDER BY id"
 COPY = "walfeed apply -d centre -S east --snapshot --target"
@@ -67,11 +67,11 @@ def test_a_conflict(user, example):
     assert error in normalised(user.sh(f"! {COPY} east 2>&1"))
 
 
-@examples(PAGE, create=CREATE, merge="--target total")
+@examples("docs/guides/several-sources.md", merge="--target total")
 def test_several_sources(user, example):
     user.create_databases("east", "west", "total")
     for source in ("east", "west"):
-        user.sql(example.create, source)
+        user.sql(find(PAGE, CREATE), source)
     user.sh(example.merge)
     assert user.sql(ROWS, "total") == "1|east\n2|west"
     user.sql("TRUNCATE orders", "east")

@@ -12,7 +12,7 @@ from scripts.scratch import CHECKOUT
 from scripts.scratch.commands import run
 from support import ops, wait_until
 
-PAGE = "docs/consumers.md"
+PAGE = "docs/guides/consumers.md"
 CREATE = "pg_create_logical_replication_slot"
 JAR = "/usr/share/java/postgresql.jar"
 WRITES = "CREATE TABLE other AS SELECT 1 AS n; INSERT INTO orders VALUES (1, 'east', 5)"

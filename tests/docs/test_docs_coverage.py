@@ -9,9 +9,8 @@ from docs.pages import CLAIMS, PAGES, blocks, find
 EXEMPT = [
     ("README.md", "sudo ", "changes the machine's own cluster"),
     ("README.md", "make test", "builds, installs packages, and would run these tests"),
-    ("docs/command.md", "make e2e", "would run these tests"),
-    ("docs/install.md", "sudo ", "changes the machine, or its own cluster"),
-    ("docs/install.md", "cargo install", "builds, from the network"),
+    ("docs/getting-started/install.md", "sudo ", "changes the machine, or its own cluster"),
+    ("docs/getting-started/install.md", "cargo install", "builds, from the network"),
 ]
 
 

@@ -1,7 +1,7 @@
 from docs.pages import examples
 from docs.user import ORDERS, new_rows
 
-PAGE = "docs/feeds.md"
+PAGE = "docs/guides/feeds.md"
 
 
 @examples(PAGE, create="INSERT INTO", read="feed=east", rename="RENAME", shown='"op":"resync"')

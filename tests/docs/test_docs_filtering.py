@@ -6,7 +6,7 @@ from docs.pages import examples
 from docs.user import ORDERS, new_rows
 from scripts.scratch import commands
 
-PAGE = "docs/filtering.md"
+PAGE = "docs/guides/filtering.md"
 
 
 @examples(PAGE, read="-S early")

@@ -2,7 +2,7 @@ from docs.pages import examples
 from docs.user import ORDERS
 
 
-@examples("docs/format.md", shown='"op":"begin"')
+@examples("docs/reference/format.md", shown='"op":"begin"')
 def test_a_transaction(user, example):
     user.sql(ORDERS)
     user.create_slot("east")

@@ -4,7 +4,7 @@ from docs.pages import examples
 from docs.user import new_rows
 from support import Connection
 
-PAGE = "docs/initial-load.md"
+PAGE = "docs/guides/initial-load.md"
 CREATE = "CREATE TABLE orders"
 
 

@@ -2,8 +2,9 @@ import pytest
 
 from docs.pages import examples
 
-PAGE = "docs/install.md"
+PAGE = "docs/getting-started/install.md"
 VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'walfeed'"
+NEWEST = "SELECT default_version FROM pg_available_extensions WHERE name = 'walfeed'"
 
 
 @examples(PAGE, allow="ALTER SYSTEM SET output_plugin_libraries")
@@ -17,23 +18,21 @@ def test_allowing_the_plugin(user, example, alter_system):
     assert user.slots() == ["allowed"]
 
 
-@pytest.mark.since(17)
-@examples(PAGE, create="failover => true")
-def test_a_failover_slot(user, example):
+@examples(PAGE, create="CREATE EXTENSION")
+def test_creating_the_extension(user, example):
     user.sql(example.create)
-    assert user.sql("SELECT plugin, failover FROM pg_replication_slots") == "walfeed|t"
+    assert user.sql(VERSION) == user.sql(NEWEST)
 
 
-@examples(PAGE, create="CREATE EXTENSION", update="ALTER EXTENSION", remove="DROP EXTENSION")
+@examples("docs/guides/upgrading.md", update="ALTER EXTENSION", remove="DROP EXTENSION")
 def test_the_life_of_the_extension(user, example):
-    user.sql(example.create)
+    user.sql("CREATE EXTENSION walfeed")
     user.sql("INSERT INTO walfeed.feeds VALUES ('all', '*.*'); SELECT walfeed.capture_ddl(true)")
     for plugin in ("walfeed", "walfeed_wal2json", "pgoutput"):
         user.create_slot(plugin, plugin)
 
     user.sql(example.update)
-    newest = "SELECT default_version FROM pg_available_extensions WHERE name = 'walfeed'"
-    assert user.sql(VERSION) == user.sql(newest)
+    assert user.sql(VERSION) == user.sql(NEWEST)
     assert user.sql("SELECT name FROM walfeed.feeds") == "all"
 
     user.sql(example.remove)

@@ -2,7 +2,7 @@ from docs.pages import examples
 from docs.user import events
 from support import ReplicationReader, ops, wait_until
 
-PAGE = "docs/large-transactions.md"
+PAGE = "docs/guides/large-transactions.md"
 
 
 def write(megabytes):

@@ -2,7 +2,9 @@ from docs.pages import examples
 from docs.user import events
 
 
-@examples("docs/options.md", client="pg_recvlogical", function="pg_logical_slot_peek_changes")
+@examples(
+    "docs/reference/options.md", client="pg_recvlogical", function="pg_logical_slot_peek_changes"
+)
 def test_both_ways_to_give_options(user, example):
     user.sql("CREATE TABLE t (n bigint)")
     begin, relation, insert, _ = events(user.sh(example.client, writes="INSERT INTO t VALUES (1)"))

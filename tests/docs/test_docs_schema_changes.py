@@ -1,7 +1,7 @@
 from docs.pages import examples
 
 
-@examples("docs/schema-changes.md", alter="capture_ddl", read="ddl=on", shown='"op":"ddl"')
+@examples("docs/guides/schema-changes.md", alter="capture_ddl", read="ddl=on", shown='"op":"ddl"')
 def test_the_event(user, example):
     user.sql(example.alter)
     example.shown.assert_shows(user.sh(example.read))

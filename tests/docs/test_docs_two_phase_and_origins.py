@@ -1,16 +1,18 @@
 from docs.pages import examples
 from docs.user import events, new_rows
 
-PAGE = "docs/two-phase-and-origins.md"
 
-
-@examples(PAGE, prepare="PREPARE TRANSACTION", shown='"op":"begin_prepare"')
+@examples(
+    "docs/guides/prepared-transactions.md",
+    prepare="PREPARE TRANSACTION",
+    shown='"op":"begin_prepare"',
+)
 def test_a_prepared_transaction(user, example):
     _slot, printed = user.sql(example.prepare).split("\n", 1)
     example.shown.assert_shows(printed)
 
 
-@examples(PAGE, mark="pg_replication_origin_create")
+@examples("docs/guides/origins.md", mark="pg_replication_origin_create")
 def test_an_origin(user, example):
     user.sql("CREATE TABLE t (n int)")
     user.create_slot("east")

@@ -1,7 +1,7 @@
 from docs.pages import examples
 from docs.user import ORDERS, events, new_rows
 
-PAGE = "docs/wal2json.md"
+PAGE = "docs/guides/wal2json.md"
 INSERT = "INSERT INTO orders VALUES (1, 'east', 5)"
 
 

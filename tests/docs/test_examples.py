@@ -1,4 +1,4 @@
-"""The consumers in examples/, and what docs/consumers.md says of their libraries."""
+"""The consumers in examples/, and what docs/guides/consumers.md says of their libraries."""
 
 import os
 import subprocess

@@ -1,5 +1,6 @@
-"""Fixtures for docs/compatibility.md's promises. Each test runs once for every release.
+"""Fixtures for the promises of docs/reference/compatibility.md.
 
+Each test runs once for every release.
 It starts on a server that has the release `old`, in a database with that release's extension.
 """
 
@@ -49,7 +50,7 @@ def db(server, old, make_db):
 
 @pytest.fixture(params=["files replaced", "extension updated"])
 def upgrade(request, db, old, new):
-    """Takes the steps of docs/install.md, without and with the last, and renews the session."""
+    """Follows docs/guides/upgrading.md, with or without its last step, and renews the session."""
 
     def upgrade():
         new.install(db.server)

@@ -57,7 +57,7 @@ def test_an_unlisted_plugin_is_refused_until_it_is_listed(db, reader, alter_syst
     with raises_sqlstate("42501"):
         type(reader)(db).frames()
 
-    # The form that docs/install.md advises.
+    # The form that docs/getting-started/install.md advises.
     alter_system("output_plugin_libraries = pgoutput, test_decoding, walfeed")
     assert type(reader)(db).new_rows() == [{"a": 1}]
     db.connect().rows("SELECT pg_create_logical_replication_slot('built_in', 'pgoutput')")

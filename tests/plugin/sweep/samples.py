@@ -16,7 +16,7 @@ from support.samples import SAMPLES
 SHAPES = ["alone", "domain", "list", "grid", "composite", "range", "multirange", "loose"]
 LONG, HUGE = 100, 550
 
-# The exceptions to `to_json` in docs/format.md: what stands in for a value, by style.
+# The exceptions to `to_json` in docs/reference/format.md: what stands in for a value, by style.
 _AS_TEXT = "format('%s', {})"
 _STAND_INS = {"money": "{}::numeric", "int2vector": _AS_TEXT, "oidvector": _AS_TEXT}
 _SAFE_STAND_INS = _STAND_INS | {"money": "{}::numeric::text", "int8": _AS_TEXT, "numeric": _AS_TEXT}

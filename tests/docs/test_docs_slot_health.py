@@ -1,8 +1,10 @@
 import pytest
 
-from docs.pages import examples
+from docs.pages import examples, find
 
-PAGE = "docs/operations.md"
+PAGE = "docs/guides/troubleshooting.md"
+REFERENCE = "docs/reference/slot-health.md"
+BRIEFLY = {"15 seconds": "15 milliseconds"}
 
 
 @pytest.fixture
@@ -20,16 +22,21 @@ def test_both_tools_find_it(user, example):
 
 
 @pytest.mark.usefixtures("alter_system")  # It undoes the example's setting.
-@examples(PAGE, diagnose="watch =>", limit="max_slot_wal_keep_size")
+@examples(PAGE, limit="max_slot_wal_keep_size")
 def test_a_limit_cures_it(user, example):
-    briefly = {"15 seconds": "15 milliseconds"}
-    assert user.sql(example.diagnose, replace=briefly).startswith("unbounded_retention|")
+    diagnose = find(REFERENCE, "watch =>")
+    assert user.sql(diagnose, replace=BRIEFLY).startswith("unbounded_retention|")
     user.sql(example.limit)
     user.wait_for_setting("max_slot_wal_keep_size", "50GB")
-    assert user.sql(example.diagnose, replace=briefly) == ""
+    assert user.sql(diagnose, replace=BRIEFLY) == ""
 
 
-@examples(PAGE, export="--prometheus")
+@examples(REFERENCE, diagnose="watch =>")
+def test_diagnose_takes_named_thresholds(user, example):
+    assert user.sql(example.diagnose, replace=BRIEFLY).startswith("unbounded_retention|")
+
+
+@examples(REFERENCE, export="--prometheus")
 def test_metrics_are_published_despite_a_finding(user, example):
     user.sh(example.export, stop_on_error=False)
     assert "walfeed_status 1" in (user.folder / "walfeed.prom").read_text().splitlines()

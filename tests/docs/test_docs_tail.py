@@ -6,7 +6,7 @@ from docs.pages import examples
 from docs.user import ORDERS, new_rows
 from support.kafka_cluster import open_cluster
 
-PAGE = "docs/command.md"
+PAGE = "docs/guides/tail.md"
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_to_a_file(user, example):
     assert json.loads((user.folder / "events.jsonl.state").read_text())["version"] == 1
 
 
-@examples(PAGE, tail="--topic", shown='"seq":2')
+@examples("docs/guides/kafka.md", tail="--topic", shown='"seq":2')
 def test_to_kafka(user, example, kafka):
     user.sql("""CREATE EXTENSION walfeed; CREATE TABLE orders (id int PRIMARY KEY, amount numeric);
                 INSERT INTO orders VALUES (1, 5)""")
