@@ -27,6 +27,7 @@ class Contender:
 
 
 WALFEED = Contender("walfeed", "walfeed", formats.WALFEED, {})
+# With every table excluded, what is left is the server's own work: the floor under any plugin.
 FLOOR = WALFEED.variant("floor", {"exclude-tables": "*.*"}).silent()
 UNBATCHED = replace(
     WALFEED.variant("walfeed-unbatched", {"batch-bytes": "0"}), replication_only=True

@@ -25,7 +25,7 @@ extract() {
     rm -rf "$folder/partial"
     mkdir -p "$folder/partial"
     git archive "$commit" | tar -x -C "$folder/partial"
-    # Under other names, its builds can share target/ and leave the checkout's own alone.
+    # Rename its packages, so that they can be built in target/ without replacing the checkout's.
     sed -i -E "s/^name = \"(walfeed(-cli)?)\"$/name = \"\1_$suffix\"/" \
         "$folder"/partial/{Cargo.toml,Cargo.lock,cli/Cargo.toml}
     sed -i "/^\[\[bin\]\]/,/^name/ s/^name = .*/name = \"walfeed_command_$suffix\"/" \

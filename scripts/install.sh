@@ -21,7 +21,8 @@ link_command() {
     ln -vsfnr "$1" "$link"
 }
 
-# Another major version's copy inherits the link. What `make install-command` wrote stays.
+# If another major version has the command too, the link is pointed there. A file that
+# `make install-command` wrote is left alone.
 unlink_command() {
     [[ -L $link && $link -ef $command ]] || return 0
     rm -v "$link"

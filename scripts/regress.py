@@ -8,7 +8,7 @@ from pathlib import Path
 from scripts.scratch import CHECKOUT, Server
 
 SUITE = CHECKOUT / "regress"
-# The other tests call its functions.
+# This test always runs first: it creates functions that the others call.
 SETUP = "00_setup"
 SETTINGS = {"autovacuum": "off"}
 

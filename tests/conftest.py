@@ -20,7 +20,7 @@ from support.health import Health  # noqa: E402
 from support.tailing import Tail  # noqa: E402
 
 SETTINGS = {
-    "autovacuum": "off",  # Its transactions would come at random.
+    "autovacuum": "off",  # Its transactions would appear in the tests' slots at random times.
     "synchronous_commit": "local",  # A test opts in to waiting for a standby.
     "log_line_prefix": "%m [%p] %e ",
     "log_checkpoints": "off",
@@ -139,20 +139,21 @@ def alter_system(server):
 
 @pytest.fixture
 def trouble(db, alter_system):
-    """A healthy server, so one that limits retention, without the extension."""
+    """Ways to put a slot in trouble, on a server that has no finding yet and no extension."""
     alter_system("max_slot_wal_keep_size = '10GB'")
     return Health(db)
 
 
 @pytest.fixture
 def health(trouble):
-    """The same with the extension."""
+    """The same as `trouble`, with the extension created."""
     trouble.db.run("CREATE EXTENSION walfeed")
     return trouble
 
 
 @pytest.fixture
 def allow_list(db):
+    """Skips the test on a server without the setting output_plugin_libraries."""
     if not db.rows("SELECT FROM pg_settings WHERE name = 'output_plugin_libraries'"):
         pytest.skip("needs a server with output_plugin_libraries")
 

@@ -15,7 +15,7 @@ from bench.workloads import read_workloads
 _CONDITION = "region = $$east$$"
 _SELECTION = f"orders (order_id, region, amount) WHERE ({_CONDITION})"
 _FIRST_VERSION_WITH_PUBLICATION_FILTERS = 15
-# An unselected row should cost what the floor's does; the margin is for noise.
+# An unselected row should cost no more than with every table excluded. The margin is for noise.
 _NEAR_FLOOR = 1.1
 
 _BY_TABLES = WALFEED.variant("filtered: walfeed, tables", {"tables": _SELECTION})

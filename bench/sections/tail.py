@@ -78,7 +78,7 @@ def _seconds(database: Database, recording: Recording, is_tail: bool) -> float:
             command = _tail(database, slot, output, "--until-caught-up")
         else:
             command = recvlogical.command(database, slot, WALFEED, output, recording.end_lsn)
-            command.append("--fsync-interval=10")  # Its default.
+            command.append("--fsync-interval=10")  # pg_recvlogical's default.
         return seconds_to_run(command, f"{command[0]} on {recording.slot}")
 
 

@@ -51,7 +51,7 @@ class User:
             **server.environment("shop"),
             "PATH": os.pathsep.join([*map(str, path), os.environ["PATH"]]),
             "PSQLRC": os.devnull,
-            "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",  # It starts sooner.
+            "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",  # The JVM starts sooner.
         }
         self.create_databases("shop")
 
@@ -83,7 +83,7 @@ class User:
         return printed
 
     def first_line(self, script, replace=None):
-        """Of a program that never ends."""
+        """The first line of output of a program that never ends."""
         with self._shell(_text(script, replace)) as shell:
             line = shell.stdout.readline()
             assert line, shell.stderr.read()
@@ -105,7 +105,7 @@ class User:
     def clean_up(self):
         self._wait_for_readers()
         for name in self._databases:
-            self._admin.run(f"DROP DATABASE {name} WITH (FORCE)")  # Its slots go with it.
+            self._admin.run(f"DROP DATABASE {name} WITH (FORCE)")  # This drops its slots too.
         for name in self._roles:
             self._admin.run(f"DROP OWNED BY {name}", f"DROP ROLE {name}")
         self._admin.run("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin")

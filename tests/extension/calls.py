@@ -1,4 +1,4 @@
-"""Short ways to call the extension, and to say what should come."""
+"""Helpers that call the extension, and summarise events for comparison."""
 
 from contextlib import closing, contextmanager
 
@@ -65,7 +65,7 @@ def set_feed(connection, rules, name="f"):
 
 
 def outline(events):
-    """A line for each event that is no framing, such as "ALTER TABLE: u(id) was t"."""
+    """A line for each event other than framing, such as "ALTER TABLE: u(id) was t"."""
     return [line for event in events if (line := _line(event))]
 
 

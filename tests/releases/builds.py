@@ -1,4 +1,4 @@
-"""The builds of walfeed that these tests set against each other."""
+"""The builds of walfeed that these tests compare."""
 
 import os
 import subprocess
@@ -33,7 +33,7 @@ class Build:
         return run(self.command, "--version").split()[1]
 
     def install(self, server):
-        """Over what is there, while the server runs. New sessions get this library."""
+        """Replaces the installed files while the server runs. New sessions get this library."""
         server.installation.add_plugin(self.library, self.source)
 
     def attempt(self, *arguments):

@@ -111,7 +111,7 @@ class Database(Connection):
         slots = "FROM pg_replication_slots WHERE database = %s"
         self._admin.rows(f"SELECT pg_terminate_backend(active_pid) {slots}", self.name)
         wait_until(lambda: not self._admin.rows(f"SELECT {slots} AND active", self.name), "idle")
-        self._admin.run(f"DROP DATABASE {self.name} WITH (FORCE)")  # Its slots go with it.
+        self._admin.run(f"DROP DATABASE {self.name} WITH (FORCE)")  # This drops its slots too.
         self._admin.close()
 
     def _slot_column(self, column, slot):

@@ -1,4 +1,4 @@
-"""Looks at the slots, and brings about what can go wrong with them."""
+"""Reading the health of slots, and causing the faults that it should report."""
 
 import threading
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ class Health:
         return findings[0]
 
     def write_wal(self, kilobytes):
-        """In another database, so that no reader is sent any of it."""
+        """Writes WAL in another database, so that no reader is sent any of it."""
         filler = f"repeat('x', {kilobytes * 1024})"
         self.db.server.psql(f"SELECT pg_logical_emit_message(false, 'filler', {filler})")
         self.db.flush_wal()
@@ -73,7 +73,7 @@ class Health:
 
     @contextmanager
     def retrying_consumer(self):
-        """One that connects again whenever its stream fails; yields the errors so far."""
+        """Runs a consumer that reconnects whenever its stream fails. Yields its list of errors."""
         errors = []
         done = threading.Event()
 

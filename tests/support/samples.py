@@ -1,4 +1,4 @@
-"""Values of many types as PostgreSQL literals: the edges, and seeded random ones.
+"""Values of many types as PostgreSQL literals: edge cases, and seeded random ones.
 
 Set WALFEED_SEED to explore beyond the default seed, or to repeat a failure.
 """
@@ -58,7 +58,7 @@ def numeric(rng):
 
 
 def text(rng, longest=150):
-    # Mostly plain, so that each special character lands at every offset in a vector.
+    # Mostly plain, so that each special character lands at every offset in a SIMD vector.
     special = '"\\/%\n\r\t\b\f\x01\x1f\x7f\x80\x85\xa0é€\u2027\u2028\u2029\ufeff\uffff😀{}, '
     rate = rng.choice([0, 0.02, 0.3, 1])
     return "".join(

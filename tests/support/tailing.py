@@ -66,7 +66,7 @@ class Running:
         return wait_until(reached, what)
 
     def wait_until_confirmed(self, db, slot=None):
-        """Until the slot has passed all that is in the log now."""
+        """Waits until the slot has confirmed all WAL that is written so far."""
         end = db.flush_wal()
         self.wait_until(lambda: db.confirmed_lsn(slot) >= end, "the slot reaches the log's end")
 
@@ -96,7 +96,7 @@ def read_files(path):
 def read_terminal(master):
     """All that was shown on a pseudo-terminal whose other end is closed."""
     shown = b""
-    with suppress(OSError):  # How Linux says that there is no more.
+    with suppress(OSError):  # Linux reports the end of a terminal as an error.
         while more := os.read(master, 4096):
             shown += more
     os.close(master)
@@ -139,7 +139,7 @@ def unconfirmed_ids(db):
 
 
 def wait_for_statuses(db, running, count):
-    """Until the reader has sent that many more status messages."""
+    """Waits until the reader has sent `count` more standby status updates."""
     query = """SELECT max(reply_time) FROM pg_stat_replication
                JOIN pg_replication_slots ON pid = active_pid WHERE slot_name = %s"""
     seen = {None, db.value(query, db.slot)}

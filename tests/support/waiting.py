@@ -2,7 +2,7 @@
 
 import time
 
-# Only reached when something hangs.
+# The timeout of every wait. It is long enough to expire only when something hangs.
 PATIENCE_SECONDS = 60
 
 

@@ -1,4 +1,4 @@
-"""A composite's value lists its fields by place, and the type changes without an event."""
+"""A composite's value lists its fields by position, and the type changes without an event."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What could leave the copy wrong without a word must end in right data or a stop."""
+"""Whatever could silently leave the copy wrong must end in correct data or in an error."""
 
 import pytest
 

@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from command.apply.applying import definition, prepare_source, table_names
-from command.apply.upheaval import Workload, kill_and_restart
+from command.apply.random_workload import Workload, kill_and_restart
 from scripts.scratch import Server
 from support import Database
 

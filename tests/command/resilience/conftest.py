@@ -67,5 +67,5 @@ def make_pipeline(request, stack, walfeed_command, tmp_path):
 
 @pytest.fixture
 def make_pipelines(make_pipeline):
-    """One for each sink, to meet the same fault together."""
+    """Makes one pipeline for each sink, so that a single fault tests them all."""
     return lambda dsn: [make_pipeline(sink, dsn) for sink in SINKS]

@@ -10,7 +10,7 @@ SINKS = ["stdout", "file", "kafka", "apply"]
 
 
 class Pipeline:
-    """It delivers the table `t` of a database `postgres`."""
+    """The command with one sink, delivering the table `t` of the database `postgres`."""
 
     def __init__(self, program, sink, dsn, folder, kafka, target):
         self.program, self.sink, self.slot, self.dsn = program, sink, sink, dsn
@@ -45,7 +45,7 @@ class Pipeline:
             )
 
     def run(self, *arguments):
-        """Run until caught up, and return what it said."""
+        """Run until caught up, and return its standard error."""
         result = self.attempt(*arguments)
         assert result.returncode == 0, f"{self.sink}: {result.stderr}"
         return result.stderr
@@ -67,7 +67,7 @@ class Pipeline:
         self.running.wait_until(has_said, f"{self.sink} says {words}")
 
     def wait_until_confirmed(self, server):
-        """Until the slot on this server has passed all that is in its log now."""
+        """Waits until the slot on this server has confirmed all WAL that is written so far."""
         end = server.psql(
             """SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                            ELSE pg_current_wal_flush_lsn() END"""

@@ -32,12 +32,12 @@ class Link:
         shut(self.server, socket.SHUT_RDWR)
 
     def close_towards_client(self):
-        """The client reads an end, while the server's session stays."""
+        """The client reads EOF, while the server's session stays."""
         self.passes_ends = False
         shut(self.client, socket.SHUT_WR)
 
     def close_towards_server(self):
-        """The server reads an end, while the client hears nothing."""
+        """The server reads EOF, while the client hears nothing."""
         self.passes_ends = False
         self.freeze_towards_client()
         shut(self.server, socket.SHUT_WR)

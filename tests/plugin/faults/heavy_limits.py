@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from plugin.faults.large_values import CASES
+from plugin.faults.low_memory import read_under_growing_memory_limit
 from plugin.faults.nesting import create_nested_row
 from plugin.faults.processes import MB, private_bytes
-from plugin.faults.scarcity import read_with_ever_more_room
 from plugin.streaming.consumer import committed
 from support import ReplicationReader, SqlReader, raises_sqlstate, wait_until
 
@@ -20,7 +20,7 @@ def test_memory_runs_out_at_every_stage(make_db, name):
     case = CASES[name]
     db = make_db(encoding=case.encoding)
     case.write(db, 2 * MB)
-    assert read_with_ever_more_room(db, case.options, MB) > 0
+    assert read_under_growing_memory_limit(db, case.options, MB) > 0
 
 
 def test_a_value_of_500_megabytes(db, reader):

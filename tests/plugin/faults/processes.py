@@ -15,7 +15,7 @@ def private_bytes(pid):
 
 
 @contextmanager
-def room_to_allocate(pid, room):
+def memory_limit(pid, room):
     """During the block, the process can map only so many more bytes."""
 
     def set_limit(limit):

@@ -73,7 +73,7 @@ class Consumer:
         return self.streams.pop(event["xid"]).events
 
     def _apply(self, ending, events):
-        """What ends at or before the stored position is a repeat."""
+        """Skips a transaction that ends at or before the stored position: it is a repeat."""
         end = parse_lsn(ending["end_lsn"])
         if end > self.position:
             self.committed += events

@@ -32,6 +32,6 @@ def numbers(events):
 
 
 def spilled_xids(db, slot=None):
-    """Those whose changes a connected reader's walsender holds on disk."""
+    """The xids of the transactions that a connected reader's walsender has spilled to disk."""
     files = db.column("SELECT pg_ls_dir(%s)", f"pg_replslot/{slot or db.slot}")
     return {int(name.split("-")[1]) for name in files if name.endswith(".spill")}

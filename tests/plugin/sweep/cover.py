@@ -1,4 +1,8 @@
-"""A pairwise cover: few combinations, in which any two factors meet in all their values."""
+"""All-pairs testing of options.
+
+A "cover" is a short list of combinations in which every value of each factor occurs together with
+every value of each other factor at least once.
+"""
 
 import itertools
 

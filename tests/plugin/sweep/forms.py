@@ -1,10 +1,11 @@
-"""The forms in which a row holds a value of variable length, and how to get each."""
+"""The forms of a stored varlena (short header, compressed, external), and how to get each."""
 
 import struct
 from typing import NamedTuple
 
 # The server compresses, or moves out of line, only in a row of more than about 2 kB.
-# The ballast is that large, but quick to send: its bytes belong to a field that was dropped.
+# "Ballast" is a column that pads the row to that size. It is a composite whose bytes belong to a
+# dropped field, so it adds next to nothing to the events.
 SETUP = """
     CREATE TYPE ballast AS (dropped text, kept int);
     CREATE UNLOGGED TABLE ballast_store (ballast ballast);

@@ -1,7 +1,10 @@
 """Two tables for each type, and changes that store its samples there in every form.
 
-`whole` is the one partition of `root`. It logs whole old rows, and no sample is in its key.
-`keyed` has every shape but `loose` in its key, as far as they fit.
+A "sample" is one value of the type, and a "shape" is a column that holds it alone or in a
+container (see samples.py). A "form" is how the value is stored (see forms.py).
+
+The table `whole` is the one partition of `root`. It has REPLICA IDENTITY FULL, and no sample is in
+its key. The table `keyed` has every shape but `loose` in its key, as far as they fit.
 """
 
 import itertools
@@ -12,11 +15,11 @@ from plugin.sweep.catalog import describe
 from plugin.sweep.samples import HUGE, LONG, SHAPES, Datum, Samples, parse
 from plugin.sweep.scale import IS_BRIEF, ROUNDS
 
-# The length of `odd` moves what follows it through every alignment.
+# `odd` is a text of 0 to 7 bytes, which puts the columns after it at every alignment.
 COLUMNS = ["id", "ballast", "odd", *SHAPES]
 TABLES = ["whole", "keyed"]
 NULL = Datum(None, None, None, None)
-# No two tables have the same id, so it names a row even where an event names no schema.
+# Ids are unique across all tables, so an id identifies a row even in an event without a schema.
 _ids = itertools.count(1)
 
 
@@ -110,7 +113,7 @@ class Table:
         ]
         offset = rng.randrange(8)
         for step, (statement, samples) in enumerate(steps):
-            odds = ["o" * ((offset + place + 3 * step) % 8) for place in range(len(ids))]
+            odds = ["o" * ((offset + index + 3 * step) % 8) for index in range(len(ids))]
             self.db.rows(statement, ids, [sample.number for sample in samples], odds)
             self._note(dict(zip(ids, samples, strict=True)))
 
@@ -153,8 +156,8 @@ class History:
         self.samples = [Samples(db, describe(db, name), rng) for name in type_names]
         self.tables = [
             Table(db, samples, name)
-            for place, samples in enumerate(self.samples)
-            for name in ([TABLES[place % 2]] if IS_BRIEF else TABLES)
+            for index, samples in enumerate(self.samples)
+            for name in ([TABLES[index % 2]] if IS_BRIEF else TABLES)
         ]
         self.forms = forms.forms_of_server(db)
         db.run(
@@ -170,7 +173,7 @@ class History:
     def _write(self):
         db, rng = self.db, self._rng
         shares = {table: self._share_out(table) for table in self.tables}
-        for place, form in enumerate(self.forms):
+        for index, form in enumerate(self.forms):
             db.run("BEGIN")
             for table in self.tables:
                 if chosen := shares[table].get(form):
@@ -180,7 +183,7 @@ class History:
                         # The last row now holds the first sample, which another row has too.
                         table.delete(max(table.rows))
             prepared = [f"PREPARE TRANSACTION '{db.name}'", f"COMMIT PREPARED '{db.name}'"]
-            db.run(*(prepared if place % 2 else ["COMMIT"]))
+            db.run(*(prepared if index % 2 else ["COMMIT"]))
 
     def _share_out(self, table):
         """For each form, the samples to store in it. Every sample is in some form."""
@@ -192,8 +195,8 @@ class History:
         shares = {form: [] for form in self.forms}
         for _ in range(ROUNDS if table.type.length < 0 else 1):
             shuffled = rng.sample(self.forms, len(self.forms))
-            for place, sample in enumerate(rng.sample(fitting, len(fitting))):
-                shares[shuffled[place % len(shuffled)]].append(sample)
+            for index, sample in enumerate(rng.sample(fitting, len(fitting))):
+                shares[shuffled[index % len(shuffled)]].append(sample)
         long = [sample for sample in fitting if sample.length >= LONG] or fitting
         for form, chosen in shares.items():
             sure = samples[0] if form.name == "short" else long[-1]

@@ -1,6 +1,6 @@
 """The options that the sweep combines, and the values of each. None leaves an option out.
 
-A name in capitals is no option: it is a part of `tables`, or says how to read.
+A name in capitals is not an option: it is a part of `tables`, or says how to read.
 """
 
 from functools import cache

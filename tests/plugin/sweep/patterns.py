@@ -1,4 +1,4 @@
-"""Values of fixed length whose bytes look like the start of a value of variable length."""
+"""Values of fixed-length types whose bytes look like a varlena header or a TOAST pointer."""
 
 import struct
 

@@ -49,7 +49,7 @@ def test_the_row_types_of_the_catalogs(db, reader):
                AND atttypid IN ('anyarray'::regtype, 'pg_statistic[]'::regtype))"""
     )
     tables = db.column("SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r'")
-    columns = {f"c{place}": name for place, name in enumerate(names)}
+    columns = {f"c{index}": name for index, name in enumerate(names)}
     # A view's row is all nulls here, since some views fail on some machines.
     first_rows = (
         f"""coalesce((SELECT r FROM {name} AS r WHERE {name in tables} LIMIT 1),

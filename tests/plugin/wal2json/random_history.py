@@ -92,8 +92,8 @@ class History:
         identities = ["key", "key", "two", "full", "full key", "index", "none", "nothing", "parts"]
         identities += ["deferrable", "key as index"]
         self.tables = [
-            self._create(identity, types[place :: len(identities)])
-            for place, identity in enumerate(identities)
+            self._create(identity, types[number :: len(identities)])
+            for number, identity in enumerate(identities)
         ]
 
     def close(self):

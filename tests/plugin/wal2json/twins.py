@@ -1,4 +1,4 @@
-"""Two slots at the same place, one of wal2json and one of walfeed_wal2json."""
+"""Two slots at the same position, one of wal2json and one of walfeed_wal2json."""
 
 import json
 import os
@@ -46,6 +46,6 @@ def _outcome(reader, pairs, settings):
 
 
 def _first_difference(theirs, ours):
-    place = len(os.path.commonprefix([theirs, ours]))
-    around = slice(max(0, place - 200), place + 100)
+    offset = len(os.path.commonprefix([theirs, ours]))
+    around = slice(max(0, offset - 200), offset + 100)
     return f"wal2json: {theirs[around]}\nwalfeed:  {ours[around]}"

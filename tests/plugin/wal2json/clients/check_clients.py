@@ -59,11 +59,11 @@ def test_graphile_lds(db, slots):
 
 def test_pgcopydb(db, slots, tmp_path):
     uri = f"postgres:///{db.name}?host={quote(str(db.server.folder), safe='')}"
-    # It wants a target, and does not use it.
+    # pgcopydb requires a target, though this command does not use it.
     ends = {"PGCOPYDB_SOURCE_PGURI": uri, "PGCOPYDB_TARGET_PGURI": uri}
     run(db, "pgcopydb", "stream", "sentinel", "create", **ends)
     end = format_lsn(db.flush_wal())
-    # It stops at the first record past its end.
+    # pgcopydb stops only once it has seen a record past --endpos.
     db.run("CREATE TABLE past_the_end ()")
 
     def receive(slot):

@@ -1,4 +1,4 @@
-"""Random changes to rows and tables, and the death of a server."""
+"""Random changes to rows and tables, and a way to kill a server."""
 
 import itertools
 import os
@@ -40,7 +40,7 @@ class Workload:
 
     def transaction(self):
         self._db.run("BEGIN")
-        # Such as a key that is taken.
+        # A random statement may fail, for instance on a duplicate key.
         with suppress(psycopg2.IntegrityError):
             for _ in range(self._random.randint(1, 4)):
                 self._db.run(self._statement())
@@ -139,7 +139,7 @@ class Workload:
 def kill_and_restart(server):
     """SIGKILL for each of the server's processes."""
     postmaster = int((server.datadir / "postmaster.pid").read_text().split()[0])
-    os.kill(postmaster, signal.SIGSTOP)  # So that it starts no more.
+    os.kill(postmaster, signal.SIGSTOP)  # So that it forks no new process meanwhile.
     wait_until(lambda: _status(postmaster)[0] == "T", "the postmaster has stopped")
     everyone = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
     family = [postmaster, *(pid for pid in everyone if _status(pid)[1] == postmaster)]
@@ -150,7 +150,7 @@ def kill_and_restart(server):
 
 
 def _status(pid):
-    """The state and the parent."""
+    """The process's state letter and its parent's pid, from /proc."""
     try:
         state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:

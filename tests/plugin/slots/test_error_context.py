@@ -1,4 +1,4 @@
-"""An error that stops a reader names the position, the table and the way past."""
+"""An error that stops a reader names the position, the table and how to get past it."""
 
 import re
 
@@ -6,7 +6,7 @@ import pytest
 
 from support import raises_sqlstate
 
-PLACE = re.compile(
+CONTEXT = re.compile(
     r"decoding a row of table (\S+) at (\S+), in transaction (\d+), which commits .* at (\S+)"
 )
 
@@ -34,7 +34,7 @@ def test_the_row_and_its_transaction_are_named(db, reader, sqlstate, tables, tab
     expected = last_row(reader)
     with raises_sqlstate(sqlstate) as error:
         reader.frames(tables=tables)
-    assert PLACE.search(error.text).groups() == (table, *expected)
+    assert CONTEXT.search(error.text).groups() == (table, *expected)
     assert error.hint
     if sqlstate == "22021":
         assert 'Its key is {"id":7}' in error.detail
@@ -66,7 +66,7 @@ def test_an_error_of_the_server_gets_a_way_past(db, reader):
     )
     with raises_sqlstate("0A000") as error:
         reader.frames()
-    assert PLACE.search(error.text)[1] == '"public.t"'
+    assert CONTEXT.search(error.text)[1] == '"public.t"'
     assert "leave the column or the table out" in error.hint
     assert reader.new_rows(tables="t EXCEPT (m)") == [{"id": 1}]
 

@@ -3,14 +3,17 @@
 import psycopg2
 import pytest
 
-from plugin.faults.processes import room_to_allocate
+from plugin.faults.processes import memory_limit
 
 DIGEST = """SELECT string_agg(md5(data), '')
             FROM pg_logical_slot_peek_changes(%s, NULL, NULL, VARIADIC %s::text[])"""
 
 
-def read_with_ever_more_room(db, options, step):
-    """The failures before the first success, which must equal a read without a limit."""
+def read_under_growing_memory_limit(db, options, step):
+    """Reads under a memory limit that grows by `step` bytes, and returns how many reads failed.
+
+    The first read that succeeds must give the same events as one without a limit.
+    """
     connection = db.connect()
     pid = connection.raw.get_backend_pid()
     # This loads the library, whose file takes address space too.
@@ -18,7 +21,7 @@ def read_with_ever_more_room(db, options, step):
     db.flush_wal()
     for failures in range(200):
         try:
-            with room_to_allocate(pid, (failures + 1) * step):
+            with memory_limit(pid, (failures + 1) * step):
                 digest = connection.value(DIGEST, db.slot, list(options))
         except psycopg2.errors.OutOfMemory:
             continue
