@@ -1,23 +1,23 @@
-//! The `walfeed` command.
+//! The `walfeed` command: flags, the terminal, signals and exit statuses. The work is done by the
+//! crates `walfeed-client`, `walfeed-kafka` and `walfeed-apply`.
 
 mod apply;
-mod crash_loop;
+mod console;
 mod doctor;
-mod error;
-mod lsn;
+mod flags;
 #[allow(unsafe_code)]
 mod os;
-#[allow(unsafe_code)]
-mod pq;
-mod reader;
 mod setup;
-mod stop;
+mod signals;
+mod spelling;
 mod tail;
-mod wait;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use console::Console;
+use spelling::Spelling;
 
 /// Follow the changes in a PostgreSQL database, as JSON.
 #[derive(Parser)]
@@ -41,14 +41,51 @@ enum Command {
 
 fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| doctor::exit_after(&error));
+    let console = Console::new(Spelling::of(&Arguments::command()));
     let outcome = match arguments.command {
-        Command::Setup(arguments) => setup::run(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Tail(arguments) => tail::run(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Apply(arguments) => apply::run(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Doctor(arguments) => Ok(doctor::run(arguments)),
+        Command::Setup(arguments) => setup::run(arguments, &console),
+        Command::Tail(arguments) => tail::run(arguments, &console),
+        Command::Apply(arguments) => apply::run(arguments, &console),
+        Command::Doctor(arguments) => return doctor::run(arguments, &console),
     };
-    outcome.unwrap_or_else(|error| {
-        error::note(format_args!("error: {error}"));
-        ExitCode::FAILURE
-    })
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console.error(error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    fn sources(folder: &Path) -> String {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let text = |path: &Path| match path.is_dir() {
+            true => sources(path),
+            false => fs::read_to_string(path).unwrap(),
+        };
+        paths.map(|path| text(&path)).collect()
+    }
+
+    #[test]
+    fn every_setting_that_a_library_names_has_a_flag() {
+        let spelling = Spelling::of(&Arguments::command());
+        let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+        for library in ["client", "kafka", "apply"] {
+            let text = sources(&crates.join(library).join("src"));
+            let names = text.split("[[").skip(1).filter_map(|rest| Some(rest.split_once("]]")?.0));
+            let is_name = |name: &&str| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+            let names: Vec<_> = names.filter(is_name).collect();
+            assert!(!names.is_empty(), "{library}");
+            for name in names {
+                assert!(spelling.apply(&format!("[[{name}]]")).starts_with('-'), "{name}");
+            }
+        }
+    }
 }

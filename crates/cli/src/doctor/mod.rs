@@ -1,24 +1,22 @@
 //! `walfeed doctor`: the health of the slots, and what holds WAL or stalls one.
 
-mod examine;
-mod limits;
 mod prometheus;
-mod queries;
-mod report;
+mod status;
 mod table;
+mod thresholds;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::{ExitCode, exit};
+use std::sync::Arc;
 
 use serde_json::json;
+use walfeed_client::error::Result;
+use walfeed_client::health::{self, Report, Status};
 
-use crate::error::{Error, Result, note};
-use crate::pq::Database;
-use crate::wait;
-use report::{Report, Status};
-
-/// EX_USAGE. A monitor would read clap's own 2 as "critical".
-const USAGE_ERROR: u8 = 64;
+use crate::console::Console;
+use crate::flags::DatabaseFlag;
+use status::USAGE_ERROR;
+use thresholds::ThresholdFlags;
 
 #[derive(clap::Args)]
 #[command(
@@ -26,7 +24,7 @@ const USAGE_ERROR: u8 = 64;
 )]
 pub struct Arguments {
     #[command(flatten)]
-    database: Database,
+    database: DatabaseFlag,
 
     /// Print one JSON object
     #[arg(long, conflicts_with = "prometheus")]
@@ -37,25 +35,40 @@ pub struct Arguments {
     prometheus: bool,
 
     #[command(flatten)]
-    limits: limits::Limits,
+    thresholds: ThresholdFlags,
 }
 
-pub fn run(arguments: Arguments) -> ExitCode {
-    // Sampling always takes seconds, and cron would mail a line about it.
-    if !std::io::stderr().is_terminal() {
-        wait::keep_quiet();
-    }
-    let mut connection = match examine::connect(&arguments.database) {
-        Ok(connection) => connection,
-        Err(error) => return arguments.conclude(Err(error)),
+#[derive(Clone, Copy)]
+enum Format {
+    Table,
+    Json,
+    Prometheus,
+}
+
+pub fn run(arguments: Arguments, console: &Arc<Console>) -> ExitCode {
+    let format = match (arguments.json, arguments.prometheus) {
+        (true, _) => Format::Json,
+        (_, true) => Format::Prometheus,
+        _ => Format::Table,
     };
-    match arguments.limits.mistake(&mut connection) {
-        Ok(None) => arguments.conclude(examine::examine(&mut connection, &arguments.limits)),
+    // Sampling always takes seconds, and cron would mail a line about that wait.
+    let control = match std::io::stderr().is_terminal() {
+        true => console.control(),
+        false => console.control_without_waits(),
+    };
+    let thresholds = arguments.thresholds.into_thresholds();
+    let conclude = |outcome| conclude(outcome, format, console);
+    let mut connection = match health::connect(&arguments.database.into_database(&control)) {
+        Ok(connection) => connection,
+        Err(error) => return conclude(Err(error)),
+    };
+    match thresholds.find_mistake(&mut connection) {
+        Ok(None) => conclude(health::examine(&mut connection, &thresholds)),
         Ok(Some(mistake)) => {
-            note(format_args!("error: {mistake}"));
+            console.error(mistake);
             ExitCode::from(USAGE_ERROR)
         }
-        Err(error) => arguments.conclude(Err(error)),
+        Err(error) => conclude(Err(error)),
     }
 }
 
@@ -69,43 +82,37 @@ pub fn exit_after(error: &clap::Error) -> ! {
     error.exit()
 }
 
-impl Arguments {
-    fn conclude(&self, outcome: Result<Report>) -> ExitCode {
-        let (status, text) = match outcome {
-            Ok(report) => (report.status, self.render(&report)),
-            Err(error) => {
-                note(format_args!("error: {error}"));
-                (Status::Unknown, self.render_failure(&error))
-            }
-        };
-        let mut out = std::io::stdout();
-        match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                note(format_args!("error: could not write the report: {error}"));
-                ExitCode::from(Status::Unknown as u8)
-            }
-            _ => ExitCode::from(status as u8),
+fn conclude(outcome: Result<Report>, format: Format, console: &Console) -> ExitCode {
+    let (mut status, text) = match outcome {
+        Ok(report) => (report.status, render(&report, format)),
+        Err(error) => {
+            console.error(&error);
+            (Status::Unknown, render_failure(&console.spelling.apply(&error.to_string()), format))
         }
+    };
+    let mut out = std::io::stdout();
+    if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        console.error(format_args!("could not write the report: {error}"));
+        status = Status::Unknown;
     }
+    ExitCode::from(status::code(status))
+}
 
-    fn render(&self, report: &Report) -> String {
-        if self.json {
-            format!("{}\n", json!(report))
-        } else if self.prometheus {
-            prometheus::render(report)
-        } else {
-            table::render(report)
-        }
+fn render(report: &Report, format: Format) -> String {
+    match format {
+        Format::Table => table::render(report),
+        Format::Json => format!("{}\n", json!(report)),
+        Format::Prometheus => prometheus::render(report),
     }
+}
 
-    /// A program that reads only the output must learn of the failure too.
-    fn render_failure(&self, error: &Error) -> String {
-        if self.json {
-            format!("{}\n", json!({"status": Status::Unknown, "error": error.to_string()}))
-        } else if self.prometheus {
-            prometheus::render_status(Status::Unknown)
-        } else {
-            String::new()
-        }
+/// A program that reads only standard output must learn of the failure too.
+fn render_failure(error: &str, format: Format) -> String {
+    match format {
+        Format::Table => String::new(),
+        Format::Json => format!("{}\n", json!({"status": Status::Unknown, "error": error})),
+        Format::Prometheus => prometheus::render_status(Status::Unknown),
     }
 }

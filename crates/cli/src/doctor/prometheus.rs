@@ -1,6 +1,8 @@
 //! The report in Prometheus's text format.
 
-use super::report::{Report, Slot, Status};
+use walfeed_client::health::{Report, Slot, Status};
+
+use super::status::code;
 
 /// A column of `slot_health` and its help. The metric is `walfeed_slot_COLUMN`.
 const GAUGES: [(&str, &str); 9] = [
@@ -61,7 +63,7 @@ pub fn render(report: &Report) -> String {
 
 pub fn render_status(status: Status) -> String {
     let help = "0 healthy, 1 warning, 2 critical, 3 could not check.";
-    family("walfeed_status", "gauge", help, [(String::new(), f64::from(status as u8))])
+    family("walfeed_status", "gauge", help, [(String::new(), f64::from(code(status)))])
 }
 
 /// A slot whose value is unknown has no sample.

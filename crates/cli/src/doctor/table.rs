@@ -1,7 +1,7 @@
 //! The report for a person: tables of the slots, then the findings.
 
-use super::report::{Finding, Report, Slot};
-use crate::error::one_line;
+use walfeed_client::error::one_line;
+use walfeed_client::health::{Finding, Report, Slot};
 
 /// A heading, and what stands under it.
 type Column = (&'static str, fn(&Slot) -> Option<String>);
@@ -101,7 +101,7 @@ fn paragraph(finding: &Finding) -> String {
     )
 }
 
-/// The server still says "reserved" of WAL that was removed by hand.
+/// `pg_replication_slots.wal_status` still says "reserved" when WAL files were removed by hand.
 fn wal_status(slot: &Slot) -> Option<String> {
     let is_missing = slot.number("missing_wal_files").is_some_and(|files| files > 0.0);
     if is_missing { Some("missing".into()) } else { slot.text("wal_status").map(one_line) }

@@ -1,14 +1,14 @@
 //! Events for a person at a terminal: the same JSON, in colour.
 
-use crate::reader::{Event, Op};
+use walfeed_client::event::{Event, Op};
 
 const PLAIN: &[u8] = b"\x1b[0m";
 const DIM: &[u8] = b"\x1b[2m";
 const NAME: &[u8] = b"\x1b[36m";
 
 pub fn paint(event: Event, out: &mut Vec<u8>) {
-    let colour: &[u8] = match event.op {
-        Op::Begin | Op::Commit | Op::Progress => return painted(out, DIM, event.json),
+    let colour: &[u8] = match event.op() {
+        Op::Begin | Op::Commit | Op::Progress => return painted(out, DIM, event.json()),
         Op::Insert | Op::Read => b"\x1b[1;32m",
         Op::Update => b"\x1b[1;33m",
         Op::Delete | Op::Truncate => b"\x1b[1;31m",
@@ -31,9 +31,9 @@ fn painted(out: &mut Vec<u8>, colour: &[u8], text: &[u8]) {
 
 /// The length, with its quotes, of the string that `json` starts with.
 fn string_len(json: &[u8]) -> usize {
-    let mut place = 1;
-    while place < json.len() && json[place] != b'"' {
-        place += if json[place] == b'\\' { 2 } else { 1 };
+    let mut index = 1;
+    while index < json.len() && json[index] != b'"' {
+        index += if json[index] == b'\\' { 2 } else { 1 };
     }
-    json.len().min(place + 1)
+    json.len().min(index + 1)
 }

@@ -8,36 +8,39 @@ use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use walfeed_client::backlog::Backlog;
+use walfeed_client::error::{Error, Result};
+use walfeed_client::event::{Event, Op};
+use walfeed_client::sink::Sink;
+use walfeed_client::source::Source;
+use walfeed_client::{Control, Lsn};
 
-use super::backlog::Backlog;
 use super::colour;
-use crate::error::{Error, Result};
-use crate::lsn::Lsn;
-use crate::reader::{Event, Op, Sink, Source};
-use crate::wait::Wait;
-use crate::{os, stop};
+use crate::os;
 
 const DESTINATION: &str = "standard output to take the events";
 
 pub struct StandardOutput {
-    out: BufWriter<Announced>,
+    out: BufWriter<WatchedFile>,
     is_pipe: bool,
     is_file: bool,
+    /// Whether to write `begin` and `commit`.
     wants_framing: bool,
     /// A buffer for the coloured event, on a terminal.
     painted: Option<Vec<u8>>,
     written_bytes: u64,
     backlog: Backlog,
-    /// After a failed sync the kernel calls the pages clean, and a second would seem to succeed.
+    /// After a failed fsync, Linux marks the pages clean, and a second would seem to succeed.
     has_failed_to_sync: bool,
+    control: Control,
 }
 
-/// A write blocks for as long as a pipe is full or a terminal is paused.
-struct Announced(File);
+/// Reports each write as a wait, since it blocks while a pipe is full or a terminal is paused.
+struct WatchedFile(File, Control);
 
-impl Write for Announced {
+impl Write for WatchedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let _wait = Wait::begin(DESTINATION);
+        let _wait = self.1.wait(DESTINATION);
         self.0.write(bytes)
     }
 
@@ -47,12 +50,12 @@ impl Write for Announced {
 }
 
 impl StandardOutput {
-    pub fn new(wants_framing: bool) -> Result<Self> {
+    pub fn new(wants_framing: bool, control: &Control) -> Result<Self> {
         if os::stdout_was_closed() {
             return Err(Error::new("standard output is closed, so the events would be lost")
                 .hint("Redirect it, or use --file. To discard them on purpose, use > /dev/null."));
         }
-        // Rust's own handle looks for line breaks in all that passes.
+        // `io::Stdout` is line-buffered, and would scan everything for line breaks.
         let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
         let kind = file.metadata().map_err(failed)?.file_type();
         if kind.is_file() && ends_within_a_line().unwrap_or(false) {
@@ -61,20 +64,21 @@ impl StandardOutput {
         let refuses_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Ok(Self {
             painted: (file.is_terminal() && !refuses_colour).then(Vec::new),
-            out: BufWriter::with_capacity(64 << 10, Announced(file)),
+            out: BufWriter::with_capacity(64 << 10, WatchedFile(file, control.clone())),
             is_pipe: kind.is_fifo(),
             is_file: kind.is_file(),
             wants_framing,
             written_bytes: 0,
-            backlog: Backlog::new(DESTINATION),
+            backlog: Backlog::new(DESTINATION, control),
             has_failed_to_sync: false,
+            control: control.clone(),
         })
     }
 
     /// The end of the last unit that has left the buffer and is durable.
     fn delivered(&mut self) -> Result<Lsn> {
         if self.is_file && !self.backlog.is_empty() {
-            let _wait = Wait::begin(DESTINATION);
+            let _wait = self.control.wait(DESTINATION);
             let synced = self.out.get_ref().0.sync_data();
             self.has_failed_to_sync |= synced.is_err();
             synced.map_err(failed)?;
@@ -101,7 +105,7 @@ impl Sink for StandardOutput {
     }
 
     fn write(&mut self, event: Event) -> Result<()> {
-        if !self.wants_framing && matches!(event.op, Op::Begin | Op::Commit) {
+        if !self.wants_framing && matches!(event.op(), Op::Begin | Op::Commit) {
             return Ok(());
         }
         let line = match &mut self.painted {
@@ -110,7 +114,7 @@ impl Sink for StandardOutput {
                 colour::paint(event, painted);
                 painted
             }
-            None => event.json,
+            None => event.json(),
         };
         self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map_err(failed)?;
         self.written_bytes += line.len() as u64 + 1;
@@ -142,19 +146,19 @@ impl Sink for StandardOutput {
             return self.delivered();
         }
         while self.delivered()? < self.backlog.end() {
-            stop::sleep(Duration::from_millis(1));
-            stop::check()?;
+            self.control.stop.sleep(Duration::from_millis(1));
+            self.control.stop.check()?;
         }
         Ok(self.backlog.end())
     }
 }
 
-/// As a failed write leaves a file. The next event must not be joined to that line.
+/// A failed write can leave half a line at the end, to which the next event must not be joined.
 fn ends_within_a_line() -> io::Result<bool> {
     // The descriptor itself is open only for writing.
     let (file, mut last) = (File::open("/dev/stdout")?, [0]);
-    let Some(place) = file.metadata()?.len().checked_sub(1) else { return Ok(false) };
-    file.read_exact_at(&mut last, place).map(|()| last != *b"\n")
+    let Some(offset) = file.metadata()?.len().checked_sub(1) else { return Ok(false) };
+    file.read_exact_at(&mut last, offset).map(|()| last != *b"\n")
 }
 
 fn failed(cause: io::Error) -> Error {

@@ -1,0 +1,160 @@
+//! Changes to one table with the same action and columns, gathered for a single statement.
+
+use std::ops::Range;
+
+/// A table's batches are sent in this order, so one row can be deleted, inserted and updated
+/// without a round trip in between.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Delete,
+    Insert,
+    Update,
+    /// An update, or an insert where that finds no row.
+    Upsert,
+}
+
+/// A column, by its index in the source's description, and its value.
+pub type Cell<'a> = (usize, Option<&'a str>);
+
+/// One change: the cells that find its row, and those to write.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub action: Action,
+    pub key: &'a [Cell<'a>],
+    pub values: &'a [Cell<'a>],
+}
+
+pub struct Batch {
+    pub action: Action,
+    /// These two are column indexes.
+    pub key: Vec<usize>,
+    pub values: Vec<usize>,
+    pub row_count: usize,
+    text: String,
+    /// Row by row, the key first.
+    cells: Vec<Option<Range<usize>>>,
+}
+
+impl Batch {
+    pub fn new(row: Row) -> Self {
+        Self {
+            action: row.action,
+            key: indexes(row.key).collect(),
+            values: indexes(row.values).collect(),
+            row_count: 0,
+            text: String::new(),
+            cells: Vec::new(),
+        }
+    }
+
+    pub fn suits(&self, row: Row) -> bool {
+        self.action == row.action
+            && indexes(row.key).eq(self.key.iter().copied())
+            && indexes(row.values).eq(self.values.iter().copied())
+    }
+
+    /// Returns the row's number.
+    pub fn push(&mut self, row: Row) -> usize {
+        for &(_, value) in row.key.iter().chain(row.values) {
+            let cell = self.store(value);
+            self.cells.push(cell);
+        }
+        self.row_count += 1;
+        self.row_count - 1
+    }
+
+    /// Overwrites an earlier change of the same row with a later one. Returns false if the keys
+    /// differ, as after a collision of their hashes.
+    pub fn replace(&mut self, number: usize, row: Row) -> bool {
+        let start = number * self.width();
+        if !row.key.iter().zip(start..).all(|(&(_, value), cell)| self.value(cell) == value) {
+            return false;
+        }
+        for (&(_, value), cell) in row.values.iter().zip(start + row.key.len()..) {
+            self.cells[cell] = self.store(value);
+        }
+        true
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// One array literal for each column.
+    pub fn arrays(&self) -> Vec<String> {
+        let array = |column: usize| {
+            let mut array = String::from("{");
+            for cell in (column..self.cells.len()).step_by(self.width()) {
+                match self.value(cell) {
+                    None => array.push_str("NULL,"),
+                    Some(value) => {
+                        array.push('"');
+                        push_escaped(&mut array, value, |byte| {
+                            matches!(byte, b'"' | b'\\').then_some(byte)
+                        });
+                        array.push_str("\",");
+                    }
+                }
+            }
+            array.pop();
+            array + "}"
+        };
+        (0..self.width()).map(array).collect()
+    }
+
+    /// In the text format of COPY.
+    pub fn lines(&self) -> String {
+        let mut lines = String::with_capacity(self.text.len() + 3 * self.cells.len());
+        for row in self.cells.chunks(self.width()) {
+            for cell in row {
+                match cell {
+                    None => lines.push_str("\\N"),
+                    Some(range) => {
+                        push_escaped(&mut lines, &self.text[range.clone()], |byte| match byte {
+                            b'\\' => Some(b'\\'),
+                            b'\n' => Some(b'n'),
+                            b'\r' => Some(b'r'),
+                            b'\t' => Some(b't'),
+                            _ => None,
+                        });
+                    }
+                }
+                lines.push('\t');
+            }
+            lines.pop();
+            lines.push('\n');
+        }
+        lines
+    }
+
+    fn width(&self) -> usize {
+        self.key.len() + self.values.len()
+    }
+
+    fn value(&self, cell: usize) -> Option<&str> {
+        self.cells[cell].clone().map(|range| &self.text[range])
+    }
+
+    fn store(&mut self, value: Option<&str>) -> Option<Range<usize>> {
+        let start = self.text.len();
+        self.text.push_str(value?);
+        Some(start..self.text.len())
+    }
+}
+
+fn indexes(cells: &[Cell]) -> impl Iterator<Item = usize> {
+    cells.iter().map(|&(index, _)| index)
+}
+
+/// `escape` gives what to write after a backslash in place of an ASCII character.
+fn push_escaped(out: &mut String, text: &str, escape: impl Fn(u8) -> Option<u8>) {
+    let mut start = 0;
+    for (index, byte) in text.bytes().enumerate() {
+        if let Some(letter) = escape(byte) {
+            out.push_str(&text[start..index]);
+            out.extend(['\\', letter.into()]);
+            start = index + 1;
+        }
+    }
+    out.push_str(&text[start..]);
+}

@@ -1,0 +1,235 @@
+//! Writes rows. Changes wait here so that one statement can make many of them, which is far quicker
+//! than one each. They keep their order wherever the target could tell the difference.
+
+mod batch;
+mod queue;
+mod statement;
+mod table;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use walfeed_client::error::{Error, Result};
+use walfeed_client::event::{Op, Relation, TableName, TextRow};
+
+use crate::session::Session;
+use crate::target::Target;
+use batch::{Action, Cell, Row};
+use queue::Queue;
+use table::Table;
+
+const MAX_WAITING_BYTES: usize = 1 << 20;
+/// What a value takes besides its text.
+const CELL_BYTES: usize = 24;
+
+#[derive(Default)]
+pub struct Writer {
+    /// By schema and table.
+    routes: HashMap<String, HashMap<String, Route>>,
+    queues: Vec<Queue>,
+    /// The indexes of the queues that are not empty, in the order of their first changes.
+    busy: Vec<usize>,
+    waiting_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Route {
+    Skip,
+    /// An index into the writer's queues.
+    Table(usize),
+}
+
+impl Writer {
+    /// `None` until the table is opened or skipped.
+    pub fn route(&self, schema: &str, table: &str) -> Option<Route> {
+        self.routes.get(schema)?.get(table).copied()
+    }
+
+    pub fn relation(&self, table: usize) -> &Rc<Relation> {
+        &self.queues[table].table.relation
+    }
+
+    pub fn open(
+        &mut self,
+        target: &mut Target,
+        relation: &Rc<Relation>,
+        upserts: bool,
+    ) -> Result<Route> {
+        let mut table = Table::new(relation.clone(), target.describe(&relation.name)?, upserts)?;
+        // An upsert must not overwrite another source's row. Without upserts, that is a conflict
+        // anyway.
+        if upserts {
+            table.other_sources_rows = target.other_sources_rows(&relation.name)?;
+        }
+        self.queues.push(Queue::new(table));
+        Ok(self.set_route(&relation.name, Route::Table(self.queues.len() - 1)))
+    }
+
+    pub fn skip(&mut self, name: &TableName) -> Route {
+        self.set_route(name, Route::Skip)
+    }
+
+    fn set_route(&mut self, name: &TableName, route: Route) -> Route {
+        self.routes.entry(name.schema.clone()).or_default().insert(name.table.clone(), route);
+        route
+    }
+
+    /// Sends what waits and forgets every table. Call it before anything that may alter one.
+    pub fn close_all(&mut self, session: &mut Session) -> Result<()> {
+        self.send(session)?;
+        *self = Self::default();
+        Ok(())
+    }
+
+    pub fn send(&mut self, session: &mut Session) -> Result<()> {
+        self.waiting_bytes = 0;
+        self.busy.drain(..).try_for_each(|table| self.queues[table].send(session))
+    }
+
+    /// Returns false if the row needs values that only a reload can get.
+    pub fn write(
+        &mut self,
+        target: &mut Target,
+        queue: usize,
+        op: Op,
+        change: &TextRow,
+    ) -> Result<bool> {
+        let table = &self.queues[queue].table;
+        let values = table.cells(&change.new)?;
+        if matches!(op, Op::Insert | Op::Read) {
+            return self.put_whole(target, queue, None, values, &change.unchanged);
+        }
+        let identity = if table.has_key() { &change.key } else { &change.old };
+        let key =
+            table.cells(identity.as_ref().ok_or_else(|| no_identity(&table.relation.name))?)?;
+        if op == Op::Delete {
+            let row = Row { action: Action::Delete, key: &key, values: &[] };
+            return self.add(&mut target.session, queue, row, !table.has_key()).map(|()| true);
+        }
+        // If the key changes, the target's unchanged values cannot be trusted: they may have been
+        // fetched from a later row that had taken the old key. So fetch them again.
+        let doubts_old_values = || {
+            let entry = target.metadata.get(&table.relation.name);
+            let may_have_fetched = table.upserts || entry.is_some_and(|e| e.row_filter.is_some());
+            may_have_fetched && !table.keeps_key(&key, &values)
+        };
+        if change.unchanged.is_empty() || doubts_old_values() {
+            return self.put_whole(target, queue, Some(&key), values, &change.unchanged);
+        }
+        let upserts = table.upserts;
+        self.update(&mut target.session, queue, Action::Update, &key, values.clone())?;
+        if upserts && !target.session.found_its_rows()? {
+            return self.put_whole(target, queue, None, values, &change.unchanged);
+        }
+        Ok(true)
+    }
+
+    /// Inserts a row, or updates the one with `old_key`, after fetching the columns that it lacks.
+    fn put_whole(
+        &mut self,
+        target: &mut Target,
+        queue: usize,
+        old_key: Option<&[Cell]>,
+        values: Vec<Cell>,
+        lacking: &[String],
+    ) -> Result<bool> {
+        let table = &self.queues[queue].table;
+        let fetched;
+        let mut values = values;
+        if !lacking.is_empty() {
+            let key = values.iter().filter(|cell| table.is_key(cell)).filter_map(|cell| cell.1);
+            let columns = table.relation.columns.iter().enumerate();
+            let (indexes, wanted): (Vec<_>, Vec<_>) =
+                columns.filter(|(_, column)| lacking.contains(&column.name)).unzip();
+            match target.source.fetch(&table.relation, &key.collect::<Vec<_>>(), &wanted)? {
+                Some(found) => fetched = found,
+                None => return Ok(false),
+            }
+            values.extend(indexes.into_iter().zip(fetched.iter().map(Option::as_deref)));
+            values.sort_by_key(|&(index, _)| index);
+        }
+        let action = if table.upserts { Action::Upsert } else { Action::Update };
+        match old_key {
+            Some(key) => self.update(&mut target.session, queue, action, key, values)?,
+            None => self.insert(&mut target.session, queue, values)?,
+        }
+        Ok(true)
+    }
+
+    fn insert(&mut self, session: &mut Session, queue: usize, mut values: Vec<Cell>) -> Result<()> {
+        let table = &self.queues[queue].table;
+        let mut key = Vec::new();
+        if table.upserts {
+            key.extend(values.extract_if(.., |cell| table.is_key(cell)));
+        }
+        // Without its generated key columns, the row could not be matched with later changes to it.
+        let lacks_key = values.iter().any(|cell| table.is_generated(cell) && table.is_key(cell));
+        values.retain(|cell| !table.is_generated(cell));
+        let action = if key.is_empty() { Action::Insert } else { Action::Upsert };
+        self.add(session, queue, Row { action, key: &key, values: &values }, lacks_key)
+    }
+
+    fn update(
+        &mut self,
+        session: &mut Session,
+        queue: usize,
+        action: Action,
+        key: &[Cell],
+        mut values: Vec<Cell>,
+    ) -> Result<()> {
+        let table = &self.queues[queue].table;
+        let keeps_key = table.keeps_key(key, &values);
+        if table.upserts && table.has_key() && !keeps_key {
+            let new_key: Vec<_> =
+                values.iter().filter(|cell| table.is_key(cell)).copied().collect();
+            self.add(
+                session,
+                queue,
+                Row { action: Action::Delete, key: &new_key, values: &[] },
+                true,
+            )?;
+        }
+        let table = &self.queues[queue].table;
+        values.retain(|cell| !(table.is_generated(cell) || keeps_key && table.is_key(cell)));
+        // `write` will ask whether this very row was found, so it needs a statement to itself.
+        let is_a_probe = table.upserts && action == Action::Update;
+        self.add(session, queue, Row { action, key, values: &values }, !keeps_key || is_a_probe)
+    }
+
+    /// A change that `goes_alone` is sent at once, after all that came before it.
+    fn add(
+        &mut self,
+        session: &mut Session,
+        queue: usize,
+        row: Row,
+        goes_alone: bool,
+    ) -> Result<()> {
+        let is_order_sensitive = self.queues[queue].table.is_order_sensitive;
+        let goes_alone = goes_alone || is_order_sensitive && row.action != Action::Insert;
+        if goes_alone || is_order_sensitive && self.busy != [queue] {
+            self.send(session)?;
+        }
+        loop {
+            if self.queues[queue].is_idle() {
+                self.busy.push(queue);
+            }
+            if self.queues[queue].try_add(row) {
+                break;
+            }
+            self.send(session)?;
+        }
+        let bytes = |(_, value): &Cell| CELL_BYTES + value.map_or(0, str::len);
+        self.waiting_bytes += row.key.iter().chain(row.values).map(bytes).sum::<usize>();
+        // Pieces that fit the socket's buffer keep the target at work while the next is prepared.
+        let is_due = self.waiting_bytes >= MAX_WAITING_BYTES
+            || self.busy.len() == 1 && self.queues[queue].has_only_a_copy_waiting();
+        if goes_alone || is_due { self.send(session) } else { Ok(()) }
+    }
+}
+
+fn no_identity(table: &TableName) -> Error {
+    Error::new(format!("a change to table {table} does not say which row it is for")).hint(
+        "Give the table a primary key or REPLICA IDENTITY FULL at the source, and run once with \
+         [[reload]] for it.",
+    )
+}

@@ -1,0 +1,214 @@
+//! The steps that give a target table the source's columns and key.
+//!
+//! Only what changed at the source is touched, and what has already been done in the target is
+//! skipped. So a user gets past a change that `apply` cannot make by making it by hand.
+
+use walfeed_client::error::{Error, Result};
+use walfeed_client::event::{Column, Relation};
+
+use super::description::{OtherSource, TargetColumn, TargetTable, refuse_if_shared};
+
+#[derive(Debug, PartialEq)]
+pub enum Step<'a> {
+    /// By the constraint's name.
+    DropPrimaryKey(&'a str),
+    DropNotNull(&'a str),
+    DropColumn(&'a str),
+    RenameColumn {
+        from: String,
+        to: String,
+    },
+    AddColumn(&'a Column),
+    /// The target already has this new column, from its owner or from another source. Its existing
+    /// rows need the value that the source's got.
+    Backfill {
+        column: &'a Column,
+        present: &'a TargetColumn,
+    },
+    /// It does nothing if the target's server finds that `present` names the new type already.
+    ChangeType {
+        column: &'a Column,
+        present: &'a TargetColumn,
+        rows: Rows,
+    },
+    AddPrimaryKey(Vec<&'a str>),
+}
+
+/// What becomes of the rows that this source has put into the table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rows {
+    Kept,
+    /// They have been deleted, and a load follows.
+    Reloaded,
+}
+
+/// The first half of going from `old` to `new`. To drop a column can drop constraints too, so read
+/// the table again before [`additions`].
+pub fn removals_and_renames<'a>(
+    old: &'a Relation,
+    new: &Relation,
+    table: &'a TargetTable,
+    others: &[OtherSource],
+) -> Result<Vec<Step<'a>>> {
+    let mut steps = drop_outdated_key(old, new, table, others);
+    let is_shared = |name: &str| {
+        let mut relations = others.iter().filter_map(|other| other.relation.as_ref());
+        relations.any(|relation| relation.columns.iter().any(|column| column.name == name))
+    };
+    let mut renames = Vec::new();
+    for before in &old.columns {
+        match counterpart(old, before, new) {
+            None if !is_shared(&before.name) => steps.push(Step::DropColumn(&before.name)),
+            Some(after) if after.name != before.name && table.column(&before.name).is_some() => {
+                renames.push((before.name.clone(), after.name.clone()));
+            }
+            _ => {}
+        }
+    }
+    if !renames.is_empty() {
+        refuse_if_shared(others, &new.name, "rename a column")?;
+    }
+    // A reload catches up on several renames at once, and two columns may have swapped names.
+    if renames.len() > 1 {
+        for (number, (from, _)) in renames.iter_mut().enumerate() {
+            let to = format!("walfeed_renaming_{number}");
+            steps.push(Step::RenameColumn { from: std::mem::replace(from, to.clone()), to });
+        }
+    }
+    steps.extend(renames.into_iter().map(|(from, to)| Step::RenameColumn { from, to }));
+    Ok(steps)
+}
+
+/// The second half. Without `old`, every column counts as new, and the key is left alone.
+pub fn additions<'a>(
+    old: Option<&Relation>,
+    new: &'a Relation,
+    table: &'a TargetTable,
+    others: &[OtherSource],
+    rows: Rows,
+) -> Vec<Step<'a>> {
+    let step = |column: &'a Column| {
+        let before = old.and_then(|old| counterpart(new, column, old));
+        match (before, table.column(&column.name), rows) {
+            (None, None, _) | (Some(_), None, Rows::Reloaded) => Some(Step::AddColumn(column)),
+            (None, Some(present), Rows::Kept) if !present.is_generated => {
+                Some(Step::Backfill { column, present })
+            }
+            (Some(before), Some(present), _) if before.type_name != column.type_name => {
+                Some(Step::ChangeType { column, present, rows })
+            }
+            _ => None,
+        }
+    };
+    let mut steps: Vec<_> = new.columns.iter().filter_map(step).collect();
+    let key = key_names(new);
+    if old.is_some_and(|old| has_another_key(old, new))
+        && !key.is_empty()
+        && table.primary_key_name.is_none()
+        && others.is_empty()
+    {
+        steps.push(Step::AddPrimaryKey(key));
+    }
+    steps
+}
+
+/// Drops the primary key if it is the one that the source has given up. One that the target's owner
+/// chose stays, and so does that of a shared table.
+pub fn drop_outdated_key<'a>(
+    old: &Relation,
+    new: &Relation,
+    table: &'a TargetTable,
+    others: &[OtherSource],
+) -> Vec<Step<'a>> {
+    let old_key = key_names(old);
+    let has_old_key = table.primary_key().count() == old_key.len()
+        && table.primary_key().all(|name| old_key.contains(&name));
+    match &table.primary_key_name {
+        Some(name) if has_old_key && has_another_key(old, new) && others.is_empty() => {
+            let columns = table.primary_key().map(Step::DropNotNull);
+            [Step::DropPrimaryKey(name)].into_iter().chain(columns).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Even without `ddl=on`, a load must not put values into a type that they have outgrown. Columns
+/// are matched by name, since renames are not followed then.
+pub fn type_changes_for_load<'a>(
+    old: &Relation,
+    new: &'a Relation,
+    table: &'a TargetTable,
+) -> Vec<Step<'a>> {
+    let step = |column: &'a Column| {
+        let before = old.columns.iter().find(|before| before.name == column.name)?;
+        let present =
+            table.column(&column.name).filter(|_| before.type_name != column.type_name)?;
+        Some(Step::ChangeType { column, present, rows: Rows::Reloaded })
+    };
+    new.columns.iter().filter_map(step).collect()
+}
+
+/// A change that stops `apply` without `ddl=on`: a name now stands for other values than the target
+/// has under it, or for ones that the target's column could round.
+#[derive(Debug, PartialEq)]
+pub enum Unfollowed<'a> {
+    TableReplaced,
+    ColumnReplaced(&'a Column),
+    /// It is harmless if the target's column has been given the new type too.
+    TypeChanged(&'a Column),
+}
+
+pub fn unfollowed_changes<'a>(old: &Relation, new: &'a Relation) -> Vec<Unfollowed<'a>> {
+    if old.table_id != new.table_id {
+        return vec![Unfollowed::TableReplaced];
+    }
+    let change = |column: &'a Column| {
+        let same_name = old.columns.iter().find(|before| before.name == column.name);
+        if same_name.is_some_and(|before| before.attnum != column.attnum) {
+            return Some(Unfollowed::ColumnReplaced(column));
+        }
+        let before = counterpart(new, column, old)?;
+        (before.type_name != column.type_name).then_some(Unfollowed::TypeChanged(column))
+    };
+    new.columns.iter().filter_map(change).collect()
+}
+
+impl Unfollowed<'_> {
+    pub fn refusal(&self, new: &Relation) -> Error {
+        let table = &new.name;
+        let what = match self {
+            Self::TableReplaced => format!("table {table} was replaced by another"),
+            Self::ColumnReplaced(Column { name, .. }) => {
+                format!("column \"{name}\" of table {table} was replaced by another")
+            }
+            Self::TypeChanged(Column { name, type_name, .. }) => {
+                format!("column \"{name}\" of table {table} became {type_name}")
+            }
+        };
+        Error::new(format!("{what} at the source")).hint(
+            "Load the table afresh with [[reload]]. With [[options]] ddl=on such changes are \
+             followed.",
+        )
+    }
+}
+
+pub fn has_another_key(old: &Relation, new: &Relation) -> bool {
+    old.key().count() != new.key().count()
+        || !old.key().all(|before| counterpart(old, before, new).is_some_and(|after| after.key))
+}
+
+pub fn key_names(relation: &Relation) -> Vec<&str> {
+    relation.key().map(|column| &*column.name).collect()
+}
+
+/// The column of `other` that is this column of `own`. An `attnum` survives a rename, but means
+/// nothing once another table has taken the name.
+fn counterpart<'a>(own: &Relation, column: &Column, other: &'a Relation) -> Option<&'a Column> {
+    other.columns.iter().find(|each| match own.table_id == other.table_id {
+        true => each.attnum == column.attnum,
+        false => each.name == column.name,
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,106 @@
+//! What is known of a table in the target.
+
+use std::rc::Rc;
+
+use walfeed_client::error::{Error, Result};
+use walfeed_client::event::{Relation, TableName};
+
+/// A table as the target's catalogs have it. Its owner may have made or changed it by hand.
+#[derive(Default)]
+pub struct TargetTable {
+    /// The name for UPDATE, DELETE and TRUNCATE. Unless the table is partitioned it has `ONLY`,
+    /// since inheritance children are copied as tables of their own.
+    pub only_name: String,
+    pub columns: Vec<TargetColumn>,
+    /// Only those that fire under our `session_replication_role`.
+    pub has_triggers: bool,
+    /// Whether a foreign key points to it.
+    pub is_referenced: bool,
+    pub primary_key_name: Option<String>,
+    /// The columns of each unique index and exclusion constraint.
+    pub unique_indexes: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TargetColumn {
+    pub name: String,
+    pub type_name: String,
+    /// The type without domains or a typmod. A cast to it never truncates a value.
+    pub bare_type: String,
+    pub is_generated: bool,
+    pub is_always_identity: bool,
+    pub in_primary_key: bool,
+}
+
+impl TargetTable {
+    pub fn column(&self, name: &str) -> Option<&TargetColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn primary_key(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(|column| column.in_primary_key).map(|column| &*column.name)
+    }
+
+    /// Whether changes to rows with different keys must keep their order: a trigger could see it,
+    /// and so could a unique index that does not include the whole key.
+    pub fn is_order_sensitive(&self, key: &[&str]) -> bool {
+        let holds_key = |index: &Vec<String>| {
+            !key.is_empty() && key.iter().all(|name| index.iter().any(|column| column == name))
+        };
+        self.has_triggers || !self.unique_indexes.iter().all(holds_key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Its changes are applied.
+    Following,
+    /// It awaits a reload. Until then its rows and its columns stay as they are.
+    Stale,
+    /// The source no longer reports it.
+    Unselected,
+}
+
+/// A row of `walfeed_apply.tables`: what one source has done to a table.
+#[derive(Clone)]
+pub struct Entry {
+    pub state: State,
+    /// The OID of the source's table that now has this name.
+    pub table_id: Option<u32>,
+    /// What the rows from this source satisfy.
+    pub row_filter: Option<String>,
+    /// The description that the target's table was last made to match.
+    pub relation: Option<Rc<Relation>>,
+}
+
+/// Another source that feeds the same table.
+pub struct OtherSource {
+    /// The name of its replication origin.
+    pub origin: String,
+    pub row_filter: Option<String>,
+    pub relation: Option<Relation>,
+}
+
+/// For a change that would break the table for its other sources.
+pub fn refuse_if_shared(others: &[OtherSource], name: &TableName, action: &str) -> Result<()> {
+    let Some(OtherSource { origin, .. }) = others.last() else { return Ok(()) };
+    Err(Error::new(format!("table {name} is also fed by {origin}, so apply will not {action}"))
+        .hint("Make the change in the target once every source has reached it, and run again."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unique_index_without_the_whole_key_makes_the_order_matter() {
+        let with_index = |columns: &[&str]| TargetTable {
+            unique_indexes: vec![columns.iter().map(|&name| name.into()).collect()],
+            ..TargetTable::default()
+        };
+        assert!(!with_index(&["b", "a", "c"]).is_order_sensitive(&["a", "b"]));
+        assert!(with_index(&["a"]).is_order_sensitive(&["a", "b"]));
+        assert!(with_index(&["a"]).is_order_sensitive(&[]));
+        assert!(!TargetTable::default().is_order_sensitive(&[]));
+    }
+}

@@ -1,0 +1,89 @@
+//! Connects to the target, and checks that the slot goes on exactly where the copy ends.
+
+use walfeed_client::Lsn;
+use walfeed_client::error::{Error, Result};
+use walfeed_client::source::Source;
+
+use super::state::{Applier, connected};
+use crate::replica::Replica;
+use crate::target::Target;
+
+impl Applier<'_> {
+    /// Returns the position of the copy.
+    pub(super) fn resume(&mut self, source: &Source) -> Result<Lsn> {
+        self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
+        self.check_continuity(source)?;
+        self.timeline = source.timeline;
+        if let Some(start) = source.slot_position.filter(|start| *start > self.committed) {
+            self.guarded(|own| own.commit_up_to(start))?;
+        }
+        Ok(self.committed)
+    }
+
+    fn connect(&mut self, source: &Source) -> Result<()> {
+        // A target that has never answered is more likely mistyped than down.
+        let target =
+            self.database.connect().map_err(|error| error.about("could not connect to the target"));
+        let target = target.and_then(|mut connection| {
+            self.crash_loop.check(&mut connection, self.committed)?;
+            Target::open(connection, self.client, source)
+        });
+        let target = target.map_err(|error| Error {
+            is_transient: error.is_transient && self.has_connected,
+            ..error
+        })?;
+        self.crash_loop.set_position(target.metadata.position);
+        (self.timeline, self.applied) = (target.metadata.timeline, target.metadata.position);
+        self.replica = Some(Replica::new(target, self.settings.upserts()));
+        self.has_connected = true;
+        let rejecting = self.retry.rejecting_table.clone();
+        let loads_all = self.client.settings.snapshot && source.slot_position.is_none();
+        let replica = connected(&mut self.replica)?;
+        // If no label was missing, the rejected value has one that the source has since renamed.
+        if let (false, Some(relation)) = (replica.follow_labels(rejecting.as_deref())?, &rejecting)
+            && !loads_all
+        {
+            replica.mark_stale(&relation.name)?;
+        }
+        if !self.has_marked_reloads && !loads_all {
+            replica.target.announce_tables()?;
+            for text in &self.settings.reload {
+                let name =
+                    replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))?;
+                replica.mark_stale(&name)?;
+            }
+        }
+        self.commit()?;
+        (self.has_marked_reloads, self.retry.rejecting_table) = (true, None);
+        Ok(())
+    }
+
+    fn check_continuity(&self, source: &Source) -> Result<()> {
+        let problem = match source.slot_position {
+            Some(_) if self.applied == Lsn::default() && self.client.settings.snapshot => {
+                let slot = &source.slot;
+                return Err(Error::new(format!(
+                    "slot \"{slot}\" exists, but the target was never loaded from it"
+                ))
+                .hint(
+                    "Drop the slot or name another. If the target has the rows, leave out \
+                     [[snapshot]]; if it has them from before pg_upgrade, add [[source_replaced]].",
+                ));
+            }
+            _ if self.applied == Lsn::default() => return Ok(()),
+            None if !self.client.settings.snapshot => {
+                "a new slot would miss what came after".into()
+            }
+            Some(_) if !source.has_in_history(self.timeline, self.applied)? => {
+                "the source's history does not reach there".into()
+            }
+            Some(slot) if slot > self.applied => format!("the slot has moved past that, to {slot}"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!(
+            "the target has this slot's changes up to {}, and {problem}",
+            self.applied
+        ))
+        .hint("Load it again with [[snapshot]], after dropping the slot if it exists."))
+    }
+}

@@ -1,0 +1,256 @@
+//! The schema `walfeed_apply`, where the target keeps each source's position and tables. It changes
+//! in the same transactions as the copy.
+//!
+//! Later releases must be able to read what this one stores. A release that stores something this
+//! one would misread must raise `VERSION`.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use walfeed_client::Lsn;
+use walfeed_client::error::{Context, Error, Result};
+use walfeed_client::event::{Relation, TableName};
+use walfeed_client::pq::literal;
+
+use super::catalog::exists_or_reserve;
+use crate::schema::description::{Entry, State};
+use crate::session::Session;
+
+pub const METADATA_SCHEMA: &str = "walfeed_apply";
+const VERSION: u32 = 1;
+/// The state of a table that a source selects and has not yet written to. It is there for the other
+/// sources to see, and is not an [`Entry`].
+pub const EXPECTED: &str = "expected";
+
+/// The replication origin holds the position too, but cannot be trusted alone. `pg_dump` leaves it
+/// out, and from PostgreSQL 16 `RecordTransactionAbort` advances it when a transaction is
+/// terminated just before its commit.
+const DEFINITION: &str = "
+    CREATE SCHEMA IF NOT EXISTS walfeed_apply;
+    CREATE TABLE walfeed_apply.format (version int PRIMARY KEY);
+    CREATE TABLE walfeed_apply.sources (
+        origin text PRIMARY KEY,
+        timeline bigint NOT NULL DEFAULT 0,
+        position pg_lsn NOT NULL DEFAULT '0/0');
+    CREATE TABLE walfeed_apply.tables (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        schema_name text,
+        table_name text,
+        state text NOT NULL,
+        table_id oid,
+        row_filter text,
+        shape jsonb,
+        PRIMARY KEY (schema_name, table_name, origin));
+    CREATE TABLE walfeed_apply.labels (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        label_id oid,
+        label text NOT NULL,
+        PRIMARY KEY (origin, label_id));
+    CREATE TABLE walfeed_apply.composites (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        type_id oid,
+        dropped_fields int NOT NULL,
+        PRIMARY KEY (origin, type_id))";
+
+/// The value of the column `state`.
+fn stored_name(state: State) -> &'static str {
+    match state {
+        State::Following => "following",
+        State::Stale => "stale",
+        State::Unselected => "unselected",
+    }
+}
+
+/// One source's rows of those tables, cached.
+pub struct Metadata {
+    pub origin: String,
+    pub timeline: u32,
+    /// The copy has every source transaction up to here.
+    pub position: Lsn,
+    entries: HashMap<TableName, Entry>,
+    names: HashMap<u32, TableName>,
+    stale_count: usize,
+}
+
+impl Metadata {
+    pub fn read(session: &mut Session, origin: String) -> Result<Self> {
+        create_if_missing(session)?;
+        let sql = session.sql()?;
+        let add = "INSERT INTO walfeed_apply.sources VALUES ($1) ON CONFLICT DO NOTHING";
+        sql.query(add, &[&origin])?;
+        let own = "SELECT timeline, position FROM walfeed_apply.sources WHERE origin = $1";
+        let own = sql.query(own, &[&origin])?;
+        let tables = sql.query(
+            "SELECT schema_name, table_name, state, table_id, row_filter, shape
+             FROM walfeed_apply.tables WHERE origin = $1 AND state <> $2",
+            &[&origin, EXPECTED],
+        )?;
+        let mut metadata = Self {
+            origin,
+            timeline: own.one()?.parse(0)?,
+            position: own.one()?.parse(1)?,
+            entries: HashMap::new(),
+            names: HashMap::new(),
+            stale_count: 0,
+        };
+        for row in tables.iter() {
+            let name = TableName { schema: row.parse(0)?, table: row.parse(1)? };
+            let state = [State::Following, State::Stale, State::Unselected]
+                .into_iter()
+                .find(|state| Some(stored_name(*state)) == row.get(2))
+                .ok_or_else(|| Error::new(format!("table {name} is in an unknown state")))?;
+            let entry = Entry {
+                state,
+                table_id: row.parse(3).ok(),
+                row_filter: row.get(4).map(String::from),
+                relation: row.get(5).map(parse_relation).transpose()?.map(Rc::new),
+            };
+            metadata.remember(name, entry);
+        }
+        Ok(metadata)
+    }
+
+    /// Returns the statement that stores it, for the caller to send with its COMMIT.
+    pub fn store_position(&mut self, timeline: u32, position: Lsn) -> String {
+        (self.timeline, self.position) = (timeline, position);
+        format!(
+            "UPDATE walfeed_apply.sources SET timeline = {timeline}, position = '{position}'
+             WHERE origin = {}",
+            literal(&self.origin)
+        )
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<&Entry> {
+        self.entries.get(name)
+    }
+
+    pub fn name_of(&self, table_id: u32) -> Option<&TableName> {
+        self.names.get(&table_id)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&TableName, &Entry)> {
+        self.entries.iter()
+    }
+
+    pub fn selected_relations(&self) -> Vec<(TableName, Rc<Relation>)> {
+        let selected = self.entries().filter(|(_, entry)| entry.state != State::Unselected);
+        selected.filter_map(|(name, entry)| Some((name.clone(), entry.relation.clone()?))).collect()
+    }
+
+    pub fn is_stale(&self, name: &TableName) -> bool {
+        self.get(name).is_some_and(|entry| entry.state == State::Stale)
+    }
+
+    pub fn has_stale(&self) -> bool {
+        self.stale_count > 0
+    }
+
+    pub fn put(&mut self, session: &mut Session, name: &TableName, entry: Entry) -> Result<()> {
+        let relation = entry.relation.as_deref().map(serde_json::to_string).transpose();
+        session.sql()?.query(
+            "INSERT INTO walfeed_apply.tables
+             VALUES ($1, $2, $3, $4, nullif($5, '')::oid, nullif($6, ''), nullif($7, '')::jsonb)
+             ON CONFLICT (schema_name, table_name, origin) DO UPDATE
+             SET state = excluded.state, table_id = excluded.table_id,
+                 row_filter = excluded.row_filter, shape = excluded.shape",
+            &[
+                &self.origin,
+                &name.schema,
+                &name.table,
+                stored_name(entry.state),
+                &entry.table_id.map(|id| id.to_string()).unwrap_or_default(),
+                entry.row_filter.as_deref().unwrap_or_default(),
+                &relation.context(|| "could not describe the table")?.unwrap_or_default(),
+            ],
+        )?;
+        self.forget(name);
+        self.remember(name.clone(), entry);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, session: &mut Session, name: &TableName) -> Result<Option<Entry>> {
+        session.sql()?.query(
+            "DELETE FROM walfeed_apply.tables
+             WHERE origin = $1 AND schema_name = $2 AND table_name = $3",
+            &[&self.origin, &name.schema, &name.table],
+        )?;
+        Ok(self.forget(name))
+    }
+
+    fn remember(&mut self, name: TableName, entry: Entry) {
+        self.stale_count += usize::from(entry.state == State::Stale);
+        self.names.extend(entry.table_id.map(|id| (id, name.clone())));
+        self.entries.insert(name, entry);
+    }
+
+    fn forget(&mut self, name: &TableName) -> Option<Entry> {
+        let entry = self.entries.remove(name)?;
+        self.stale_count -= usize::from(entry.state == State::Stale);
+        entry.table_id.and_then(|id| self.names.remove(&id));
+        Some(entry)
+    }
+}
+
+/// The name of a source, in the metadata and as a replication origin.
+pub fn origin_name(system: impl std::fmt::Display, slot: &str) -> String {
+    format!("walfeed_{system}_{slot}")
+}
+
+/// Moves a source's rows to a new origin name, replacing any that the name had.
+pub fn rename_source(
+    session: &mut Session,
+    old: &str,
+    new: &str,
+    timeline: u32,
+    position: Lsn,
+) -> Result<()> {
+    const TABLES: [&str; 4] = ["sources", "tables", "labels", "composites"];
+    let (old, new) = (literal(old), literal(new));
+    // The foreign keys do not cascade under `session_replication_role = replica`.
+    for table in TABLES {
+        session.execute(&format!("DELETE FROM {METADATA_SCHEMA}.{table} WHERE origin = {new}"))?;
+    }
+    for table in TABLES {
+        session.execute(&format!(
+            "UPDATE {METADATA_SCHEMA}.{table} SET origin = {new} WHERE origin = {old}"
+        ))?;
+    }
+    session.execute(&format!(
+        "UPDATE walfeed_apply.sources SET timeline = {timeline}, position = '{position}'
+         WHERE origin = {new}"
+    ))
+}
+
+/// Whether the schema exists. Fails if it has a version that this release does not know.
+pub fn exists(session: &mut Session) -> Result<bool> {
+    let is_there =
+        session.finds("SELECT WHERE to_regclass('walfeed_apply.format') IS NOT NULL", &[])?;
+    if is_there { check_version(session).map(|()| true) } else { Ok(false) }
+}
+
+fn create_if_missing(session: &mut Session) -> Result<()> {
+    if exists_or_reserve(session, exists)? {
+        return Ok(());
+    }
+    session.execute(&format!("{DEFINITION}; INSERT INTO walfeed_apply.format VALUES ({VERSION})"))
+}
+
+fn check_version(session: &mut Session) -> Result<()> {
+    match session
+        .sql()?
+        .execute("SELECT max(version) FROM walfeed_apply.format")?
+        .one()?
+        .parse(0)?
+    {
+        VERSION => Ok(()),
+        version => Err(Error::new(format!(
+            "the target's schema {METADATA_SCHEMA} has version {version}, and this walfeed knows \
+             only version {VERSION}"
+        ))
+        .hint("Use the release that wrote it, or a later one.")),
+    }
+}
+
+pub fn parse_relation(json: &str) -> Result<Relation> {
+    serde_json::from_str(json).context(|| "could not read a shape in walfeed_apply.tables")
+}

@@ -1,0 +1,20 @@
+//! The target database: reads its tables and types, asks `schema` what to do, and does it.
+//!
+//! [`Target`]'s methods are spread over these files, each of which calls only those after it:
+//! `open`, `tables`, `alter`, `enums` and `composites`, `types`, `tracking`, `sharing`, `state`.
+
+mod alter;
+mod catalog;
+mod composites;
+mod enums;
+mod metadata;
+mod open;
+mod sharing;
+mod state;
+mod tables;
+mod tracking;
+mod types;
+mod upgrade;
+
+pub use metadata::METADATA_SCHEMA;
+pub use state::Target;

@@ -1,0 +1,107 @@
+//! Prepares a new connection to the target: its settings, replication origin and metadata.
+
+use std::time::{Duration, Instant};
+
+use walfeed_client::Client;
+use walfeed_client::error::{Error, Result};
+use walfeed_client::pq::{Connection, INSUFFICIENT_PRIVILEGE, OBJECT_IN_USE, unless_refused};
+use walfeed_client::source::Source;
+
+use super::metadata::{self, Metadata};
+use super::state::Target;
+use super::upgrade;
+use crate::schema::tables::Policy;
+use crate::session::Session;
+use crate::source::SourceQueries;
+
+/// The backend of a client that was killed keeps the origin until it notices.
+const ORIGIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The planner's settings make every statement find its rows by an index, whatever it estimates. A
+/// position is confirmed as soon as its commit returns, so `synchronous_commit` must not be off.
+const SETTINGS: &str = "
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
+    SET array_nulls = on; SET xmloption = content; SET client_min_messages = warning;
+    SET row_security = off;
+    SELECT set_config('synchronous_commit', 'local', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+impl<'a> Target<'a> {
+    pub fn open(mut connection: Connection, client: &'a Client, source: &Source) -> Result<Self> {
+        let mut queries = SourceQueries::new(client);
+        refuse_same_database(&mut connection, queries.connection()?)?;
+        configure(&mut connection, queries.connection()?)?;
+        let origin = metadata::origin_name(source.system, &source.slot);
+        // Before the origin is created, so that a refusal leaves none behind.
+        let mut session = Session::new(connection);
+        if metadata::exists(&mut session)? {
+            upgrade::check(&mut session, &mut queries, source)?;
+        }
+        let mut connection = session.finish()?;
+        take_origin(&mut connection, &origin)?;
+        let mut session = Session::new(connection);
+        let metadata = Metadata::read(&mut session, origin)?;
+        let options = &client.settings.options;
+        let policy = Policy {
+            follows_ddl: options.is_on("ddl"),
+            ignores_missing_names: options.is("missing-names", "ignore"),
+        };
+        let (created_before_ddl, composites) = (None, None);
+        Ok(Self { session, metadata, source: queries, policy, created_before_ddl, composites })
+    }
+}
+
+/// Each change would be applied to its own table, and be decoded again.
+fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Result<()> {
+    let identity = "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+                                     current_setting('port'), current_database())";
+    if target.execute(identity)?.one()?.get(0) == source.execute(identity)?.one()?.get(0) {
+        return Err(Error::new("the target is the source database")
+            .hint("Name another database with [[target]]."));
+    }
+    Ok(())
+}
+
+fn configure(target: &mut Connection, source: &mut Connection) -> Result<()> {
+    target.switch_off_timeouts()?;
+    target.execute(SETTINGS)?;
+    let money = source.execute("SHOW lc_monetary")?;
+    // A role, a platform or a missing locale may forbid these, and the copy can do without.
+    for (name, value) in [
+        ("session_replication_role", "replica"),
+        ("client_connection_check_interval", "1s"),
+        ("lc_monetary", money.one()?.get(0).unwrap_or("C")),
+    ] {
+        unless_refused(target.query("SELECT set_config($1, $2, false)", &[name, value]))?;
+    }
+    Ok(())
+}
+
+/// One session at a time can hold an origin, so this also keeps a second command out.
+fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
+    let explain = |error: Error| {
+        let hint = match error.is(INSUFFICIENT_PRIVILEGE) {
+            true => "Use a superuser, or grant EXECUTE on the pg_replication_origin functions.",
+            false => "Each source takes one origin, and has one walfeed apply at a time.",
+        };
+        let hint = error.hint.clone().unwrap_or(hint.into());
+        error.hint(hint).about("could not use a replication origin on the target")
+    };
+    let create =
+        "SELECT pg_replication_origin_create($1) WHERE pg_replication_origin_oid($1) IS NULL";
+    target.query(create, &[origin]).map_err(explain)?;
+    let control = target.control().clone();
+    let _wait = control.wait("another session to release the target's replication origin");
+    let start = Instant::now();
+    loop {
+        match target.query("SELECT pg_replication_origin_session_setup($1)", &[origin]) {
+            Err(error) if error.is(OBJECT_IN_USE) && start.elapsed() < ORIGIN_TIMEOUT => {
+                control.stop.sleep(Duration::from_millis(20));
+                control.stop.check()?;
+            }
+            outcome => return outcome.map(drop).map_err(explain),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! `walfeed apply`: keeps tables in another database equal to the selection.
+
+use std::sync::Arc;
+
+use walfeed_apply::{Apply, ApplySettings, OnConflict};
+use walfeed_client::error::Result;
+
+use crate::console::Console;
+use crate::flags::ReaderFlags;
+use crate::signals;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    reader: ReaderFlags,
+
+    /// The database that holds the copy, as a name or a libpq connection string
+    #[arg(long, value_name = "DSN")]
+    target: String,
+
+    /// What to do when a row is already there, or is missing [default: error, or upsert under
+    /// filter-mode=upsert]
+    #[arg(long, value_name = "ACTION")]
+    on_conflict: Option<ConflictAction>,
+
+    /// Load this table afresh, and pass over its changes until then; may be repeated
+    #[arg(long, value_name = "TABLE")]
+    reload: Vec<String>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum ConflictAction {
+    /// Stop, and name the table and the key
+    Error,
+    /// Let the source's row win
+    Upsert,
+}
+
+pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
+    let Arguments { reader, target, on_conflict, reload } = arguments;
+    let on_conflict = on_conflict.map(|action| match action {
+        ConflictAction::Error => OnConflict::Error,
+        ConflictAction::Upsert => OnConflict::Upsert,
+    });
+    let (settings, control) = (ApplySettings { target, on_conflict, reload }, console.control());
+    let apply = Apply::prepare(reader.into_settings(), settings, &control)?;
+    signals::listen(&control.stop, console)?;
+    apply.run()
+}

@@ -1,0 +1,122 @@
+//! Standard error: messages, long waits and the progress of a load.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use walfeed_client::Control;
+use walfeed_client::control::{Level, LoadProgress, Reporter, WaitStatus};
+use walfeed_client::mutex::lock;
+use walfeed_client::stop::StopToken;
+
+use crate::spelling::Spelling;
+
+/// A shorter wait is not reported.
+const LONG_WAIT: Duration = Duration::from_secs(5);
+/// The same wait, or the same notice from a server, is reported again only after this long.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Console {
+    pub spelling: Spelling,
+    waits: Mutex<Vec<Weak<WaitStatus>>>,
+    last_notice: Mutex<Option<(String, Instant)>>,
+}
+
+impl Console {
+    pub fn new(spelling: Spelling) -> Arc<Self> {
+        Arc::new(Self { spelling, waits: Mutex::default(), last_notice: Mutex::default() })
+    }
+
+    /// A `Control` that reports here. It starts the thread that reports long waits.
+    pub fn control(self: &Arc<Self>) -> Control {
+        let console = self.clone();
+        thread::spawn(move || console.report_long_waits());
+        self.control_without_waits()
+    }
+
+    pub fn control_without_waits(self: &Arc<Self>) -> Control {
+        Control::new(StopToken::default(), self.clone())
+    }
+
+    pub fn error(&self, error: impl Display) {
+        self.say(format_args!("error: {error}"));
+    }
+
+    fn say(&self, text: impl Display) {
+        write_line(self.spelling.apply(&format!("walfeed: {text}")));
+    }
+
+    /// A walsender that waits for a standby repeats its warning for each status update it reads.
+    fn show_notice(&self, text: &str) {
+        let mut last = lock(&self.last_notice);
+        let is_repeat =
+            |(shown, time): &(String, Instant)| shown == text && time.elapsed() < REPEAT_INTERVAL;
+        if !last.as_ref().is_some_and(is_repeat) {
+            write_line(text);
+            *last = Some((text.into(), Instant::now()));
+        }
+    }
+
+    fn report_long_waits(&self) {
+        let mut reported = HashMap::<_, Instant>::new();
+        loop {
+            thread::sleep(TICK);
+            reported.retain(|_, time| time.elapsed() < REPEAT_INTERVAL);
+            let waits: Vec<_> = lock(&self.waits).iter().filter_map(Weak::upgrade).collect();
+            for wait in waits.iter().filter(|wait| wait.since.elapsed() >= LONG_WAIT) {
+                let reason = wait.reason().map(|text| format!(": {text}")).unwrap_or_default();
+                reported.entry((wait.what.clone(), reason)).or_insert_with_key(|(what, reason)| {
+                    let seconds = wait.since.elapsed().as_secs();
+                    self.say(format_args!("waiting for {what} ({seconds} s){reason}"));
+                    Instant::now()
+                });
+            }
+        }
+    }
+}
+
+impl Reporter for Console {
+    fn log(&self, level: Level, text: &str) {
+        match level {
+            Level::Info => self.say(text),
+            Level::Warning => self.say(format_args!("warning: {text}")),
+            Level::ServerNotice => self.show_notice(text),
+        }
+    }
+
+    fn begin_wait(&self, wait: Weak<WaitStatus>) {
+        let mut waits = lock(&self.waits);
+        waits.retain(|wait| wait.strong_count() > 0);
+        waits.push(wait);
+    }
+
+    /// The bar is hidden unless standard error is a terminal.
+    fn begin_load(&self) -> Option<Box<dyn LoadProgress>> {
+        let template = "snapshot {wide_bar} {human_pos} of about {human_len} rows, {elapsed}";
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::Abandon);
+        if bar.is_hidden() { None } else { Some(Box::new(LoadBar(bar))) }
+    }
+}
+
+struct LoadBar(ProgressBar);
+
+impl LoadProgress for LoadBar {
+    fn set_estimated_rows(&mut self, rows: u64) {
+        self.0.set_length(rows);
+    }
+
+    fn count_row(&mut self) {
+        self.0.inc(1);
+    }
+}
+
+/// Unlike `eprintln!`, this does not panic if standard error is closed.
+fn write_line(text: impl Display) {
+    _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+}

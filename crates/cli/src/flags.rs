@@ -1,0 +1,116 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use walfeed_client::Control;
+use walfeed_client::pq::Database;
+use walfeed_client::settings::{Settings, SourceReplaced};
+
+/// The flag that every command has.
+#[derive(clap::Args)]
+pub struct DatabaseFlag {
+    /// Database name or libpq connection string; the PG* variables apply
+    #[arg(short = 'd', long, value_name = "DSN")]
+    dbname: Option<String>,
+}
+
+impl DatabaseFlag {
+    /// For a command that has no `--receive-timeout`.
+    pub fn into_database(self, control: &Control) -> Database {
+        Database::new(self.dbname, "the server", Some(Duration::from_secs(60)), control)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ReaderFlags {
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    /// The replication slot to read
+    #[arg(short = 'S', long, value_parser = slot_name)]
+    slot: String,
+
+    /// An option for the plugin, such as tables=orders; may be repeated
+    #[arg(short = 'o', long = "option", value_name = "NAME[=VALUE]", value_parser = option)]
+    options: Vec<(String, String)>,
+
+    /// Create the slot if it does not exist
+    #[arg(long)]
+    create: bool,
+
+    /// If the slot does not exist, create it and send the existing rows first
+    #[arg(long)]
+    snapshot: bool,
+
+    /// Stop once everything committed before the start has been delivered
+    #[arg(long)]
+    until_caught_up: bool,
+
+    /// Where streamed and prepared transactions wait for their commit [default: $TMPDIR, or /var/tmp]
+    #[arg(long, value_name = "DIR")]
+    spool_dir: Option<PathBuf>,
+
+    /// Silence after which a connection counts as lost; 0 waits without limit
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    receive_timeout: Duration,
+
+    /// Create the slot as a failover slot, or make it one (PostgreSQL 17 and later)
+    #[arg(long)]
+    failover: bool,
+
+    /// Say once, after pg_upgrade, that the server is the same data under a new system identifier
+    #[arg(long, value_name = "OLD_ID", require_equals = true)]
+    source_replaced: Option<Option<u64>>,
+}
+
+impl ReaderFlags {
+    pub fn into_settings(self) -> Settings {
+        // Not /tmp, which is often in memory.
+        let default_spool_dir = || std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into()).into();
+        Settings {
+            dbname: self.database.dbname,
+            slot: self.slot,
+            options: self.options.into_iter().collect(),
+            create: self.create,
+            snapshot: self.snapshot,
+            until_caught_up: self.until_caught_up,
+            spool_dir: self.spool_dir.unwrap_or_else(default_spool_dir),
+            receive_timeout: Some(self.receive_timeout).filter(|timeout| !timeout.is_zero()),
+            failover: self.failover,
+            source_replaced: self.source_replaced.map(|old_system| SourceReplaced { old_system }),
+        }
+    }
+}
+
+fn option(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=').unwrap_or((text, "on")) {
+        ("", _) => Err("the option has no name"),
+        (name, value) => Ok((name.into(), value.into())),
+    }
+}
+
+/// With PostgreSQL's units, as in the plugin's options.
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    const SECOND: u64 = 1000;
+    const DAY: u64 = 86_400 * SECOND;
+    let units =
+        [("", SECOND), ("ms", 1), ("s", SECOND), ("min", 60 * SECOND), ("h", DAY / 24), ("d", DAY)];
+    let milliseconds = quantity(text, &units).filter(|time| matches!(time, 0 | SECOND..=DAY));
+    milliseconds.map(Duration::from_millis).ok_or("give 1s to 1d, such as 90s or 5min, or 0")
+}
+
+/// A whole number, times the unit after it.
+pub fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    digits.parse::<u64>().ok()?.checked_mul(*factor)
+}
+
+fn slot_name(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    match (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) {
+        true => Ok(text.into()),
+        false => Err("a slot's name has 1 to 63 lower-case letters, digits and underscores"),
+    }
+}

@@ -1,0 +1,73 @@
+//! Turns a sink's progress, counted in bytes or records, into the WAL position that may be
+//! confirmed.
+
+use std::collections::VecDeque;
+
+use crate::control::{Control, Wait};
+use crate::lsn::Lsn;
+
+pub struct Backlog {
+    /// For each [unit](crate::sink::Sink) not yet delivered: the count at its end, and its
+    /// position.
+    waiting: VecDeque<(u64, Lsn)>,
+    delivered: Lsn,
+    /// What the reported wait is for, while a unit is not delivered.
+    destination: &'static str,
+    /// With the count that had arrived when it began. Any progress starts a new wait.
+    wait: Option<(u64, Wait)>,
+    control: Control,
+}
+
+impl Backlog {
+    pub fn new(destination: &'static str, control: &Control) -> Self {
+        let (waiting, delivered, wait) = Default::default();
+        Self { waiting, delivered, destination, wait, control: control.clone() }
+    }
+
+    /// Forgets the units that are not delivered, so that the reader sends them again.
+    pub fn rewind(&mut self) {
+        (self.waiting, self.wait) = Default::default();
+    }
+
+    /// A unit ends at `end`, and `count` have been sent with it.
+    pub fn push(&mut self, count: u64, end: Lsn) {
+        self.waiting.pop_back_if(|(last, _)| *last == count);
+        self.waiting.push_back((count, end));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// The end of the last unit, delivered or not.
+    pub fn end(&self) -> Lsn {
+        self.waiting.back().map_or(self.delivered, |&(_, end)| end)
+    }
+
+    /// The end of the last unit that is whole once this many have arrived.
+    pub fn delivered(&mut self, arrived: u64) -> Lsn {
+        while let Some((_, end)) = self.waiting.pop_front_if(|(count, _)| *count <= arrived) {
+            self.delivered = end;
+        }
+        self.wait.take_if(|(before, _)| *before != arrived || self.waiting.is_empty());
+        if !self.waiting.is_empty() {
+            self.wait.get_or_insert_with(|| (arrived, self.control.wait(self.destination)));
+        }
+        self.delivered
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_is_delivered_only_whole() {
+        let mut backlog = Backlog::new("a test", &Control::silent());
+        backlog.push(3, Lsn(10));
+        backlog.push(5, Lsn(20));
+        backlog.push(5, Lsn(30));
+        assert_eq!(backlog.end(), Lsn(30));
+        assert_eq!([2, 3, 4, 5].map(|count| backlog.delivered(count).0), [0, 10, 10, 30]);
+    }
+}

@@ -1,0 +1,112 @@
+//! The caller's two links to running work: a token to stop it, and a [`Reporter`] to hear from it.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
+
+use crate::error::one_line;
+use crate::mutex::lock;
+use crate::stop::StopToken;
+
+/// Receives all that the libraries have to say, from any thread. Its texts name settings as
+/// [`crate::error`] describes.
+pub trait Reporter: Send + Sync {
+    fn log(&self, level: Level, text: &str);
+
+    /// A wait has begun, and lasts while the pointer can be upgraded. Most end within microseconds,
+    /// so this must be cheap. The waiting thread is blocked, so another must report a long one.
+    fn begin_wait(&self, wait: Weak<WaitStatus>);
+
+    /// A load has begun, and lasts until the result is dropped. `None` if nobody watches, which
+    /// saves the query that estimates its size.
+    fn begin_load(&self) -> Option<Box<dyn LoadProgress>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Info,
+    Warning,
+    /// A notice or warning from a PostgreSQL server, as libpq formats it.
+    ServerNotice,
+}
+
+pub trait LoadProgress {
+    fn set_estimated_rows(&mut self, rows: u64);
+    fn count_row(&mut self);
+}
+
+pub struct WaitStatus {
+    /// It follows the words "waiting for".
+    pub what: Cow<'static, str>,
+    pub since: Instant,
+    reason: Mutex<Option<String>>,
+}
+
+impl WaitStatus {
+    pub fn reason(&self) -> Option<String> {
+        lock(&self.reason).clone()
+    }
+}
+
+/// Held around any call that can block. The wait ends when this is dropped.
+#[must_use]
+pub struct Wait(Arc<WaitStatus>);
+
+impl Wait {
+    pub fn explain(&self, reason: &str) {
+        *lock(&self.0.reason) = Some(one_line(reason));
+    }
+}
+
+#[derive(Clone)]
+pub struct Control {
+    pub stop: StopToken,
+    reporter: Arc<dyn Reporter>,
+}
+
+impl Control {
+    pub fn new(stop: StopToken, reporter: Arc<dyn Reporter>) -> Self {
+        Self { stop, reporter }
+    }
+
+    /// Reports nothing, and has a stop token of its own.
+    pub fn silent() -> Self {
+        Self::new(StopToken::default(), Arc::new(Silent))
+    }
+
+    pub fn info(&self, text: impl Display) {
+        self.reporter.log(Level::Info, &text.to_string());
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        self.reporter.log(Level::Warning, &text.to_string());
+    }
+
+    /// `what` follows the words "waiting for".
+    pub fn wait(&self, what: impl Into<Cow<'static, str>>) -> Wait {
+        self.wait_since(Instant::now(), what)
+    }
+
+    pub(crate) fn wait_since(&self, since: Instant, what: impl Into<Cow<'static, str>>) -> Wait {
+        let status = Arc::new(WaitStatus { what: what.into(), since, reason: Mutex::default() });
+        self.reporter.begin_wait(Arc::downgrade(&status));
+        Wait(status)
+    }
+
+    pub(crate) fn reporter(&self) -> &dyn Reporter {
+        &*self.reporter
+    }
+}
+
+struct Silent;
+
+impl Reporter for Silent {
+    fn log(&self, _: Level, _: &str) {}
+
+    fn begin_wait(&self, _: Weak<WaitStatus>) {}
+
+    fn begin_load(&self) -> Option<Box<dyn LoadProgress>> {
+        None
+    }
+}

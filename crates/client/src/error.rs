@@ -1,0 +1,77 @@
+//! Errors as the user reads them: what happened, and what to do.
+//!
+//! A message or hint names a setting in double brackets, as in `[[receive_timeout]]`. Whoever shows
+//! the text replaces that with the user's way to give the setting, such as a flag.
+
+use std::fmt::{self, Display};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub message: String,
+    pub hint: Option<String>,
+    /// Set when a server reported the error.
+    pub sqlstate: Option<String>,
+    /// Whether the cause may go away by itself, so that connecting again is worthwhile.
+    pub is_transient: bool,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None, sqlstate: None, is_transient: false }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Adds to the hint, if there is one.
+    pub fn further_hint(self, more: impl Display) -> Self {
+        let before = self.hint.as_ref().map(|hint| format!("{hint} ")).unwrap_or_default();
+        self.hint(format!("{before}{more}"))
+    }
+
+    pub fn transient(self) -> Self {
+        Self { is_transient: true, ..self }
+    }
+
+    /// Puts what was being done before the message.
+    pub fn about(self, action: impl Display) -> Self {
+        Self { message: format!("{action}: {}", self.message), ..self }
+    }
+
+    /// Without the detail and the context.
+    pub fn first_line(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    pub fn is(&self, sqlstate: &str) -> bool {
+        self.sqlstate.as_deref() == Some(sqlstate)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(out, "\nhint: {hint}"))
+    }
+}
+
+/// Turns another library's error into one that says what was being done.
+pub trait Context<T> {
+    fn context<D: Display>(self, action: impl FnOnce() -> D) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Context<T> for std::result::Result<T, E> {
+    fn context<D: Display>(self, action: impl FnOnce() -> D) -> Result<T> {
+        self.map_err(|cause| Error::new(format!("{}: {cause}", action())))
+    }
+}
+
+/// Escapes control characters. Other users choose the names of tables and sessions, and must not be
+/// able to forge a line of the log or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
+}

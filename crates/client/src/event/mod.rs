@@ -1,0 +1,17 @@
+//! The plugin's events, as sinks get them.
+//!
+//! An [`Event`] borrows its JSON, and knows its [`Op`]. A sink that only copies the JSON pays for
+//! nothing more. One that needs fields matches on [`Event::body`], and parses those that it wants.
+
+mod body;
+mod buffer;
+mod raw;
+mod row;
+mod table;
+
+pub use body::{Begin, Body, Commit, Message, Payload, RowEvent};
+pub use buffer::EventBuffer;
+pub(crate) use raw::take_number;
+pub use raw::{Event, Op};
+pub use row::{Fields, RowHeader, Text, TextRow};
+pub use table::{Column, Ddl, DdlTable, Relation, TableName, Truncate};

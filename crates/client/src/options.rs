@@ -1,0 +1,101 @@
+//! The options for the output plugin, as the user wrote them. The plugin validates them; the client
+//! only reads and overrides a few.
+
+/// The methods take a name in lower case with hyphens, and match every spelling of it that the
+/// plugin accepts.
+#[derive(Clone, Default)]
+pub struct PluginOptions(Vec<(String, String)>);
+
+impl PluginOptions {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|(given, _)| is_spelling(given, name)).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.remove(name);
+        self.0.push((name.into(), value.into()));
+    }
+
+    /// Removes only the first, so that the plugin still refuses an option that was given twice.
+    pub fn remove(&mut self, name: &str) {
+        if let Some(index) = self.0.iter().position(|(given, _)| is_spelling(given, name)) {
+            self.0.remove(index);
+        }
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).and_then(boolean) == Some(true)
+    }
+
+    pub fn is_off(&self, name: &str) -> bool {
+        self.get(name).and_then(boolean) == Some(false)
+    }
+
+    /// Whether the option is given with this keyword as its value.
+    pub fn is(&self, name: &str, keyword: &str) -> bool {
+        self.get(name).is_some_and(|given| given.trim().eq_ignore_ascii_case(keyword))
+    }
+
+    /// The fields that the option `include` lists, apart from these.
+    pub fn included_but(&self, unwanted: &[&str]) -> Vec<&str> {
+        let fields = self.get("include").unwrap_or_default().split(',').map(str::trim);
+        let is_wanted = |field: &&str| !unwanted.iter().any(|name| is_spelling(field, name));
+        fields.filter(|field| !field.is_empty()).filter(is_wanted).collect()
+    }
+
+    /// Whether the option `include` lists the field.
+    pub fn includes(&self, field: &str) -> bool {
+        self.included_but(&[]).iter().any(|given| is_spelling(given, field))
+    }
+
+    /// Adds items to the option `exclude-tables`.
+    pub fn exclude_tables(&mut self, items: &str) {
+        // The user's list goes last, because it may end with a comma.
+        let list = format!("{items}, {}", self.get("exclude-tables").unwrap_or_default());
+        self.set("exclude-tables", list);
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for PluginOptions {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+fn is_spelling(given: &str, name: &str) -> bool {
+    given.trim().replace('_', "-").eq_ignore_ascii_case(name)
+}
+
+/// As PostgreSQL reads one.
+fn boolean(text: &str) -> Option<bool> {
+    let text = text.trim().to_ascii_lowercase();
+    let abbreviates = |words: [&str; 4]| words.iter().any(|word| word.starts_with(&text));
+    match (abbreviates(["true", "yes", "on", "1"]), abbreviates(["false", "no", "off", "0"])) {
+        (is_true, is_false) if is_true != is_false => Some(is_true),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_found_in_any_spelling() {
+        let options =
+            PluginOptions::from_iter([(" Two_Phase", " Ye "), ("DDL", "of"), ("streaming", "o")]);
+        assert!(options.is_on("two-phase") && options.is_off("ddl"));
+        assert!(!options.is_on("streaming") && !options.is_off("streaming"));
+    }
+
+    #[test]
+    fn overriding_an_option_keeps_a_repeat_of_it() {
+        let mut options = PluginOptions::from_iter([("values", "json"), ("VALUES", "safe")]);
+        options.set("values", "text");
+        assert_eq!(Vec::from_iter(options.iter()), [("VALUES", "safe"), ("values", "text")]);
+    }
+}

@@ -1,0 +1,196 @@
+//! One attempt to read: connect, create the slot if need be, and follow its stream.
+
+use super::assemble::Assembler;
+use super::confirm::Confirmer;
+use super::follow::{Ending, Follower};
+use super::stall::Stall;
+use super::stream::Stream;
+use super::timeline::Timeline;
+use super::{after_error, locate, preflight};
+use crate::client::Client;
+use crate::crash_loop::CrashLoop;
+use crate::error::{Error, Result};
+use crate::load::Loader;
+use crate::lsn::Lsn;
+use crate::pq::Connection;
+use crate::sink::Sink;
+use crate::slot;
+use crate::source::Source;
+
+/// What is remembered from one attempt to the next.
+pub struct Reader<'a> {
+    client: &'a Client,
+    last_source: Option<Source>,
+    /// Where `until_caught_up` ends. Connecting again does not move it.
+    end_position: Option<Lsn>,
+    /// The timeline of the last stream.
+    streamed_on: Option<u32>,
+    has_created_slot: bool,
+    has_checked_options: bool,
+    /// Drop the option `streaming`, for the next connection only.
+    must_not_stream: bool,
+    crash_loop: CrashLoop,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self {
+            client,
+            last_source: None,
+            end_position: None,
+            streamed_on: None,
+            has_created_slot: false,
+            has_checked_options: false,
+            must_not_stream: false,
+            crash_loop: CrashLoop::default(),
+        }
+    }
+
+    pub fn has_connected(&self) -> bool {
+        self.last_source.is_some()
+    }
+
+    pub fn has_streamed(&self) -> bool {
+        self.streamed_on.is_some()
+    }
+
+    /// A user who gives up after a failed first run would not know that it left a slot behind.
+    pub fn mention_new_slot(&self, error: Error) -> Error {
+        let exists = self.last_source.as_ref().is_some_and(|last| last.slot_position.is_some());
+        if !(self.has_created_slot && exists) {
+            return error;
+        }
+        let slot = &self.client.settings.slot;
+        error.further_hint(format_args!(
+            "Slot \"{slot}\" was created, and keeps WAL until it is read. If you do not \
+             run again, drop it: SELECT pg_drop_replication_slot('{slot}');"
+        ))
+    }
+
+    pub fn read(&mut self, sink: &mut impl Sink) -> Result<Ending> {
+        let settings = &self.client.settings;
+        let (mut connection, mut source) = self.connect()?;
+        if source.slot_position.is_none() {
+            self.create_slot(&mut connection, &source, sink)?;
+            source = Source::identify(&mut connection, &settings.slot)?;
+            (self.has_created_slot, self.last_source) = (true, Some(source.clone()));
+        }
+        if settings.until_caught_up && self.end_position.is_none() {
+            self.end_position = Some(source.end_of_commits(&mut connection)?);
+        }
+        let stored = sink.open(&source)?;
+        if let Some(timeline) = self.streamed_on
+            && !source.has_in_history(timeline, stored)?
+        {
+            return Err(Error::new(format!("the server's history no longer reaches {stored}"))
+                .hint(
+                    "It was restored or has failed over, and lacks changes that were delivered.",
+                ));
+        }
+        if settings.failover && !source.is_failover {
+            slot::make_failover(&mut connection, &settings.slot)?;
+            source.is_failover = true;
+        }
+        self.follow(connection, &source, sink, stored)
+    }
+
+    fn connect(&mut self) -> Result<(Connection, Source)> {
+        let settings = &self.client.settings;
+        let (mut connection, mut source) = locate::locate(self.client, self.has_streamed())?;
+        source.replaces = settings.source_replaced.filter(|_| !self.has_streamed());
+        if self.last_source.replace(source.clone()).is_some_and(|last| last.system != source.system)
+        {
+            return Err(Error::new("the connection now leads to another database cluster").hint(
+                "If pg_upgrade made it from the old one, run again with [[source_replaced]].",
+            ));
+        }
+        if settings.failover {
+            slot::check_failover_is_possible(&connection, &source)?;
+        }
+        // The flag is set before the check: if that crashed the server, it must not be repeated.
+        if !std::mem::replace(&mut self.has_checked_options, true) {
+            preflight::warn_of_problems(&mut connection, &settings.options)?;
+        }
+        Ok((connection, source))
+    }
+
+    fn create_slot(
+        &mut self,
+        connection: &mut Connection,
+        source: &Source,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let settings = &self.client.settings;
+        // A new slot in place of a lost one would hide the gap between them.
+        let was_lost = self.has_streamed() || source.replaces.is_some();
+        if was_lost || !(settings.create || settings.snapshot) {
+            return Err(source.missing_slot(self.has_streamed()));
+        }
+        sink.open(source)?;
+        self.crash_loop.check(connection, Lsn::default())?;
+        match settings.snapshot {
+            true => Loader::new(self.client).load_and_create_slot(sink),
+            false => slot::create(connection, settings),
+        }
+    }
+
+    /// The sink has every unit up to `stored`.
+    fn follow(
+        &mut self,
+        mut connection: Connection,
+        source: &Source,
+        sink: &mut impl Sink,
+        stored: Lsn,
+    ) -> Result<Ending> {
+        let client = self.client;
+        let (settings, confirmed) = (&client.settings, source.slot_position.unwrap_or_default());
+        self.crash_loop.check(&mut connection, confirmed.max(stored))?;
+        // A prepared transaction's spool is lost with the connection. So start from the slot's
+        // position, which never passes an unresolved PREPARE, and the server sends it again.
+        let is_two_phase = source.is_two_phase || settings.options.is_on("two-phase");
+        let start = if is_two_phase { Lsn::default() } else { stored };
+        let can_be_held_back = source.is_failover || source.is_standby;
+        let stall = Stall::new(&connection, self.end_position, can_be_held_back);
+        let mut options = settings.options.clone();
+        if std::mem::take(&mut self.must_not_stream) {
+            options.remove("streaming");
+        }
+        let stream = Stream::start(connection, settings, &options, start)?;
+        if self.streamed_on.replace(source.timeline).is_some() {
+            client.control.info("connected again");
+        }
+        let assembler = Assembler::new(client, Confirmer::new(confirmed, start), stored);
+        let timeline = Timeline::follow(client, source)?;
+        let follower =
+            Follower::new(stream, sink, assembler, timeline, stall, &client.control.stop);
+        let outcome = follower.run(self.end_position);
+        self.streamed_on = Some(outcome.timeline);
+        if outcome.reached >= source.wal_end {
+            self.crash_loop.ended_caught_up();
+        }
+        // A service that has confirmed something is past its first run, and will want its slot.
+        self.has_created_slot &= outcome.to_confirm.is_none() || settings.until_caught_up;
+        outcome.ending.map_err(|error| match error.is_transient {
+            true => error,
+            // The change that failed is in a transaction that is still open. Without streaming,
+            // those that commit before it are delivered first, and it may yet roll back.
+            false if is_in_streamed_block(&error) => {
+                self.must_not_stream = true;
+                error
+                    .about("going on without streaming, after an open transaction failed")
+                    .transient()
+            }
+            false => after_error::confirm_delivered(error, client, source, outcome.to_confirm),
+        })
+    }
+}
+
+/// The error's context, from `output_plugin_error_callback`, has the callback's name in every
+/// language.
+fn is_in_streamed_block(error: &Error) -> bool {
+    let context = error.message.rsplit_once("\ncontext: ").map_or("", |(_, context)| context);
+    let callback = context.lines().last().unwrap_or_default();
+    [" stream_change ", " stream_truncate ", " stream_message "]
+        .iter()
+        .any(|name| callback.contains(name))
+}

@@ -1,0 +1,204 @@
+//! The loop of one connection: when to flush, when to sync and confirm, and when to end.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::assemble::Assembler;
+use super::protocol::Message;
+use super::stall::Stall;
+use super::stream::Stream;
+use super::timeline::Timeline;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::lsn::Lsn;
+use crate::sink::Sink;
+use crate::stop::StopToken;
+
+/// A pause of this length in the stream makes the sink flush.
+const PAUSE: Duration = Duration::from_millis(2);
+/// A stream with no pause makes it flush this often.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+/// The least time between syncs, which is also how soon a request to stop is seen.
+const TICK: Duration = Duration::from_millis(100);
+/// The time between syncs when the stream has no pause, or nothing but keepalives.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a server that is shutting down is kept waiting for the sink. `pg_upgrade` refuses a
+/// slot that has anything left to send.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub enum Ending {
+    CaughtUp,
+    Stopped,
+}
+
+/// How far a connection came, however it ended.
+pub struct Outcome {
+    pub ending: Result<Ending>,
+    pub timeline: u32,
+    pub reached: Lsn,
+    /// The last position that was fit to confirm. After an error, the server may not have read it.
+    pub to_confirm: Option<Lsn>,
+}
+
+pub struct Follower<'a, S> {
+    stream: Stream,
+    sink: &'a mut S,
+    assembler: Assembler<'a>,
+    timeline: Timeline,
+    stall: Stall,
+    stop: &'a StopToken,
+    durable: Lsn,
+    to_confirm: Option<Lsn>,
+    unflushed_since: Option<Instant>,
+    last_sync: Instant,
+}
+
+impl<'a, S: Sink> Follower<'a, S> {
+    pub fn new(
+        stream: Stream,
+        sink: &'a mut S,
+        assembler: Assembler<'a>,
+        timeline: Timeline,
+        stall: Stall,
+        stop: &'a StopToken,
+    ) -> Self {
+        let (durable, to_confirm, unflushed_since) = Default::default();
+        let last_sync = Instant::now();
+        Self {
+            stream,
+            sink,
+            assembler,
+            timeline,
+            stall,
+            stop,
+            durable,
+            to_confirm,
+            unflushed_since,
+            last_sync,
+        }
+    }
+
+    pub fn run(mut self, end_position: Option<Lsn>) -> Outcome {
+        let followed = self.follow(end_position).map_err(|error| self.salvage(error));
+        let (timeline, reached) = (self.timeline.number, self.assembler.confirmer.reached());
+        let ending = followed.and_then(|ending| self.stream.close().map(|()| ending));
+        Outcome { ending, timeline, reached, to_confirm: self.to_confirm }
+    }
+
+    fn follow(&mut self, end_position: Option<Lsn>) -> Result<Ending> {
+        let ending = loop {
+            let reached = self.assembler.confirmer.reached();
+            if end_position.is_some_and(|end| reached >= end) && self.sink.is_complete() {
+                break Ending::CaughtUp;
+            }
+            if self.stop.is_requested() {
+                break Ending::Stopped;
+            }
+            self.step()?;
+        };
+        self.sink.abandon()?;
+        self.sync_all(Duration::MAX).map(|()| ending)
+    }
+
+    /// Makes the units before an error durable, so that they need not come again. The sink may fail
+    /// on one that it had only buffered; that error is earlier in the WAL, and is returned instead.
+    fn salvage(&mut self, mut error: Error) -> Error {
+        if error.is_transient {
+            match self.sink.abandon().and_then(|()| self.sink.sync()) {
+                Ok(_) => return error,
+                Err(earlier) if earlier.is_transient => return earlier,
+                Err(earlier) => error = earlier,
+            }
+        }
+        let durable = match self.sink.salvage() {
+            Ok(durable) => durable,
+            Err(_) if self.stop.is_requested() => return error,
+            Err(earlier) if earlier.is_transient => return earlier,
+            Err(earlier) => {
+                error = earlier;
+                self.sink.salvage().unwrap_or_default()
+            }
+        };
+        // The first error is the one to report. Whatever is not confirmed comes again.
+        _ = self.advance(durable);
+        error
+    }
+
+    fn step(&mut self) -> Result<()> {
+        let timeout = if self.unflushed_since.is_some() { PAUSE } else { TICK };
+        let data = self.stream.next(timeout)?;
+        let message = data.as_deref().map(Message::decode).transpose()?;
+        if let Some(message) = message
+            && self.timeline.changes_by(message.position())?
+        {
+            self.sink.enter_timeline(self.timeline.number)?;
+        }
+        let now = Instant::now();
+        match message {
+            Some(Message::XLogData { events, .. }) => {
+                self.unflushed_since.get_or_insert(now);
+                self.stall.note_progress(now);
+                for line in events.iter() {
+                    self.assembler.accept(Event::new(line)?, self.sink)?;
+                }
+            }
+            Some(Message::Keepalive { position, wants_reply }) => {
+                self.assembler.confirmer.keepalive(position);
+                self.stall.note_keepalive(position, now);
+                if wants_reply {
+                    self.sync_all(SHUTDOWN_TIMEOUT)?;
+                    self.stream.reply(position);
+                }
+            }
+            None => {}
+        }
+        // The server sends a keepalive when it has caught up.
+        let has_paused = !matches!(message, Some(Message::XLogData { .. }));
+        if has_paused {
+            self.assembler.pause(self.sink)?;
+        }
+        if self
+            .unflushed_since
+            .is_some_and(|since| message.is_none() || now - since >= FLUSH_INTERVAL)
+        {
+            self.unflushed_since = None;
+            self.sink.flush()?;
+        }
+        let interval = if has_paused && !self.is_settled() { TICK } else { SYNC_INTERVAL };
+        if now - self.last_sync >= interval {
+            self.sync()?;
+        }
+        Ok(())
+    }
+
+    /// Syncs until the sink has every whole unit, or the time is up.
+    fn sync_all(&mut self, timeout: Duration) -> Result<()> {
+        let start = Instant::now();
+        self.sync()?;
+        while !self.is_settled() && start.elapsed() < timeout {
+            thread::sleep(PAUSE * 5);
+            self.sync()?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.durable = self.sink.sync()?;
+        if let Some(position) = self.advance(self.durable)? {
+            self.stream.confirm(position);
+        }
+        self.last_sync = Instant::now();
+        Ok(())
+    }
+
+    /// The position to confirm, if it has moved.
+    fn advance(&mut self, durable: Lsn) -> Result<Option<Lsn>> {
+        let Some(position) = self.assembler.confirmer.advance(durable) else { return Ok(None) };
+        self.to_confirm = Some(self.sink.before_confirming(position)?);
+        Ok(self.to_confirm)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.assembler.confirmer.is_settled(self.durable)
+    }
+}

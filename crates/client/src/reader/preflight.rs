@@ -1,0 +1,76 @@
+//! Warnings at the start about what would later stop the stream, or make it wrong without an error.
+
+use crate::error::{Result, one_line};
+use crate::options::PluginOptions;
+use crate::pq::{Connection, INSUFFICIENT_PRIVILEGE, literal_pairs};
+
+const MAX_PROBLEMS: usize = 20;
+
+pub fn warn_of_problems(connection: &mut Connection, options: &PluginOptions) -> Result<()> {
+    let control = connection.control().clone();
+    // The control file is installed with the library, so it tells the library's release too.
+    let versions = connection.execute(
+        "SELECT default_version, installed_version
+         FROM pg_catalog.pg_available_extensions WHERE name = 'walfeed'",
+    )?;
+    let row = versions.iter().next();
+    let [library, extension] = [0, 1].map(|column| row.and_then(|row| row.get(column)));
+    if library == Some("1.0.0") && options.get("max-value-bytes").is_some() {
+        control.warn(
+            "the server has walfeed 1.0.0, in which the option \"max-value-bytes\" can crash it. \
+             Install a later release on the server.",
+        );
+    }
+    if let Some((library, extension)) = library.zip(extension).filter(|(one, other)| one != other) {
+        control.info(format_args!(
+            "the extension is at {extension}, and the server has walfeed {library}. Run ALTER \
+             EXTENSION walfeed UPDATE in the source database."
+        ));
+    }
+    if extension.is_some() {
+        return check_options(connection, options);
+    }
+    if options.is_on("ddl") {
+        control.warn(
+            "DDL capture needs the extension, so no ddl event will come. Run CREATE EXTENSION \
+             walfeed and SELECT walfeed.capture_ddl(true).",
+        );
+    }
+    Ok(())
+}
+
+fn check_options(connection: &mut Connection, options: &PluginOptions) -> Result<()> {
+    let control = connection.control().clone();
+    // The stream will repeat the server's warnings, so hide them here. Decoding takes no locks on
+    // tables, so this check must not hold up the start by waiting for one.
+    let query = format!(
+        "SET LOCAL client_min_messages = error; SET LOCAL lock_timeout = '2s';
+         SELECT table_name, problem FROM walfeed.check_options({}) WHERE problem IS NOT NULL
+         ORDER BY table_name NULLS FIRST",
+        literal_pairs(options.iter())
+    );
+    let rows = match connection.execute_for("to check the options", &query) {
+        Ok(rows) => rows,
+        Err(error) if error.is_transient => return Err(error),
+        Err(error) => {
+            // These classes mean bad options, which the stream will refuse in the same words.
+            let is_in = |class| error.sqlstate.as_ref().is_some_and(|code| code.starts_with(class));
+            if error.is(INSUFFICIENT_PRIVILEGE) || !(is_in("22") || is_in("42")) {
+                let cause = one_line(error.first_line());
+                control.warn(format_args!("the options could not be checked: {cause}"));
+            }
+            return Ok(());
+        }
+    };
+    let mut problems = rows.iter().flat_map(|row| {
+        let table = row.get(0).map(|name| format!("{name}: ")).unwrap_or_default();
+        // Each problem ends in a full stop. Any other line break is part of a name.
+        let problems = row.get(1).unwrap_or_default().split_inclusive(".\n");
+        problems.map(move |problem| format!("{table}{}", problem.trim_end()))
+    });
+    problems.by_ref().take(MAX_PROBLEMS).for_each(|problem| control.warn(one_line(&problem)));
+    if let more @ 1.. = problems.count() {
+        control.warn(format_args!("walfeed.check_options() lists {more} more problems"));
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! What the reader needs from a destination.
+
+use std::time::Instant;
+
+use crate::error::{Error, Result};
+use crate::event::{Event, Payload, Relation, TableName};
+use crate::lsn::Lsn;
+use crate::source::Source;
+
+/// A sink sees only committed work, in commit order, in *units*. A unit is the least that can be
+/// confirmed to the server:
+///
+/// - a transaction, from `begin` to `commit`, even if it was streamed or prepared;
+/// - a non-transactional `message`, or a `progress` event;
+/// - a load, from `snapshot_begin` to `snapshot_end`.
+///
+/// Any method may block for as long as it must: another thread answers the server meanwhile. After
+/// a transient error the reader calls [`Sink::abandon`], waits, and begins again with
+/// [`Sink::open`]. After any other it calls [`Sink::salvage`], confirms that much, and stops.
+pub trait Sink {
+    /// Called for each connection. Returns the end of the last unit that the sink has, or is still
+    /// sure to deliver; 0/0 if it knows of none. Nothing up to there is written again.
+    ///
+    /// If the slot is about to be created, this is called twice: before, when `source` has no slot
+    /// position and an error prevents the creation, and after.
+    fn open(&mut self, source: &Source) -> Result<Lsn>;
+
+    fn write(&mut self, event: Event) -> Result<()>;
+
+    /// The events written since the last call are a whole unit, which ends at this position.
+    fn end_unit(&mut self, end: Lsn) -> Result<()>;
+
+    /// Gives a `relation` event from a unit that the sink already has, and that is otherwise
+    /// skipped. The plugin will not describe the table again on this connection.
+    fn recall_relation(&mut self, _relation: Payload<Relation>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The unit being written, if any, will not be finished. It will come again from its start.
+    fn abandon(&mut self) -> Result<()>;
+
+    /// Passes on what is buffered, for low latency. Called often, also within a unit.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Works towards making every whole unit durable, and returns the end of the last that is, with
+    /// all before it. Called up to ten times a second, also within a unit and when nothing is new.
+    fn sync(&mut self) -> Result<Lsn>;
+
+    /// An error stops the reader, perhaps the sink's own. Makes as many whole units durable as it
+    /// still can, and returns the end of the last. If it fails on one of them, it is asked again.
+    fn salvage(&mut self) -> Result<Lsn>;
+
+    /// The server has switched timelines, and later positions are on this one.
+    fn enter_timeline(&mut self, _timeline: u32) -> Result<()> {
+        Ok(())
+    }
+
+    /// While this is false, a reader that has caught up reads on instead of returning.
+    fn is_complete(&self) -> bool {
+        true
+    }
+
+    /// The slot is about to be advanced to here, which may be past the last unit if nothing lies
+    /// between. Returns how far it may go: less only within a unit, and never less than before.
+    fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        Ok(position)
+    }
+
+    /// Called before a load's events, and returns the tables to read. The sink must discard what an
+    /// interrupted load left.
+    fn begin_load(&mut self, _load: Load) -> Result<Scope> {
+        Ok(Scope::All)
+    }
+
+    /// Called after a load's events.
+    fn end_load(&mut self, load: Load) -> Result<()> {
+        self.end_unit(load.position)
+    }
+
+    /// Asked between units: before each transaction, and whenever the stream pauses. A sink that
+    /// needs tables loaded again returns the earliest time at which their snapshot may have been
+    /// taken, and keeps doing so until the load has come.
+    #[inline]
+    fn wants_reload(&mut self) -> Result<Option<Instant>> {
+        Ok(None)
+    }
+
+    /// A reload broke off after [`Sink::begin_load`], perhaps with the sink's own error. Returns
+    /// the error that the reader is to act on.
+    fn reload_failed(&mut self, error: Error) -> Error {
+        error
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Load {
+    /// The rows are as the transactions that committed before this position left them.
+    pub position: Lsn,
+    /// Whether it answers [`Sink::wants_reload`], as opposed to coming first from a new slot.
+    pub is_reload: bool,
+}
+
+/// Which of the selected tables a load reads.
+pub enum Scope {
+    All,
+    /// The sink needs `wanted`, and has no use for the tables with the OIDs in `unwanted`. It may
+    /// get some of those all the same, and any that are in neither list.
+    Partial {
+        wanted: Vec<TableName>,
+        unwanted: Vec<u32>,
+    },
+}
