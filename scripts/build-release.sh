@@ -26,10 +26,12 @@ extract() {
     mkdir -p "$folder/partial"
     git archive "$commit" | tar -x -C "$folder/partial"
     # Rename its packages, so that they can be built in target/ without replacing the checkout's.
-    sed -i -E "s/^name = \"(walfeed(-cli)?)\"$/name = \"\1_$suffix\"/" \
-        "$folder"/partial/{Cargo.toml,Cargo.lock,cli/Cargo.toml}
-    sed -i "/^\[\[bin\]\]/,/^name/ s/^name = .*/name = \"walfeed_command_$suffix\"/" \
-        "$folder/partial/cli/Cargo.toml"
+    # The command is in cli/ in 1.0.0, and in crates/ with its libraries in later releases.
+    find "$folder/partial" -name Cargo.toml -exec sed -i -E "
+        /^\[package\]/,/^name/ s/^name = \"(.*)\"$/name = \"\1_$suffix\"/
+        /^\[\[bin\]\]/,/^name/ s/^name = \"walfeed\"/name = \"walfeed_command_$suffix\"/
+        s/^(walfeed-[a-z]+) = \{ /\1 = { package = \"\1_$suffix\", /" {} +
+    sed -i -E "s/\"(walfeed(-[a-z]+)?)\"(,?)$/\"\1_$suffix\"\3/" "$folder/partial/Cargo.lock"
     mv "$folder/partial" "$folder/source"
 }
 
