@@ -32,7 +32,20 @@ impl Connection {
         fixed: &[(&str, &str)],
         control: &Control,
     ) -> Result<Self> {
-        let mut connection = Self::attempt(defaults, dbname, address, fixed, control)?;
+        let attempt = |address: &Address| {
+            let common = [
+                ("fallback_application_name", "walfeed"),
+                ("keepalives_idle", "30"),
+                ("keepalives_interval", "10"),
+                ("dbname", dbname.unwrap_or_default()),
+                ("client_encoding", "UTF8"),
+                ("host", &address.host),
+                ("hostaddr", &address.hostaddr),
+                ("port", &address.port),
+            ];
+            Self::attempt(&[defaults, &common, fixed].concat(), control)
+        };
+        let mut connection = attempt(address)?;
         // `PQconnectPoll` does not try the next host after one that accepts the connection and then
         // closes it, as a proxy in front of a dead server does. So we try the rest ourselves.
         let (all, last) = (connection.addresses(), connection.address());
@@ -41,7 +54,7 @@ impl Connection {
             let error = connection.last_error();
             let is_permanent = PERMANENT_FAILURES.iter().any(|words| error.message.contains(words));
             match later.next().filter(|_| !is_permanent) {
-                Some(next) => connection = Self::attempt(defaults, dbname, next, fixed, control)?,
+                Some(next) => connection = attempt(next)?,
                 None => return Err(Error { is_transient: !is_permanent, ..error }),
             }
         }
@@ -49,24 +62,7 @@ impl Connection {
     }
 
     /// Also returns a connection that has failed, since it has the error and the list of hosts.
-    fn attempt(
-        defaults: &[(&str, &str)],
-        dbname: Option<&str>,
-        address: &Address,
-        fixed: &[(&str, &str)],
-        control: &Control,
-    ) -> Result<Self> {
-        let common = [
-            ("fallback_application_name", "walfeed"),
-            ("keepalives_idle", "30"),
-            ("keepalives_interval", "10"),
-            ("dbname", dbname.unwrap_or_default()),
-            ("client_encoding", "UTF8"),
-            ("host", &address.host),
-            ("hostaddr", &address.hostaddr),
-            ("port", &address.port),
-        ];
-        let settings = [defaults, &common, fixed].concat();
+    fn attempt(settings: &[(&str, &str)], control: &Control) -> Result<Self> {
         let names = Strings::new(settings.iter().map(|(name, _)| *name))?;
         let values = Strings::new(settings.iter().map(|(_, value)| *value))?;
         // SAFETY: both arrays hold live C strings, and end with a null.
