@@ -6,6 +6,9 @@
 //!                                           '-> schema (decides what to alter; no I/O)
 //! ```
 //!
+//! A table is *stale* when the stream alone cannot bring its copy up to date, as after a `resync`
+//! event. Its changes are skipped until a *reload* has read its rows again from a new snapshot.
+//!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
 mod load;

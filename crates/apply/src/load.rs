@@ -13,7 +13,7 @@ use crate::rows::Route;
 /// A first load takes every table, and a reload those that are stale.
 pub struct Loading {
     is_reload: bool,
-    /// Each table's first description, and whether its rows must be upserted among others.
+    /// Each table's first `relation` event, and whether to upsert because the target has rows.
     begun: HashMap<TableName, (Rc<Relation>, bool)>,
 }
 

@@ -160,7 +160,8 @@ impl<'a> Replica<'a> {
     }
 }
 
-/// The source may itself have become a target, with metadata tables, since the start.
+/// False for `apply`'s own metadata tables. The source may have got them since the start, by
+/// becoming a target itself.
 pub fn is_data(name: &TableName) -> bool {
     name.schema != METADATA_SCHEMA
 }

@@ -36,7 +36,7 @@ enum Mode {
     Copy { sql: String, relation: Rc<Relation> },
 }
 
-/// A statement returns the key of a row that it did not find. This says what that means.
+/// What to do when an UPDATE or DELETE returns a row, which is the key of one that it did not find.
 #[derive(Clone, Copy)]
 pub enum Missing {
     Harmless,

@@ -11,9 +11,9 @@ pub struct Backlog {
     /// position.
     waiting: VecDeque<(u64, Lsn)>,
     delivered: Lsn,
-    /// What the reported wait is for, while a unit is not delivered.
+    /// It follows the words "waiting for" in the report of a slow delivery.
     destination: &'static str,
-    /// With the count that had arrived when it began. Any progress starts a new wait.
+    /// The current wait, with the count that had arrived when it began. Progress starts a new one.
     wait: Option<(u64, Wait)>,
     control: Control,
 }
@@ -29,7 +29,7 @@ impl Backlog {
         (self.waiting, self.wait) = Default::default();
     }
 
-    /// A unit ends at `end`, and `count` have been sent with it.
+    /// A unit ends at `end`, and brings the total of bytes or records sent to `count`.
     pub fn push(&mut self, count: u64, end: Lsn) {
         self.waiting.pop_back_if(|(last, _)| *last == count);
         self.waiting.push_back((count, end));

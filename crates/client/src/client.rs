@@ -1,4 +1,4 @@
-//! What everything that works on one slot shares.
+//! The settings and the source's connection string, shared by the reader, the loader and the sink.
 
 use crate::control::Control;
 use crate::pq::Database;

@@ -8,6 +8,9 @@
 //! [`reader::run`] with a sink. The `Control` is the only way to stop the work and the only way
 //! out for messages: this crate prints nothing, handles no signal and never ends the process.
 //!
+//! The stream is divided into *units*, the pieces that can be confirmed to the server: a
+//! transaction, an event outside any transaction, or a *load* of existing rows from a snapshot.
+//!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
 pub mod backlog;

@@ -21,7 +21,8 @@ pub struct Sender {
     backlog: Backlog,
     /// The batch whose records are sent one at a time.
     refused: Option<RefusedBatch>,
-    /// A load that starts over has another position, so its records could not be recognised.
+    /// A refused batch is not retried during a load: the next load would have another position, so
+    /// the batch's records could not be recognised.
     pub is_in_load: bool,
     control: Control,
 }

@@ -26,7 +26,7 @@ pub struct Row<'a> {
 
 pub struct Batch {
     pub action: Action,
-    /// These two are column indexes.
+    /// This and the next field are indexes into the source's columns.
     pub key: Vec<usize>,
     pub values: Vec<usize>,
     pub row_count: usize,

@@ -19,7 +19,7 @@ use queue::Queue;
 use table::Table;
 
 const MAX_WAITING_BYTES: usize = 1 << 20;
-/// What a value takes besides its text.
+/// The memory that a waiting value takes besides its text.
 const CELL_BYTES: usize = 24;
 
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl Writer {
         route
     }
 
-    /// Sends what waits and forgets every table. Call it before anything that may alter one.
+    /// Sends the queued changes and forgets every table. Call it before altering one.
     pub fn close_all(&mut self, session: &mut Session) -> Result<()> {
         self.send(session)?;
         *self = Self::default();
@@ -97,7 +97,7 @@ impl Writer {
         let table = &self.queues[queue].table;
         let values = table.cells(&change.new)?;
         if matches!(op, Op::Insert | Op::Read) {
-            return self.put_whole(target, queue, None, values, &change.unchanged);
+            return self.write_whole_row(target, queue, None, values, &change.unchanged);
         }
         let identity = if table.has_key() { &change.key } else { &change.old };
         let key =
@@ -108,24 +108,24 @@ impl Writer {
         }
         // If the key changes, the target's unchanged values cannot be trusted: they may have been
         // fetched from a later row that had taken the old key. So fetch them again.
-        let doubts_old_values = || {
+        let must_fetch_again = || {
             let entry = target.metadata.get(&table.relation.name);
             let may_have_fetched = table.upserts || entry.is_some_and(|e| e.row_filter.is_some());
             may_have_fetched && !table.keeps_key(&key, &values)
         };
-        if change.unchanged.is_empty() || doubts_old_values() {
-            return self.put_whole(target, queue, Some(&key), values, &change.unchanged);
+        if change.unchanged.is_empty() || must_fetch_again() {
+            return self.write_whole_row(target, queue, Some(&key), values, &change.unchanged);
         }
         let upserts = table.upserts;
         self.update(&mut target.session, queue, Action::Update, &key, values.clone())?;
         if upserts && !target.session.found_its_rows()? {
-            return self.put_whole(target, queue, None, values, &change.unchanged);
+            return self.write_whole_row(target, queue, None, values, &change.unchanged);
         }
         Ok(true)
     }
 
     /// Inserts a row, or updates the one with `old_key`, after fetching the columns that it lacks.
-    fn put_whole(
+    fn write_whole_row(
         &mut self,
         target: &mut Target,
         queue: usize,

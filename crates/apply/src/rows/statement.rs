@@ -22,7 +22,7 @@ pub fn change(table: &Table, batch: &Batch) -> String {
         });
         (String::new(), "given", all(tests))
     } else {
-        let test = "t.ctid = found.place AND t.tableoid = found.part";
+        let test = "t.ctid = found.tid AND t.tableoid = found.relid";
         (format!(", {}", first_equal_row(table, batch)), "given, found", test.into())
     };
     // An UPDATE cannot set a column that is GENERATED ALWAYS AS IDENTITY.
@@ -107,7 +107,7 @@ fn first_equal_row(table: &Table, batch: &Batch) -> String {
         )
     });
     format!(
-        "found AS (SELECT t.tableoid AS part, t.ctid AS place FROM given, {} t WHERE {} LIMIT 1)",
+        "found AS (SELECT t.tableoid AS relid, t.ctid AS tid FROM given, {} t WHERE {} LIMIT 1)",
         table.only_name,
         all(tests)
     )

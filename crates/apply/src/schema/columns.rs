@@ -25,7 +25,7 @@ pub enum Step<'a> {
         column: &'a Column,
         present: &'a TargetColumn,
     },
-    /// It does nothing if the target's server finds that `present` names the new type already.
+    /// Changes the type, unless the target's server finds that `present` names that type already.
     ChangeType {
         column: &'a Column,
         present: &'a TargetColumn,

@@ -67,7 +67,7 @@ pub struct Entry {
     pub state: State,
     /// The OID of the source's table that now has this name.
     pub table_id: Option<u32>,
-    /// What the rows from this source satisfy.
+    /// The source's row filter, which all of its rows satisfy.
     pub row_filter: Option<String>,
     /// The description that the target's table was last made to match.
     pub relation: Option<Rc<Relation>>,

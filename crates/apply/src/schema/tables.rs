@@ -36,9 +36,9 @@ pub enum Action {
     /// Rows came before any `ddl` event, as those of CREATE TABLE AS do. Create the table and take
     /// its inserts, but keep it stale unless that event follows in the same transaction.
     CreateBeforeDdl,
-    /// That event has come.
+    /// The `ddl` event for a table made by `CreateBeforeDdl` has come, so it needs no reload.
     ConfirmCreation,
-    /// Take the table that is there as holding the rows so far.
+    /// Use the target's existing table, and assume that it has the rows from before the stream.
     Adopt,
     /// Alter it, starting from this description.
     Alter(Rc<Relation>),

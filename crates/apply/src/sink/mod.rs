@@ -80,8 +80,8 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// No event tells of a renamed enum label, which makes tables stale. So this also polls for
-    /// those.
+    /// Also polls the source for renamed enum labels. A rename changes the text of existing rows,
+    /// and sends no event.
     fn has_stale_tables(&mut self) -> Result<bool> {
         if self.labels_checked.elapsed() >= LABEL_INTERVAL {
             self.commit()?;

@@ -40,7 +40,7 @@ pub struct Applier<'a> {
     pub(super) retry: Retry,
 }
 
-/// What the reader is in the middle of.
+/// The transaction or load whose events are arriving.
 pub enum Unit {
     None,
     /// A transaction, with its `commit_lsn`, whose events are in the buffer.
@@ -58,7 +58,7 @@ pub struct Retry {
     /// A table that rejected a value, perhaps for want of an enum label.
     pub rejecting_table: Option<Rc<Relation>>,
     pub has_failed_a_load: bool,
-    /// How often the target has timed out since work was last committed there.
+    /// How many times the target has timed out since work was last committed there.
     pub timeouts: u32,
 }
 

@@ -20,7 +20,7 @@ const COMPOSITES: &str = "
     JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1, 2";
 
 impl Target<'_> {
-    /// For a table whose rows are known to fit the types as they are.
+    /// Records the composite types' present attributes, for a table whose rows are known to fit.
     pub(super) fn remember_composites(&mut self, relation: &Relation) -> Result<()> {
         let composites = read(self.source.connection()?, relation.user_types().collect())?;
         self.store_composites(&composites, "NOTHING")

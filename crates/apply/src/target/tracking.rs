@@ -34,10 +34,13 @@ impl Target<'_> {
         self.metadata.put(&mut self.session, name, Entry { state: State::Stale, table_id, ..entry })
     }
 
-    /// Marks every selected table that has a column of such a type. Returns whether there was one.
-    pub(super) fn mark_stale_by_type(&mut self, is_hit: impl Fn(&str) -> bool) -> Result<bool> {
+    /// Marks every selected table that has a column of a changed type. Returns whether any did.
+    pub(super) fn mark_stale_by_type(
+        &mut self,
+        has_changed: impl Fn(&str) -> bool,
+    ) -> Result<bool> {
         let mut tables = self.metadata.selected_relations();
-        tables.retain(|(_, relation)| relation.user_types().any(&is_hit));
+        tables.retain(|(_, relation)| relation.user_types().any(&has_changed));
         tables.iter().try_for_each(|(name, _)| self.mark_stale(name, None))?;
         Ok(!tables.is_empty())
     }

@@ -31,7 +31,7 @@ pub struct Arguments {
 #[group(skip)]
 #[command(next_help_heading = "To a file")]
 struct FileFlags {
-    /// Append each transaction exactly once to this file, keeping the place in PATH.state
+    /// Append each transaction exactly once to this file, keeping the position in PATH.state
     #[arg(long, value_name = "PATH", conflicts_with = "kafka")]
     file: Option<PathBuf>,
 
@@ -97,7 +97,7 @@ pub fn run(Arguments { reader, file, kafka }: Arguments, console: &Arc<Console>)
     if let Some(file) = file.into_settings() {
         if !wants_framing {
             return Err(Error::new("--file cannot be used with option \"transactions\" off")
-                .hint("The commit events are how it finds its place after a crash."));
+                .hint("The commit events are how it finds its position after a crash."));
         }
         read(&client, FileSink::new(file, client.settings.snapshot, control), console)
     } else if let Some(kafka) = kafka.into_settings() {

@@ -1,5 +1,5 @@
-//! Standard output. A unit counts as delivered once it is synced, if that is a file; once it has
-//! been read, if it is a pipe; and otherwise once it is written.
+//! The sink for standard output. A transaction counts as delivered once it is synced, if that is a
+//! file; once it has been read, if it is a pipe; and otherwise once it is written.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};

@@ -1,4 +1,5 @@
-//! The file of events: buffered appends, and cutting back to the last whole unit.
+//! The file of events: buffered appends, and truncation to the last whole
+//! [unit](crate::sink::Sink).
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};

@@ -94,7 +94,7 @@ struct Calls {
 /// While it lives, the server is expected to answer.
 pub struct Awaiting(Arc<Watchdog>);
 
-/// A stretch of time in which nothing has moved.
+/// A period in which the connection has made no progress.
 struct Silence {
     progress: [u64; 3],
     since: Instant,

@@ -21,7 +21,7 @@ pub struct Assembler<'a> {
     loader: Loader<'a>,
     /// The sink had every unit up to here when the connection began.
     stored: Lsn,
-    /// The current unit is one of those.
+    /// The sink already has the current unit, so its events are skipped.
     is_repeat: bool,
     /// The sink has been given a `begin`, and not yet its `commit`.
     is_sink_in_transaction: bool,

@@ -185,8 +185,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The error's context, from `output_plugin_error_callback`, has the callback's name in every
-/// language.
+/// Whether the plugin failed on a change of an open transaction. The error's context, from
+/// `output_plugin_error_callback`, has the callback's name in every language.
 fn is_in_streamed_block(error: &Error) -> bool {
     let context = error.message.rsplit_once("\ncontext: ").map_or("", |(_, context)| context);
     let callback = context.lines().last().unwrap_or_default();

@@ -63,15 +63,15 @@ impl Confirmer {
         self.reached
     }
 
-    /// Whether a sink that is durable up to there has nothing left to do.
-    pub fn is_settled(&self, durable: Lsn) -> bool {
+    /// Whether every unit that the sink was given ends at or before `durable`.
+    pub fn is_all_durable(&self, durable: Lsn) -> bool {
         durable >= self.delivered
     }
 
     /// The position to confirm, if it has moved.
     pub fn advance(&mut self, durable: Lsn) -> Option<Lsn> {
         self.prepared.retain(|prepared| prepared.needs.is_none_or(|needs| durable < needs));
-        let safe = if self.is_settled(durable) { self.reached } else { durable };
+        let safe = if self.is_all_durable(durable) { self.reached } else { durable };
         let safe = self.prepared.iter().map(|prepared| prepared.lsn).fold(safe, Lsn::min);
         (safe > self.confirmed).then(|| {
             self.confirmed = safe;

@@ -164,7 +164,7 @@ impl<'a, S: Sink> Follower<'a, S> {
             self.unflushed_since = None;
             self.sink.flush()?;
         }
-        let interval = if has_paused && !self.is_settled() { TICK } else { SYNC_INTERVAL };
+        let interval = if has_paused && !self.is_all_durable() { TICK } else { SYNC_INTERVAL };
         if now - self.last_sync >= interval {
             self.sync()?;
         }
@@ -175,7 +175,7 @@ impl<'a, S: Sink> Follower<'a, S> {
     fn sync_all(&mut self, timeout: Duration) -> Result<()> {
         let start = Instant::now();
         self.sync()?;
-        while !self.is_settled() && start.elapsed() < timeout {
+        while !self.is_all_durable() && start.elapsed() < timeout {
             thread::sleep(PAUSE * 5);
             self.sync()?;
         }
@@ -198,7 +198,7 @@ impl<'a, S: Sink> Follower<'a, S> {
         Ok(self.to_confirm)
     }
 
-    fn is_settled(&self) -> bool {
-        self.assembler.confirmer.is_settled(self.durable)
+    fn is_all_durable(&self) -> bool {
+        self.assembler.confirmer.is_all_durable(self.durable)
     }
 }
