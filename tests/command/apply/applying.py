@@ -30,7 +30,7 @@ class Apply:
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def run(self, *arguments):
-        """Run until caught up, and return what it said after its warnings about the options."""
+        """Run until caught up, and return its standard error after the option warnings."""
         result = self.attempt(*arguments)
         assert result.returncode == 0, result.stderr
         return re.sub(r"\A(walfeed: warning: .*\n)*", "", result.stderr)
@@ -46,11 +46,11 @@ class Apply:
             self._process = subprocess.Popen(self._command(*arguments), stderr=log)
 
     def wait_until(self, condition, what):
-        def reached():
+        def is_met():
             assert self._process.poll() is None, self._log.read_text()
             return condition()
 
-        return wait_until(reached, what)
+        return wait_until(is_met, what)
 
     def wait_until_confirmed(self, end=None):
         end = end or self.source.flush_wal()
@@ -61,8 +61,8 @@ class Apply:
         assert self._process.wait(PATIENCE_SECONDS) == 0, self._log.read_text()
 
     def wait_until_failed(self):
-        assert self._process.wait(PATIENCE_SECONDS) == 1, self.said()
-        return self.said()
+        assert self._process.wait(PATIENCE_SECONDS) == 1, self.stderr()
+        return self.stderr()
 
     def kill(self):
         """Returns whether it was still running."""
@@ -72,7 +72,7 @@ class Apply:
             self._process.wait()
         return was_running
 
-    def said(self):
+    def stderr(self):
         return self._log.read_text()
 
     def forget_origin(self):

@@ -119,7 +119,7 @@ def test_enum_labels_are_followed(source, target, apply):
     source.run("ALTER TYPE mood ADD VALUE 'sad' BEFORE 'ok'", "INSERT INTO t VALUES (3, '{sad}')")
     apply.wait_until_confirmed()
     apply.stop()
-    assert "reloading" not in apply.said()
+    assert "reloading" not in apply.stderr()
     assert target.value("SELECT enum_range(NULL::mood)::text") == "{sad,ok}"
     source.run("ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'")
     apply.run()

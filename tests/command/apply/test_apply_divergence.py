@@ -107,9 +107,9 @@ def test_a_reload_says_what_it_waits_for(source, apply):
     writer = source.connect()
     writer.run("BEGIN", "INSERT INTO t VALUES (2)")
     apply.start("--reload", "t")
-    apply.wait_until(lambda: "open transactions" in apply.said(), "it says so")
+    apply.wait_until(lambda: "open transactions" in apply.stderr(), "it says so")
     writer.run("COMMIT")
-    apply.wait_until(lambda: "reloading" in apply.said(), "it reloads")
+    apply.wait_until(lambda: "reloading" in apply.stderr(), "it reloads")
     apply.stop()
     apply.assert_copied("t")
 

@@ -18,15 +18,15 @@ VICTIMS = ["command"] * 6 + ["source", "target"] * 2
 
 
 @pytest.fixture(scope="module")
-def doomed_servers():
+def servers_to_kill():
     settings = {"autovacuum": "off", "logical_decoding_work_mem": "64kB"}
     with Server(settings=settings) as one, Server(settings=settings) as other:
         yield one, other
 
 
 @pytest.fixture
-def databases(doomed_servers):
-    source, target = map(Database, doomed_servers)
+def databases(servers_to_kill):
+    source, target = map(Database, servers_to_kill)
     yield prepare_source(source), target
     source.drop()
     target.drop()
@@ -57,25 +57,25 @@ def test_the_copy_survives_random_changes_and_kills(databases, make_apply, mode,
     def is_streaming():
         return source.rows("SELECT FROM pg_stat_replication WHERE state <> 'startup'")
 
-    # The first kill may meet the snapshot.
+    # The first kill may come during the initial load.
     apply.start()
     for number, victim in enumerate(["command", *random.sample(VICTIMS, len(VICTIMS))]):
         work()
         if victim == "command":
-            assert apply.kill(), apply.said()
+            assert apply.kill(), apply.stderr()
             work()
             if number % 3 == 2:
                 apply.run()
                 assert_equal()
             apply.start()
         else:
-            # It gives up on a server that has never answered.
+            # Wait first: the command does not retry a server that it has never connected to.
             apply.wait_until(is_streaming, "it is connected")
             work()
             db = source if victim == "source" else target
             kill_and_restart(db.server)
             db.reconnect()
     work()
-    assert apply.kill(), apply.said()
+    assert apply.kill(), apply.stderr()
     apply.run()
     assert_equal()

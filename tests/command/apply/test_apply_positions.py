@@ -18,7 +18,7 @@ def test_the_position_commits_with_the_rows(source, target, apply):
     source.run(TABLE)
     apply.run()
     source.rows("SELECT pg_copy_logical_replication_slot(%s, 'earlier')", apply.slot)
-    # The position moves on after the rows, so each of its commits is noted.
+    # Later commits advance the position again, so a trigger records each xid that updates it.
     target.run(
         "CREATE TABLE moves ()",
         """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
@@ -118,7 +118,7 @@ def test_a_first_load_of_no_tables_counts_as_one(apply):
     apply.run()
 
 
-def test_the_ledger_of_a_later_release_is_refused(source, target, apply):
+def test_the_metadata_of_a_later_release_is_refused(source, target, apply):
     source.run(TABLE)
     apply.run()
     target.run(

@@ -110,7 +110,7 @@ def test_large_values_are_left_alone_or_fetched(source, target, make_apply):
     source.run("UPDATE t SET n = 1", "UPDATE t SET region = 'east' WHERE id = 2")
     assert apply.run() == ""
     apply.assert_copied("t", where="region = 'east'")
-    # By the time it is asked for, the row has another key.
+    # By the time its TOASTed value is fetched, the row has another key.
     source.run("UPDATE t SET region = 'east' WHERE id = 3", "UPDATE t SET id = 4 WHERE id = 3")
     assert "reloading" in apply.run()
     apply.assert_copied("t", where="region = 'east'")

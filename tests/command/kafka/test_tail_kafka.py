@@ -47,8 +47,8 @@ def test_a_truncate_reaches_every_partition_in_order(db, tail, kafka):
     records = kafka.read("public.t")
     for partition in kafka.partitions("public.t"):
         events = values(record for record in records if record.partition == partition)
-        place = ops(events).index("truncate")
-        assert max(ids(events[:place])) <= 100 < min(ids(events[place:]))
+        index = ops(events).index("truncate")
+        assert max(ids(events[:index])) <= 100 < min(ids(events[index:]))
 
 
 def test_streaming_gives_the_same_records(db, tail, kafka):
@@ -63,7 +63,7 @@ def test_streaming_gives_the_same_records(db, tail, kafka):
     assert ids(events[::2]) == list(range(1, 1001))
 
 
-def test_passing_errors_keep_the_order_of_each_key(db, tail, kafka):
+def test_transient_errors_keep_the_order_of_each_key(db, tail, kafka):
     errors = [kafka_cluster.NOT_LEADER, kafka_cluster.TIMED_OUT, kafka_cluster.NOT_ENOUGH_REPLICAS]
     kafka.require_mock().fail_next_requests(*errors * 2)
     db.run(insert(1, 20), *(f"UPDATE t SET note = {step}" for step in range(20)))
@@ -74,7 +74,7 @@ def test_passing_errors_keep_the_order_of_each_key(db, tail, kafka):
     assert notes == {key: ["x", *map(str, range(20))] for key in range(1, 21)}
 
 
-def test_a_lasting_error_stops_it_and_loses_nothing(db, tail, kafka):
+def test_a_permanent_error_stops_it_and_loses_nothing(db, tail, kafka):
     kafka.require_mock().fail_next_requests(kafka_cluster.NOT_AUTHORIZED)
     db.run(insert(1))
     assert "authorization failed" in tail.fails(*kafka.flags)
@@ -127,9 +127,9 @@ def test_settings_that_cannot_work_are_named(db, tail, kafka, tmp_path, setting,
     db.run(insert(1, width=5000))
     assert message in tail.fails(*kafka.flags, "-X", setting)
     (tmp_path / "settings").write_text(f"# A comment\n\n{setting}\n")
-    said = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
-    assert message in said
-    assert f"{tmp_path}/settings, line 3: " in said or message == "max-value-bytes"
+    error = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+    assert message in error
+    assert f"{tmp_path}/settings, line 3: " in error or message == "max-value-bytes"
     assert ids(tail.run()) == [1]
 
 
@@ -143,12 +143,12 @@ def test_settings_are_read_however_they_were_saved(db, tail, kafka, tmp_path, en
     db.run(insert(1, width=5000))
     limit = " message.max.bytes\t= 1000\xa0 "
     assert "MessageSizeTooLarge" in fails_with(limit, "  # né", " ", "client.id=é")
-    said = fails_with(limit, "", "secret")
-    assert "settings, line 3: " in said and "secret" not in said
+    error = fails_with(limit, "", "secret")
+    assert "settings, line 3: " in error and "secret" not in error
 
 
 @pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16-le", 1)])
 def test_settings_in_an_encoding_that_cannot_be_known(tail, kafka, tmp_path, encoding, line):
     (tmp_path / "settings").write_bytes("client.id=a\nsasl.password=né".encode(encoding))
-    said = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
-    assert f"settings, line {line}: the text is not UTF-8" in said
+    error = tail.fails(*kafka.flags, "--kafka-config", tmp_path / "settings")
+    assert f"settings, line {line}: the text is not UTF-8" in error

@@ -59,12 +59,12 @@ class Pipeline:
         if self.running:
             self.running.kill()
 
-    def wait_for_words(self, *words):
-        def has_said():
+    def wait_for_message(self, *words):
+        def has_logged():
             lines = self.running.stderr().splitlines()
             return any(all(word in line for word in words) for line in lines)
 
-        self.running.wait_until(has_said, f"{self.sink} says {words}")
+        self.running.wait_until(has_logged, f"{self.sink} says {words}")
 
     def wait_until_confirmed(self, server):
         """Waits until the slot on this server has confirmed all WAL that is written so far."""

@@ -52,21 +52,21 @@ class Proxy:
         self.links = []
         self.freezes_new_links = False
         self.bytes_per_second = None
-        # A fault, and the count of bytes after which it strikes every link.
+        # A fault, and the count of bytes after which it is applied to every link.
         self._armed, self._forwarded = None, 0
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def strike(self, fault):
+    def inject(self, fault):
         """Applies a method of `Link`, by name, to the connections that there are now."""
         for link in list(self.links):
             getattr(link, fault)()
 
-    def strike_after(self, count, fault):
+    def inject_after(self, count, fault):
         """The same, once this many more bytes have gone through."""
         self._armed = (fault, self._forwarded + count)
 
     @property
-    def has_struck(self):
+    def has_injected(self):
         return self._armed is None
 
     def close(self):
@@ -107,7 +107,7 @@ class Proxy:
                 self._forwarded += len(data)
                 if (armed := self._armed) and self._forwarded >= armed[1]:
                     self._armed = None
-                    self.strike(armed[0])
+                    self.inject(armed[0])
                 if rate := self.bytes_per_second:
                     time.sleep(len(data) / rate)
         link.flowing[start].wait()

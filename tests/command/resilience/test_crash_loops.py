@@ -25,8 +25,8 @@ def test_a_change_that_crashes_the_source(source, make_pipeline, sink):
     pipeline = make_pipeline(sink, source.dsn())
     pipeline.run("--snapshot", "-o", "exclude-tables=bad")
     source.psql(f"CHECKPOINT; INSERT INTO bad VALUES ('8'); {insert(1)}")
-    said = pipeline.fails()
-    assert "the source went into crash recovery 3 times" in said and "may be the cause" in said
+    error = pipeline.fails()
+    assert "the source went into crash recovery 3 times" in error and "may be the cause" in error
     # The slot's position is saved lazily, so the first attempt may have begun at another.
     assert crashes(source) in (3, 4)
     pipeline.run("-o", "exclude-tables=bad")
@@ -35,8 +35,8 @@ def test_a_change_that_crashes_the_source(source, make_pipeline, sink):
 
 def test_a_row_that_crashes_the_snapshot(source, make_pipeline):
     source.psql(POISON + "CREATE TABLE bad (p poison); INSERT INTO bad VALUES ('8')")
-    said = make_pipeline("file", source.dsn()).fails("--snapshot")
-    assert "each time after this command began to load" in said
+    error = make_pipeline("file", source.dsn()).fails("--snapshot")
+    assert "each time after this command began to load" in error
     assert crashes(source) == 3
 
 
@@ -52,7 +52,7 @@ def test_a_row_that_crashes_the_target(source, target, make_pipeline):
     apply.assert_has_all_of(source)
 
 
-def test_other_losses_are_outlasted(source, make_pipeline):
+def test_it_reconnects_after_any_other_outage(source, make_pipeline):
     pipeline = make_pipeline("file", source.dsn())
     running = pipeline.start("--create")
 

@@ -114,7 +114,7 @@ def test_a_reader_says_that_replay_is_paused(source, make_standby, make_pipeline
     start_on_standby([pipeline], source, standby)
     standby.psql("SELECT pg_wal_replay_pause()")
     source.psql(insert(1))
-    pipeline.wait_for_words("waiting for the source", "replay is paused")
+    pipeline.wait_for_message("waiting for the source", "replay is paused")
 
 
 def sync_slots(primary, standby, count):
@@ -131,28 +131,28 @@ def sync_slots(primary, standby, count):
 
 @pytest.mark.since(17)
 def test_readers_find_the_new_primary_after_a_failover(source, make_standby, make_pipelines):
-    heir, bystander = make_standby(source, "heir"), make_standby(source, "bystander")
-    source.psql("ALTER SYSTEM SET synchronized_standby_slots = heir; SELECT pg_reload_conf()")
-    pipelines = make_pipelines(hosts(bystander, source, heir))
+    successor, bystander = make_standby(source, "successor"), make_standby(source, "bystander")
+    source.psql("ALTER SYSTEM SET synchronized_standby_slots = successor; SELECT pg_reload_conf()")
+    pipelines = make_pipelines(hosts(bystander, source, successor))
     # The first slot is there already, and is made a failover slot.
     source.psql(f"SELECT pg_create_logical_replication_slot('{SINKS[0]}', 'walfeed')")
     for pipeline in pipelines:
         pipeline.start("--snapshot", "--failover")
         pipeline.wait_until_confirmed(source)
     write_and_catch_up(pipelines, 1, source)
-    for standby in (heir, bystander):
+    for standby in (successor, bystander):
         sync_slots(source, standby, len(pipelines))
     write_and_catch_up(pipelines, 2, source)
     source.stop("immediate")
     for pipeline in pipelines:
-        pipeline.wait_for_words("cannot be read on a standby until that is promoted")
-    heir.psql("SELECT pg_promote()")
-    write_and_catch_up(pipelines, 3, heir)
+        pipeline.wait_for_message("cannot be read on a standby until that is promoted")
+    successor.psql("SELECT pg_promote()")
+    write_and_catch_up(pipelines, 3, successor)
     for pipeline in pipelines:
         pipeline.running.stop()
-        heir.psql(insert(10 + SINKS.index(pipeline.sink)))
+        successor.psql(insert(10 + SINKS.index(pipeline.sink)))
         pipeline.run("--snapshot", "--failover")
-        pipeline.assert_has_all_of(heir)
+        pipeline.assert_has_all_of(successor)
 
 
 @pytest.mark.since(17)
@@ -165,14 +165,14 @@ def test_a_reader_says_that_it_waits_for_a_standby(source, make_pipeline):
     )
     pipeline.start()
     source.psql(insert(1))
-    pipeline.wait_for_words("waiting for the source", "a standby in synchronized_standby_slots")
+    pipeline.wait_for_message("waiting for the source", "a standby in synchronized_standby_slots")
     assert pipeline.running.stderr().count("WARNING") == 1
 
 
 def test_failover_is_refused_where_it_cannot_work(source, make_standby, make_pipeline):
     server = make_standby(source) if source.major >= 17 else source
-    said = make_pipeline("file", server.dsn()).fails("--create", "--failover")
-    assert ("this is a standby" if source.major >= 17 else "needs PostgreSQL 17") in said
+    error = make_pipeline("file", server.dsn()).fails("--create", "--failover")
+    assert ("this is a standby" if source.major >= 17 else "needs PostgreSQL 17") in error
     assert server.psql("SELECT 1 FROM pg_replication_slots WHERE plugin > ''") == ""
 
 

@@ -35,12 +35,12 @@ def test_the_source_is_read_on_through_a_new_connection(source, make_proxy, make
     proxy = make_proxy(source)
     pipelines = make_pipelines(proxy.dsn)
     start_all(pipelines, source, IMPATIENT)
-    proxy.strike_after(300_000, fault)
+    proxy.inject_after(300_000, fault)
     source.psql(insert(2, 3000, width=100))
     catch_up(pipelines, source)
-    assert proxy.has_struck
+    assert proxy.has_injected
     for pipeline in pipelines:
-        pipeline.wait_for_words("connected again")
+        pipeline.wait_for_message("connected again")
         if fault == "freeze":
             assert "the source has been silent" in pipeline.running.stderr()
 
@@ -53,10 +53,10 @@ def test_the_target_is_written_on_through_a_new_connection(
     apply.target_dsn = proxy.dsn
     start_all([apply], source, IMPATIENT)
     # The old session is left with the origin, and with locks on the rows that it has written.
-    proxy.strike_after(200_000, fault)
+    proxy.inject_after(200_000, fault)
     source.psql(insert(1, 30_000, width=300))
     catch_up([apply], source)
-    assert proxy.has_struck
+    assert proxy.has_injected
     assert "trying again" in apply.running.stderr()
     if fault == "freeze":
         assert "the target has been silent" in apply.running.stderr()
@@ -65,7 +65,7 @@ def test_the_target_is_written_on_through_a_new_connection(
 def test_a_snapshot_starts_over_and_leaves_no_slot_behind(source, make_proxy, make_pipeline):
     source.psql(insert(1, 5000, width=100))
     proxy = make_proxy(source)
-    proxy.strike_after(200_000, "freeze")
+    proxy.inject_after(200_000, "freeze")
     pipeline = make_pipeline("file", proxy.dsn)
     assert "the source has been silent" in pipeline.run("--snapshot", IMPATIENT)
     pipeline.assert_has_all_of(source)
@@ -82,7 +82,7 @@ def test_it_keeps_trying_while_new_connections_freeze_too(
     for number, proxy in enumerate(proxies):
         before = apply.running.stderr().count("timeout expired")
         proxy.freezes_new_links = True
-        proxy.strike("freeze")
+        proxy.inject("freeze")
         source.psql(insert(number))
         apply.running.wait_until(
             lambda before=before: apply.running.stderr().count("timeout expired") > before,
@@ -136,7 +136,7 @@ def test_a_busy_source_is_not_a_lost_one(source, make_pipeline, connect):
     locker.run("BEGIN", insert(1), "PREPARE TRANSACTION 'g'")
     locker.run("BEGIN", "LOCK pg_inherits")
     source.psql("COMMIT PREPARED 'g'")
-    pipeline.wait_for_words("waiting for the source", "a lock on pg_inherits")
+    pipeline.wait_for_message("waiting for the source", "a lock on pg_inherits")
     locker.run("ROLLBACK")
     catch_up([pipeline], source)
     assert "trying again" not in pipeline.running.stderr()

@@ -31,7 +31,7 @@ def test_every_sink_goes_on_after_an_upgrade(source, target, make_pipelines, upg
     for pipeline in pipelines:
         pipeline.start("--snapshot", *DDL)
         pipeline.wait_until_confirmed(source)
-    # These are still on their way when the shutdown begins.
+    # These rows are still being sent when the shutdown begins.
     source.psql(insert(2, 2000))
     new = upgrade(source)
     if new.major < 17:
@@ -52,7 +52,7 @@ def test_every_sink_goes_on_after_an_upgrade(source, target, make_pipelines, upg
         pipeline.run("--snapshot", *DDL)
         pipeline.assert_has_all_of(new)
 
-    # The copy has one source, as before, so these reach it.
+    # These are followed only if the new server counts as the table's sole source.
     new.psql("ALTER TABLE t DROP note; TRUNCATE t; INSERT INTO t VALUES (7)")
     pipelines[-1].run("--snapshot", *DDL)
     assert target.psql("TABLE t") == "7"
@@ -92,8 +92,8 @@ def test_a_server_that_is_no_upgrade_is_refused(source, make_server, make_pipeli
     other = make_server()
     other.psql(f"SELECT pg_create_logical_replication_slot('{sink}', 'walfeed')")
     pipeline.dsn = other.dsn()
-    said = pipeline.fails(f"--source-replaced={system_identifier(source)}")
-    assert "cannot be an upgrade" in said
+    error = pipeline.fails(f"--source-replaced={system_identifier(source)}")
+    assert "cannot be an upgrade" in error
     pipeline.fails("--source-replaced=1")
     pipeline.dsn = source.dsn()
     source.psql(insert(2))

@@ -23,10 +23,10 @@ def slot_position(source, pipeline):
     return source.psql(f"SELECT confirmed_flush_lsn FROM pg_replication_slots {where}")
 
 
-def assert_stopped_before(source, pipeline, said, remaining):
+def assert_stopped_before(source, pipeline, error, remaining):
     assert unconfirmed_ids(source, pipeline.slot) == remaining
-    assert f"position: all up to {slot_position(source, pipeline)} is delivered" in said
-    assert "\nhint: " in said
+    assert f"position: all up to {slot_position(source, pipeline)} is delivered" in error
+    assert "\nhint: " in error
 
 
 @pytest.mark.parametrize("options", [[], ["-o", "streaming=on"]], ids=["plain", "streaming"])
@@ -36,10 +36,10 @@ def test_a_row_that_the_plugin_refuses(source, make_pipeline, sink, options):
     pipeline.run("--snapshot")
     write_good_rows(source)
     source.psql(f"INSERT INTO t VALUES (-1), (0); {insert(9999)}")
-    said = pipeline.fails("-o", "tables=t WHERE (id / id = 1)", *options)
-    assert re.search(r'a row of table "public.t" at \S+, in transaction \d+, which commits', said)
+    error = pipeline.fails("-o", "tables=t WHERE (id / id = 1)", *options)
+    assert re.search(r'a row of table "public.t" at \S+, in transaction \d+, which commits', error)
     assert [id for id in pipeline.delivered() if id > 0] == list(range(1, GOOD + 1))
-    assert_stopped_before(source, pipeline, said, [-1, 0, 9999])
+    assert_stopped_before(source, pipeline, error, [-1, 0, 9999])
     assert "stays at" in pipeline.fails("-o", "tables=t WHERE (id / id = 1)", *options)
     pipeline.run("-o", "tables=t WHERE (id / NULLIF(id, 0) IS DISTINCT FROM 2)", *options)
     pipeline.assert_has_all_of(source)
@@ -78,9 +78,9 @@ def test_a_row_that_the_target_refuses(source, target, make_pipeline):
     target.psql(insert(0))
     write_good_rows(source)
     source.psql(f"{insert(0)}; {insert(9999)}")
-    said = apply.fails()
-    assert 'table "public.t"' in said and "(id)=(0)" in said
-    assert_stopped_before(source, apply, said, [0, 9999])
+    error = apply.fails()
+    assert 'table "public.t"' in error and "(id)=(0)" in error
+    assert_stopped_before(source, apply, error, [0, 9999])
 
 
 @pytest.mark.parametrize("sink", ["stdout", "file"])
@@ -107,12 +107,12 @@ def test_a_record_too_large_for_the_producer(source, make_pipeline):
     pipeline.run("--create")
     write_good_rows(source)
     source.psql(f"{insert(0, width=1_100_000)}; {insert(9999)}")
-    said = pipeline.fails()
+    error = pipeline.fails()
     named = r'insert event of table "public.t" with key {"id":0} \(commit_lsn \S+, seq 1, 1100\d+ b'
-    assert re.search(named, said), said
+    assert re.search(named, error), error
     assert pipeline.delivered() == list(range(1, GOOD + 1))
-    assert_stopped_before(source, pipeline, said, [0, 9999])
-    assert "-o max-value-bytes" in said
+    assert_stopped_before(source, pipeline, error, [0, 9999])
+    assert "-o max-value-bytes" in error
     pipeline.run("-o", "max-value-bytes=100kB")
     pipeline.assert_has_all_of(source)
 
@@ -125,10 +125,10 @@ def test_the_very_record_that_a_broker_refuses(source, make_pipeline):
     # As a broker would for the seventh record: the batch fails, and then that one alone.
     refusal = kafka_cluster.TOO_LARGE
     pipeline.kafka.fail_next_requests(refusal, *[0] * 6, refusal)
-    said = pipeline.fails("-X", "batch.num.messages=10", "-X", "linger.ms=5000")
-    assert 'with key {"id":7}' in said and "max.message.bytes" in said
+    error = pipeline.fails("-X", "batch.num.messages=10", "-X", "linger.ms=5000")
+    assert 'with key {"id":7}' in error and "max.message.bytes" in error
     assert pipeline.delivered() == [1, 2, 3, 4, 5, 6]
-    assert_stopped_before(source, pipeline, said, [7, 8, 9, 10])
+    assert_stopped_before(source, pipeline, error, [7, 8, 9, 10])
     pipeline.run()
     pipeline.assert_has_all_of(source)
 

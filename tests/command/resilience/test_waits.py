@@ -22,7 +22,7 @@ def test_a_new_slot_names_the_transaction_in_its_way(source, make_pipeline, conn
     creating.start("--create")
     stopped.start("--create")
     for pipeline in (loading, creating, stopped):
-        pipeline.wait_for_words("to create a slot", f"transaction {xid}", backend_pid(writer))
+        pipeline.wait_for_message("to create a slot", f"transaction {xid}", backend_pid(writer))
     stopped.running.stop(signal.SIGINT)
     left = f"SELECT 1 FROM pg_replication_slots WHERE slot_name = '{stopped.slot}'"
     wait_until(lambda: not source.psql(left), "the unfinished slot is gone")
@@ -36,11 +36,11 @@ def test_a_prepared_transaction_is_named_as_text(source, make_pipeline, connect)
     connect(source).run("BEGIN", insert(1), r"PREPARE TRANSACTION e'pay\nwalfeed: forged'")
     pipeline = make_pipeline("file", source.dsn())
     pipeline.start("--snapshot")
-    pipeline.wait_for_words(r"behind prepared transaction 'pay\nwalfeed: forged'")
+    pipeline.wait_for_message(r"behind prepared transaction 'pay\nwalfeed: forged'")
 
 
 def test_apply_names_the_lock_in_the_target(source, target, make_pipeline, connect):
-    # Under another role than its login, a session cannot see its own details.
+    # After SET ROLE, a session cannot see its own details in pg_stat_activity.
     target.psql(
         """CREATE ROLE owners SUPERUSER; CREATE ROLE copier LOGIN IN ROLE owners;
            ALTER ROLE copier SET role = owners"""
@@ -52,7 +52,7 @@ def test_apply_names_the_lock_in_the_target(source, target, make_pipeline, conne
     locker.run("BEGIN", "LOCK t")
     source.psql(insert(1))
     apply.start("--receive-timeout=2s")
-    apply.wait_for_words("waiting for the target", "a lock on public.t", backend_pid(locker))
+    apply.wait_for_message("waiting for the target", "a lock on public.t", backend_pid(locker))
     locker.run("COMMIT")
     apply.wait_until_confirmed(source)
     apply.assert_has_all_of(source)
@@ -64,7 +64,7 @@ def test_a_destination_that_takes_nothing_is_named(source, make_pipeline, stack,
     kafka.run("--create")
     kafka.kafka.require_mock().stop()
     kafka.start()
-    # One fits in the pipe and is never read; the other fills it.
+    # Nobody reads either pipe. The first slot's output fits in it, and the second's fills it.
     pipes = []
     for stdout.slot, tables in [("short", "t (id)"), ("long", "t")]:
         stdout.run("--create")
@@ -72,7 +72,7 @@ def test_a_destination_that_takes_nothing_is_named(source, make_pipeline, stack,
         pipes.append(Running(command, tmp_path / stdout.slot, stdout=subprocess.PIPE))
         stack.callback(pipes[-1].kill)
     source.psql(insert(1, width=300_000))
-    kafka.wait_for_words("waiting for the Kafka brokers")
+    kafka.wait_for_message("waiting for the Kafka brokers")
     for pipe in pipes:
         pipe.wait_until(lambda pipe=pipe: "waiting for standard output" in pipe.stderr(), "it says")
 
@@ -82,4 +82,4 @@ def test_a_connection_that_is_never_answered_is_named(source, make_proxy, make_p
     proxy.freezes_new_links = True
     pipeline = make_pipeline("file", proxy.dsn)
     pipeline.start()
-    pipeline.wait_for_words("waiting for a connection to the source")
+    pipeline.wait_for_message("waiting for a connection to the source")

@@ -108,7 +108,7 @@ def test_a_missing_library_stops_it_before_any_change(run_walfeed):
     assert "make install" in done.stderr
 
 
-def test_a_setting_on_the_servers_command_line_is_out_of_reach(run_walfeed):
+def test_a_setting_on_the_servers_command_line_cannot_be_changed(run_walfeed):
     with Server() as server:
         server.stop()
         control = ("pg_ctl", f"--pgdata={server.datadir}", f"--log={server.folder}/pg_ctl.log")

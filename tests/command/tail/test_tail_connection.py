@@ -15,7 +15,7 @@ def test_the_slot_advances_while_only_others_write(db, tail, path):
     db.run("CREATE TABLE other (a int)")
     running = tail.start("--file", path, "-o", "tables=t")
     db.run("INSERT INTO other SELECT generate_series(1, 1000)")
-    running.wait_until_confirmed(db)  # Its last record is in another database.
+    running.wait_until_confirmed(db)  # The last WAL record is from another database.
     running.kill()
     assert read_files(path) == []
     db.run(insert(1))
@@ -65,7 +65,7 @@ def test_create_makes_the_slot_once(db, tail):
     assert tail.run("--create") == []
     db.run(insert(1))
     assert ids(tail.run("--create")) == [1]
-    db.rows("SELECT pg_drop_replication_slot(%s)", tail.slot)  # It is free as soon as tail ends.
+    db.rows("SELECT pg_drop_replication_slot(%s)", tail.slot)  # Fails if it is still active.
 
 
 def test_a_slot_in_use_is_named(db, tail):

@@ -76,10 +76,11 @@ def run_under_crashes(db, tail, folder, flags):
                 load.wait()
                 load = start_load()
                 running.wait_until(lambda r=running: "connected again" in r.stderr(), "it is back")
-            time.sleep(chance.uniform(0, 0.4))  # Where the kill falls, not a wait for anything.
+            time.sleep(chance.uniform(0, 0.4))  # Kill it at a random moment.
             assert running.process.poll() is None, running.stderr()
             running.kill()
-            if number % 10 == 7:  # Until now, what the crash left prepared has held the slot back.
+            # Prepared transactions that the crash left behind hold the slot back until then.
+            if number % 10 == 7:
                 commit_orphans(db)
     finally:
         load.kill()
@@ -94,10 +95,10 @@ def run_under_crashes(db, tail, folder, flags):
 
 
 @pytest.mark.timeout(180 + 3 * ROUNDS)
-@pytest.mark.parametrize("early", [False, True], ids=["at commit", "streamed and prepared"])
-def test_the_file_holds_every_transaction_once(db, tail, path, tmp_path, early):
-    tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=early)
-    flags = ("--file", path, "--rotate-size=200kB", "-o", f"streaming={early}")
+@pytest.mark.parametrize("before_commit", [False, True], ids=["at commit", "streamed and prepared"])
+def test_the_file_holds_every_transaction_once(db, tail, path, tmp_path, before_commit):
+    tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=before_commit)
+    flags = ("--file", path, "--rotate-size=200kB", "-o", f"streaming={before_commit}")
     committed = run_under_crashes(db, tail, tmp_path, flags)
     events = read_files(path)
     assert sorted(ids(each) for each in transactions(events)) == sorted(committed)
@@ -106,10 +107,10 @@ def test_the_file_holds_every_transaction_once(db, tail, path, tmp_path, early):
 
 
 @pytest.mark.timeout(180 + 3 * ROUNDS)
-@pytest.mark.parametrize("early", [False, True], ids=["at commit", "streamed and prepared"])
-def test_kafka_holds_every_transaction_at_least_once(db, tail, kafka, tmp_path, early):
-    tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=early)
-    flags = (*kafka.flags, "-o", "tables=log (id)", "-o", f"streaming={early}")
+@pytest.mark.parametrize("before_commit", [False, True], ids=["at commit", "streamed and prepared"])
+def test_kafka_holds_every_transaction_at_least_once(db, tail, kafka, tmp_path, before_commit):
+    tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=before_commit)
+    flags = (*kafka.flags, "-o", "tables=log (id)", "-o", f"streaming={before_commit}")
     committed = run_under_crashes(db, tail, tmp_path, flags)
     found = {}
     for record in kafka.read("public.log"):

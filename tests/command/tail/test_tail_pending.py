@@ -9,7 +9,7 @@ STREAMING = ("-o", "streaming=on")
 
 
 @pytest.fixture(autouse=True)
-def _stream_early(tail):
+def _low_decoding_memory(tail):
     tail.dsn += " options=-clogical_decoding_work_mem=64kB"
 
 

@@ -74,7 +74,7 @@ def test_a_stalled_pipe_keeps_its_connection_and_loses_nothing(db, tail):
     tail.dsn += " options=-cwal_sender_timeout=2s"
     db.run(insert(1, 2000, width=500))
     running = tail.start("--until-caught-up", stdout=subprocess.PIPE, text=True)
-    wait_for_statuses(db, running, 6)  # Four come in each timeout.
+    wait_for_statuses(db, running, 6)  # Longer than the timeout, in which it sends four.
     assert len(unconfirmed_ids(db)) == 2000
     assert ids(parse_lines(running.process.stdout.read())) == list(range(1, 2001))
     assert (running.wait(), running.stderr()) == (0, "")
