@@ -39,7 +39,7 @@ CARGO_FLAGS = --features pg$(MAJOR) --target-dir target
 keep_library = @install -D target/$(1)/libwalfeed.so target/pg$(MAJOR)/$(1)/libwalfeed.so
 library = $(abspath $(or $(WALFEED_LIBRARY),target/pg$(MAJOR)/$(1)/libwalfeed.so))
 unless_prebuilt = $(if $(WALFEED_LIBRARY),,$(1))
-SOURCES = Cargo.toml Cargo.lock $(wildcard build.rs) src
+SOURCES = Cargo.toml Cargo.lock build.rs src crates/core
 
 # One build of the command serves every server version.
 COMMAND_FLAGS = -p walfeed-cli --target-dir target
@@ -51,7 +51,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock crates sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
-	unit unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
+	unit unit-core unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	stress test-limits test-valgrind test-discard-caches test-asserts \
 	install install-command uninstall uninstall-command clean \
 	setup-build setup-command setup-server setup-python setup-package
@@ -81,7 +81,7 @@ demo: setup-server $(call unless_prebuilt,build-dev)
 test: test-once test-version
 
 # What does not depend on the server's version, and what does.
-test-once: lint-command lint-fuzz lint-python unit-command
+test-once: lint-command lint-fuzz lint-python unit-core unit-command
 test-version: setup-server lint-plugin unit-plugin regress e2e
 
 test-all:
@@ -117,10 +117,17 @@ lint-python: setup-python
 	.venv/bin/ruff check
 	.venv/bin/mypy
 
-unit: unit-plugin unit-command
+unit: unit-core unit-plugin unit-command
+
+# Needs nothing of PostgreSQL, not even libpq.
+unit-core:
+	cargo test -p walfeed-core --target-dir target
+	@if cargo +nightly miri --version >/dev/null 2>&1; then \
+		cargo +nightly miri test -p walfeed-core --target-dir target; \
+	else echo "Miri is not installed, so walfeed-core was not run under it."; fi
 
 unit-command: setup-command
-	cargo test $(CRATES_FLAGS)
+	cargo test $(CRATES_FLAGS) --exclude walfeed-core
 
 unit-plugin: setup-build
 	$(CARGO) test --lib $(CARGO_FLAGS)

@@ -11,5 +11,6 @@ fn main() {
             println!("cargo::rustc-cfg=since_pg{major}");
         }
     }
+    println!("cargo::rustc-check-cfg=cfg(misuse)");
     println!("cargo::rerun-if-changed=build.rs");
 }

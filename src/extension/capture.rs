@@ -2,24 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use crate::ddl_record::{self, Changed, Former, Record};
-use crate::error::{Error, Result, SqlState};
-use crate::pg::catalog::{self, TableEntry, View};
-use crate::pg::relation::Relation;
+use walfeed_core::ddl_record::{self, Changed, Former, Record};
+use walfeed_core::{Error, Oid, Result, SqlState};
+
+use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication, relation};
+use crate::pg::report;
 use crate::pg::settings::cluster_secret;
 use crate::pg::sql::Call;
 use crate::pg::sql::event_trigger::{self, Statement};
-use crate::pg::{Oid, guard, report};
-use crate::plan::Listings;
 
 const MAX_SQL_LEN: usize = 1 << 20;
 
 pub fn capture_ddl(call: &Call) -> Result<()> {
     let Some(statement) = event_trigger::follow(call)? else { return Ok(()) };
     // A fault here must not fail the user's statement.
-    match guard::attempt(|| {
-        Ok(statement.before_and_after(|before, after| record(&statement, before, after)))
-    })? {
+    let compare = || statement.before_and_after(|before, after| record(&statement, before, after));
+    match call.attempt(|| Ok(compare()))? {
         Ok(Some(record)) => {
             let sealed = record.seal(&cluster_secret(), event_trigger::transaction_id());
             event_trigger::log_message(ddl_record::PREFIX, &sealed);
@@ -35,84 +33,71 @@ pub fn capture_ddl(call: &Call) -> Result<()> {
 }
 
 /// `None` if no logged table changed.
-fn record(statement: &Statement, before: View, after: View) -> Option<Record> {
+fn record(statement: &Statement, before: Catalogs, after: Catalogs) -> Option<Record> {
     let mut candidates: BTreeSet<_> =
-        statement.touched.iter().chain(&statement.target).map(|oid| oid.to_u32()).collect();
+        statement.touched.iter().chain(&statement.target).copied().collect();
     if statement.tag == b"ALTER SCHEMA" {
-        // A schema's new name touches none of its tables.
+        // Renaming a schema sends no relcache invalidation for its tables.
         let tables = before.logged_tables();
         let names: rustc_hash::FxHashMap<_, _> =
             tables.iter().map(|table| (table.oid, &table.schema_name)).collect();
         let is_renamed = |table: &TableEntry| names.get(&table.oid) != Some(&&table.schema_name);
-        candidates.extend(
-            after.logged_tables().into_iter().filter(is_renamed).map(|table| table.oid.to_u32()),
-        );
+        candidates
+            .extend(after.logged_tables().into_iter().filter(is_renamed).map(|table| table.oid));
     }
     let (mut changed, mut used, mut examined) = (Vec::new(), Vec::new(), BTreeSet::new());
-    while let Some(number) = candidates.pop_first() {
-        if !examined.insert(number) {
+    while let Some(table) = candidates.pop_first() {
+        if !examined.insert(table) {
             continue;
         }
-        let table = Oid::from(number);
-        let [was, is] = [before, after].map(|view| match view.table(table) {
-            Some(entry) if entry.is_logged_table => view.lineage_until_detached(table),
+        let [was, is] = [before, after].map(|catalogs| match catalogs.table(table) {
+            Some(entry) if entry.is_logged_table => catalogs.lineage_until_detached(table),
             _ => Vec::new(),
         });
-        if (was.is_empty() && is.is_empty()) || catalog::is_extension_table(table) {
+        if (was.is_empty() && is.is_empty()) || feeds::is_extension_table(table) {
             continue;
         }
         let rewritten = statement.rewritten.contains(&table);
-        let has_moved = place(&was) != place(&is);
+        let has_moved = selecting_names(&was) != selecting_names(&is);
         if has_moved && is.first().is_some_and(|table| table.is_partitioned) {
             // Its partitions may enter or leave a selection with it.
-            candidates.extend(after.children(table).iter().map(|child| child.to_u32()));
+            candidates.extend(after.children(table));
         }
         // DROP INDEX CONCURRENTLY takes the identity away in an earlier transaction of its own.
         let may_have_lost_key = statement.is_concurrent
             && statement.tag == b"DROP INDEX"
-            && Relation::open(table).is_ok_and(|table| table.lacks_identity_index());
+            && relation::lacks_identity_index(table).unwrap_or(false);
         let is_named = statement.target == Some(table) || may_have_lost_key;
         if rewritten || has_moved || is_named || before.shape(table) != after.shape(table) {
-            changed.push(Changed {
-                table: number,
-                before: was.iter().map(|entry| former(entry, before)).collect(),
-                rewritten,
-            });
-        } else if event_trigger::holds_lock_on(table) {
-            used.push(number);
+            let before = was.iter().map(|entry| former(entry, before)).collect();
+            changed.push(Changed { table, before, rewritten });
+        } else if relation::is_locked_by_me(table) {
+            used.push(table);
         }
     }
     changed.sort_by_key(|changed| changed.table);
     let sql =
         statement.sql.clone().filter(|sql| sql.len() <= MAX_SQL_LEN && !may_hold_password(sql));
-    (!changed.is_empty()).then(|| Record {
-        tag: statement.tag.clone(),
-        sql,
-        has_query: statement.has_query,
-        changed,
-        used,
-    })
+    let (tag, has_query) = (statement.tag.clone(), statement.has_query);
+    (!changed.is_empty()).then_some(Record { tag, sql, has_query, changed, used })
 }
 
-/// A table's names, and what it hangs under. Only a partition goes by its ancestors' names too.
-fn place(lineage: &[TableEntry]) -> Vec<(Oid, Option<[&[u8]; 2]>)> {
+/// What decides whether a table is selected: its name and its ancestors. Only a partition goes by
+/// its ancestors' names too.
+fn selecting_names(lineage: &[TableEntry]) -> Vec<(Oid, Option<[&[u8]; 2]>)> {
     let is_named = |member: &TableEntry| member.oid == lineage[0].oid || lineage[0].is_partition;
-    lineage
-        .iter()
-        .map(|member| {
-            (member.oid, is_named(member).then_some([&member.schema_name[..], &member.name]))
-        })
-        .collect()
+    let names = lineage.iter().map(|member| (member, [&member.schema_name[..], &member.name]));
+    names.map(|(member, name)| (member.oid, is_named(member).then_some(name))).collect()
 }
 
-fn former(entry: &TableEntry, view: View) -> Former {
+fn former(entry: &TableEntry, catalogs: Catalogs) -> Former {
     Former {
-        oid: entry.oid.to_u32(),
+        oid: entry.oid,
         schema: entry.schema_name.clone(),
         name: entry.name.clone(),
         is_partitioned: entry.is_partitioned,
         is_partition: entry.is_partition,
-        publications: Listings::read(view, entry).publications().map(|oid| oid.to_u32()).collect(),
+        publications: publication::listings(catalogs, entry).publications().collect(),
     }
 }
 

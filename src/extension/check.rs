@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use walfeed_core::options::{FilterMode, Partitions};
+use walfeed_core::plan::filters::RowFilter;
+use walfeed_core::{Action, Error, Oid, Result, TableName};
 
-use crate::error::{Error, Result};
-use crate::options::{FilterMode, Partitions, TableName};
-use crate::pg::catalog::{self, View};
+use super::arguments;
+use crate::pg::catalog::{self, Catalogs, relation};
 use crate::pg::charset::Charset;
-use crate::pg::decoding::Action;
-use crate::pg::relation::Relation;
-use crate::pg::sql::{Call, Output, RowSource};
-use crate::pg::{Oid, guard};
+use crate::pg::guard;
+use crate::pg::row::Draft;
+use crate::pg::sql::{Call, Output, RowSource, Scan};
 use crate::plan::Plan;
 
 pub struct CheckOptions {
@@ -37,17 +37,14 @@ impl Findings {
 
 fn explain(error: &Error) -> String {
     let report = error.report();
-    report
-        .hint
-        .as_ref()
-        .map_or(report.message.clone(), |hint| format!("{}. {hint}", report.message))
+    report.hint.iter().fold(report.message.clone(), |message, hint| format!("{message}. {hint}"))
 }
 
 impl RowSource for CheckOptions {
-    fn start(call: &Call) -> Result<Self> {
-        let (options, mut planner, charset) = super::start_planner(call)?;
+    fn start(call: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self> {
+        let (options, mut planner) = arguments::read(arguments, catalogs)?;
         let mut rows = BTreeMap::<_, Findings>::new();
-        for (pattern, error) in planner.name_problems(&charset)? {
+        for (pattern, error) in planner.name_problems(call)? {
             let name = pattern
                 .exact()
                 .map(|(schema, table)| TableName { schema: schema.into(), table: table.into() });
@@ -57,17 +54,16 @@ impl RowSource for CheckOptions {
             let problem = "DDL capture is off, so no ddl event will come. Run SELECT walfeed.capture_ddl(true).";
             rows.entry(None).or_default().add(problem.into());
         }
-        for entry in View::NOW.logged_tables() {
+        for entry in Catalogs::NOW.logged_tables() {
             guard::check_for_interrupts();
-            let lineage = View::NOW.lineage(entry.oid);
-            let Some(placement) = planner.place(&lineage, call.view(), &charset) else { continue };
+            let lineage = Catalogs::NOW.lineage(entry.oid);
+            let Some(selected) = planner.select(&lineage, catalogs) else { continue };
             if entry.is_partitioned && options.selection.partitions == Partitions::Leaf {
                 continue;
             }
-            let findings = rows.entry(Some(placement.reported(&charset).name)).or_default();
-            let examined = guard::attempt(|| {
-                let plan =
-                    planner.plan(&lineage, call.view(), &charset, &mut FxHashSet::default())?;
+            let findings = rows.entry(Some(selected.reported().name.clone())).or_default();
+            let examined = call.attempt(|| {
+                let plan = planner.plan(&Draft::new(entry.oid), &lineage, catalogs)?;
                 plan.map_or(Ok(()), |plan| {
                     examine(findings, &plan, (!entry.is_partitioned).then_some(entry.oid))
                 })
@@ -76,10 +72,10 @@ impl RowSource for CheckOptions {
                 findings.add(explain(&error));
             }
         }
-        Ok(Self { rows: rows.into_iter(), charset })
+        Ok(Self { rows: rows.into_iter(), charset: planner.charset })
     }
 
-    fn next(&mut self, _: &Call) -> Result<Option<Output<'_>>> {
+    fn next(&mut self, _: &mut Scan) -> Result<Option<Output<'_>>> {
         let Some((name, Findings { columns, filters, problems })) = self.rows.next() else {
             return Ok(None);
         };
@@ -113,19 +109,11 @@ fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<(
         findings.filters = filters.map(|filter| filter.sql.clone()).collect();
     }
     let Some(table) = table else { return Ok(()) };
-    let table = Relation::open(table)?;
-    let attributes = table.attributes();
-    let may_toast = |source: usize| {
-        attributes.iter().any(|each| each.index() == source && table.may_toast(each))
-    };
-    for action in
-        [Action::Update, Action::Delete].into_iter().filter(|&action| plan.actions.has(action))
-    {
-        for filter in plan
-            .filters
-            .all
-            .iter()
-            .filter(|filter| filter.actions.has(action) && !filter.sources.is_empty())
+    let toastable = relation::toastable_columns(table)?;
+    let may_toast = |source: usize| toastable.contains(&source);
+    for action in [Action::Update, Action::Delete] {
+        let applies = |filter: &&RowFilter| plan.actions.and(filter.actions).has(action);
+        for filter in plan.filters.all.iter().filter(applies).filter(|each| !each.inputs.is_empty())
         {
             if !filter.in_identity && plan.filters.mode == FilterMode::Exact {
                 findings.add(explain(&plan.filters.outside_identity(filter)));
@@ -134,7 +122,7 @@ fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<(
                 continue;
             }
             let name = &plan.filters.table;
-            if !filter.in_identity && filter.sources.iter().any(|&source| may_toast(source)) {
+            if !filter.in_identity && filter.inputs.iter().any(|input| may_toast(input.index())) {
                 findings.add(format!(
                     "the filter for table {name} reads a column that can be TOASTed, and an update that leaves such \
                      a value alone stops the reader. Set REPLICA IDENTITY FULL on the table."

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use crate::error::{Error, Result};
+use walfeed_core::{Error, Result};
 
 const BASE_SPARE: usize = 4 << 20;
 /// A parsed list takes some thirty times its text, and is held twice.
@@ -20,7 +20,10 @@ static SPARE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 static SPARE_LEN: AtomicUsize = AtomicUsize::new(0);
 static RAN_OUT: AtomicBool = AtomicBool::new(false);
 
-pub struct WithSpare;
+struct WithSpare;
+
+#[global_allocator]
+static ALLOCATOR: WithSpare = WithSpare;
 
 // SAFETY: each call is the system allocator's, repeated after a failure.
 unsafe impl GlobalAlloc for WithSpare {
@@ -64,7 +67,7 @@ fn free_spare() -> bool {
     !spare.is_null()
 }
 
-/// Makes ready for a reader whose options are this long. The memory is never touched, so it takes
+/// Reserves enough for a reader whose options are this long. The memory is never touched, so it takes
 /// address space only.
 pub(super) fn set_aside(option_bytes: usize) -> Result<()> {
     let len = BASE_SPARE + SPARE_PER_OPTION_BYTE * option_bytes.min(MAX_OPTION_BYTES);

@@ -8,20 +8,21 @@ use std::cell::OnceCell;
 use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys::{self, Datum};
+use walfeed_core::json::Escapes;
+use walfeed_core::{Error, Result, SqlState, TableName};
 
 use super::{c_bytes, c_string};
-use crate::error::{Error, Result, SqlState};
-use crate::json::Escapes;
 
 const SQL_ASCII: c_int = 0;
 const UTF8: c_int = 6;
-/// In those after it, a byte of ASCII can be part of another character, and the server mangles them.
+/// In the encodings after this one, a byte of ASCII can be part of another character, and the server mangles them.
 const LAST_SERVER_ENCODING: c_int = pg_sys::pg_enc::PG_KOI8U as c_int;
 
 /// Bytes that are no text in the charset, or that Unicode has no character for.
 #[derive(Debug)]
 pub struct InvalidText;
 
+#[derive(Clone)]
 pub struct Charset {
     /// What the text really is. It differs from the database's encoding only under SQL_ASCII.
     encoding: c_int,
@@ -53,9 +54,8 @@ impl Charset {
             || (encoding != UTF8 && conversion_names(encoding).is_none())
         {
             let name = String::from_utf8_lossy(name);
-            return Err(refuse(format!(
-                "\"{name}\" is no server encoding that converts to Unicode"
-            )));
+            let problem = format!("\"{name}\" is no server encoding that converts to Unicode");
+            return Err(refuse(problem));
         }
         match database_encoding() {
             SQL_ASCII => Ok(Self::new(encoding)),
@@ -101,6 +101,10 @@ impl Charset {
         String::from_utf8_lossy(&converted).into_owned()
     }
 
+    pub fn table_name(&self, schema: &[u8], table: &[u8]) -> TableName {
+        TableName { schema: self.decode_lossy(schema), table: self.decode_lossy(table) }
+    }
+
     /// With `?` for each character that the charset lacks.
     pub fn encode_lossy(&self, mut text: &str) -> Vec<u8> {
         if self.encoding == UTF8 || text.is_ascii() {
@@ -128,10 +132,10 @@ impl Charset {
         self.decode_lossy(&bytes[..len as usize])
     }
 
-    /// The error for [`InvalidText`] found in `place`. It shows no byte: the value may be private.
+    /// The error for [`InvalidText`] found in `subject`. It shows no byte: the value may be private.
     #[cold]
-    pub fn invalid(&self, place: impl std::fmt::Display) -> Error {
-        let message = format!("{place} is not valid {} text", encoding_name(self.encoding));
+    pub fn invalid(&self, subject: impl std::fmt::Display) -> Error {
+        let message = format!("{subject} is not valid {} text", encoding_name(self.encoding));
         Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message).hint(
             if database_encoding() == SQL_ASCII {
                 "Set the option \"encoding\" to what the database really holds; LATIN1 accepts any byte."
@@ -166,16 +170,10 @@ impl Charset {
             // argument true it stops at a bad or cut character, and returns the bytes it read.
             let read = unsafe {
                 let end = output.as_mut_ptr().add(output.len());
-                let read = pg_sys::DirectFunctionCall6Coll(
-                    function,
-                    pg_sys::InvalidOid,
-                    Datum::from(from),
-                    Datum::from(to),
-                    Datum::from(piece.as_ptr()),
-                    Datum::from(end),
-                    Datum::from(piece.len()),
-                    Datum::from(true),
-                );
+                let [from, to, len] = [from, to, piece.len() as c_int].map(Datum::from);
+                let (source, target, stop) = (piece.as_ptr().into(), end.into(), true.into());
+                let call = pg_sys::DirectFunctionCall6Coll;
+                let read = call(function, pg_sys::InvalidOid, from, to, source, target, len, stop);
                 output.set_len(output.len() + c_bytes(end.cast::<c_char>()).len());
                 read.value() as u32 as usize
             };
@@ -248,12 +246,8 @@ fn load_conversion(encoding: c_int, direction: Direction) -> pg_sys::PGFunction 
     let (library, function) = (c_string(library.as_bytes()), c_string(function.as_bytes()));
     // SAFETY: the names are valid strings, and every conversion is a version-1 function.
     unsafe {
-        let address = pg_sys::load_external_function(
-            library.as_ptr(),
-            function.as_ptr(),
-            true,
-            std::ptr::null_mut(),
-        );
+        let (library, function) = (library.as_ptr(), function.as_ptr());
+        let address = pg_sys::load_external_function(library, function, true, std::ptr::null_mut());
         std::mem::transmute::<*mut std::ffi::c_void, pg_sys::PGFunction>(address)
     }
 }

@@ -1,23 +1,25 @@
-//! News of catalog changes. It can come at any catalog access, so it is only noted here, and acted
-//! on at the next lookup.
+//! Cache invalidations. They can arrive at any catalog access, so in the middle of a row. The
+//! callbacks therefore only queue them, and the next lookup drops what they outdate.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::ffi::c_int;
 use std::rc::{Rc, Weak};
 
-use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
+use pgrx::pg_sys::{self, Datum, SysCacheIdentifier};
 use rustc_hash::FxHashSet;
+use walfeed_core::Oid;
 
+use super::guard::callback;
 use super::version;
 
-/// Past this many changes it is cheaper to forget everything.
-const MAX_NOTED: usize = 16 * 1024;
+/// Past this many invalidations it is cheaper to drop everything.
+const MAX_QUEUED: usize = 16 * 1024;
 
 /// Something in the catalogs that cached state was built from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Dependency {
     Relation(Oid),
-    /// The server names these two by the hash of their oid.
+    /// Syscache invalidations name these two by the hash of their oid.
     Schema(u32),
     Type(u32),
     EnumLabels,
@@ -29,7 +31,7 @@ impl Dependency {
         Self::Schema(hash(SysCacheIdentifier::NAMESPACEOID, oid))
     }
 
-    pub fn on_type(oid: Oid) -> Self {
+    pub(super) fn on_type(oid: Oid) -> Self {
         Self::Type(hash(SysCacheIdentifier::TYPEOID, oid))
     }
 }
@@ -37,83 +39,88 @@ impl Dependency {
 fn hash(cache: SysCacheIdentifier::Type, oid: Oid) -> u32 {
     let none = Datum::from(0);
     // SAFETY: both caches have one key, an oid.
-    unsafe { pg_sys::GetSysCacheHashValue(cache as c_int, Datum::from(oid), none, none, none) }
+    unsafe { pg_sys::GetSysCacheHashValue(cache as c_int, oid.into(), none, none, none) }
 }
 
 #[derive(Default)]
-pub enum Changed {
+pub enum Invalidated {
     #[default]
     Nothing,
     These(FxHashSet<Dependency>),
     Everything,
 }
 
-/// Collects the changes for as long as it lives, and until a newer one is opened.
-pub struct Inbox(Rc<RefCell<Changed>>);
+/// Collects invalidations for as long as it lives.
+pub(super) struct Queue(Rc<RefCell<Invalidated>>);
 
 thread_local! {
-    static INBOX: RefCell<Weak<RefCell<Changed>>> = const { RefCell::new(Weak::new()) };
+    static QUEUES: RefCell<Vec<Weak<RefCell<Invalidated>>>> = const { RefCell::new(Vec::new()) };
     static REGISTERED: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Inbox {
-    pub fn open() -> Self {
-        // The server has few places for callbacks, and never gives one back.
+impl Queue {
+    pub fn new() -> Self {
+        // The server has few slots for callbacks, and no way to unregister one.
         if !REGISTERED.replace(true) {
-            let caches = [
-                SysCacheIdentifier::NAMESPACEOID,
-                SysCacheIdentifier::TYPEOID,
-                SysCacheIdentifier::ENUMOID,
-            ];
+            use SysCacheIdentifier::{ENUMOID, NAMESPACEOID, TYPEOID};
+            let none = Datum::from(0);
             // SAFETY: the library is never unloaded.
             unsafe {
-                pg_sys::CacheRegisterRelcacheCallback(Some(relation_changed), Datum::from(0));
-                for &cache in caches.iter().chain(version::PUBLICATION_CACHES) {
-                    pg_sys::CacheRegisterSyscacheCallback(
-                        cache as c_int,
-                        Some(row_changed),
-                        Datum::from(0),
-                    );
+                pg_sys::CacheRegisterRelcacheCallback(Some(relation_changed), none);
+                for &cache in
+                    [NAMESPACEOID, TYPEOID, ENUMOID].iter().chain(version::PUBLICATION_CACHES)
+                {
+                    pg_sys::CacheRegisterSyscacheCallback(cache as c_int, Some(row_changed), none);
                 }
             }
         }
-        let inbox = Rc::default();
-        INBOX.set(Rc::downgrade(&inbox));
-        Self(inbox)
+        let queue = Rc::default();
+        QUEUES.with_borrow_mut(|queues| {
+            queues.retain(|queue| queue.strong_count() > 0);
+            queues.push(Rc::downgrade(&queue));
+        });
+        Self(queue)
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        matches!(*self.0.borrow(), Changed::Nothing)
+    pub fn peek(&self) -> Ref<'_, Invalidated> {
+        self.0.borrow()
     }
 
-    pub fn take(&self) -> Changed {
+    pub fn take(&self) -> Invalidated {
         self.0.take()
     }
 }
 
 /// `None` stands for everything.
-fn note(change: Option<Dependency>) {
-    let Ok(Some(inbox)) = INBOX.try_with(|inbox| inbox.borrow().upgrade()) else { return };
-    let mut noted = inbox.borrow_mut();
-    match (&mut *noted, change) {
-        (Changed::Nothing, Some(change)) => *noted = Changed::These([change].into_iter().collect()),
-        (Changed::These(changes), Some(change)) if changes.len() < MAX_NOTED => {
-            changes.insert(change);
+fn enqueue(dependency: Option<Dependency>) {
+    let add = |queue: Rc<RefCell<_>>| {
+        let mut queued = match queue.replace(Invalidated::Everything) {
+            Invalidated::Nothing => FxHashSet::default(),
+            Invalidated::These(queued) if queued.len() < MAX_QUEUED => queued,
+            _ => return,
+        };
+        if let Some(dependency) = dependency {
+            queued.insert(dependency);
+            queue.replace(Invalidated::These(queued));
         }
-        _ => *noted = Changed::Everything,
+    };
+    _ = QUEUES.try_with(|queues| queues.borrow().iter().filter_map(Weak::upgrade).for_each(add));
+}
+
+callback!(
+    fn relation_changed(_unused: Datum, relation: pg_sys::Oid) {
+        enqueue((relation != pg_sys::InvalidOid).then_some(Dependency::Relation(relation.into())));
     }
-}
+);
 
-extern "C-unwind" fn relation_changed(_: Datum, relation: Oid) {
-    note((relation != Oid::INVALID).then_some(Dependency::Relation(relation)));
-}
-
-extern "C-unwind" fn row_changed(_: Datum, cache: c_int, hash: u32) {
-    note(match cache as SysCacheIdentifier::Type {
-        SysCacheIdentifier::NAMESPACEOID => (hash != 0).then_some(Dependency::Schema(hash)),
-        SysCacheIdentifier::TYPEOID => (hash != 0).then_some(Dependency::Type(hash)),
-        SysCacheIdentifier::ENUMOID => Some(Dependency::EnumLabels),
-        _ => Some(Dependency::Publications),
-    });
-}
+callback!(
+    fn row_changed(_unused: Datum, cache: c_int, hash: u32) {
+        enqueue(match cache as SysCacheIdentifier::Type {
+            SysCacheIdentifier::NAMESPACEOID => (hash != 0).then_some(Dependency::Schema(hash)),
+            SysCacheIdentifier::TYPEOID => (hash != 0).then_some(Dependency::Type(hash)),
+            SysCacheIdentifier::ENUMOID => Some(Dependency::EnumLabels),
+            _ => Some(Dependency::Publications),
+        });
+    }
+);

@@ -1,10 +1,13 @@
 //! Memory contexts that Rust owns.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 use pgrx::pg_sys;
 
-/// A child of the top context, so that only its drop deletes it.
+use super::ffi;
+use super::guard::callback;
+
+/// A child of `TopMemoryContext`, so that only its drop deletes it.
 pub struct MemoryContext(pg_sys::MemoryContext);
 
 impl MemoryContext {
@@ -18,17 +21,12 @@ impl MemoryContext {
         Self::new(name, 64 * 1024, 8 * 1024 * 1024)
     }
 
-    fn new(name: &'static CStr, first_block: usize, largest_block: usize) -> Self {
+    /// The sizes are those of its first and its largest block.
+    fn new(name: &'static CStr, first: usize, largest: usize) -> Self {
         // SAFETY: the top context always exists, and the name is static.
         Self(unsafe {
             let parent = pg_sys::TopMemoryContext;
-            pg_sys::AllocSetContextCreateInternal(
-                parent,
-                name.as_ptr(),
-                0,
-                first_block,
-                largest_block,
-            )
+            pg_sys::AllocSetContextCreateInternal(parent, name.as_ptr(), 0, first, largest)
         })
     }
 
@@ -39,6 +37,14 @@ impl MemoryContext {
     /// Runs `body` with the server allocating here.
     #[inline]
     pub fn run<T>(&self, body: impl FnOnce() -> T) -> T {
+        // SAFETY: `self` is borrowed for the call.
+        unsafe { Self::run_in(self.0, body) }
+    }
+
+    /// # Safety
+    /// `memory` outlives the call.
+    #[inline]
+    pub unsafe fn run_in<T>(memory: pg_sys::MemoryContext, body: impl FnOnce() -> T) -> T {
         struct Restore(pg_sys::MemoryContext);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -46,8 +52,8 @@ impl MemoryContext {
                 unsafe { pg_sys::CurrentMemoryContext = self.0 };
             }
         }
-        // SAFETY: a backend has one thread, and `self` outlives the switch.
-        let _restore = Restore(unsafe { (&raw mut pg_sys::CurrentMemoryContext).replace(self.0) });
+        // SAFETY: a backend has one thread, and the rest is the caller's promise.
+        let _restore = Restore(unsafe { (&raw mut pg_sys::CurrentMemoryContext).replace(memory) });
         body()
     }
 
@@ -55,28 +61,26 @@ impl MemoryContext {
     /// Nothing allocated here is used afterwards.
     #[inline]
     pub(super) unsafe fn reset(&self) {
-        // It raises no error, and so needs no guard.
-        unsafe extern "C-unwind" {
-            fn MemoryContextReset(memory: pg_sys::MemoryContext);
-        }
-        // SAFETY: the context is ours; the rest is the caller's promise.
+        // SAFETY: the context is ours, and a reset raises no error; the rest is the caller's promise.
         unsafe {
             if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
-                MemoryContextReset(self.0);
+                ffi::MemoryContextReset(self.0);
             }
         }
     }
 }
 
-/// Moves `value` to the heap, and drops it when `memory` goes, which is after an error too.
+/// Moves `value` to the heap, and drops it when `memory` is reset or deleted, as it is after an error.
 ///
 /// # Safety
 /// `memory` is valid, and the pointer is not used once it has gone.
 pub unsafe fn tie<T>(memory: pg_sys::MemoryContext, value: T) -> *mut T {
-    unsafe extern "C-unwind" fn release<T>(value: *mut std::ffi::c_void) {
-        // SAFETY: the box that `tie` leaked; the server calls this once.
-        drop(unsafe { Box::from_raw(value.cast::<T>()) });
-    }
+    callback!(
+        fn release<T>(value: *mut c_void) {
+            // SAFETY: the box that `tie` leaked; the server calls this once.
+            drop(unsafe { Box::from_raw(value.cast::<T>()) });
+        }
+    );
     // SAFETY: the caller's promise. The hook lies in the memory that it watches.
     unsafe {
         let hook =

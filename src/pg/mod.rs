@@ -1,40 +1,39 @@
-//! Safe wrappers over the server. Raw pointers and version differences end here.
+//! The boundary: safe wrappers over the server. Raw pointers and version differences end here.
 //!
-//! A server error inside any wrapper unwinds as a panic, and [`guard`] hands it back to the server.
+//! Code outside gets copies of what the catalogs say, and values that know their type and cannot
+//! outlive their memory. A server error inside any wrapper unwinds as a panic, and [`guard`] hands
+//! it back to the server.
 
-pub mod allocator;
-pub mod array;
+mod allocator;
 pub mod catalog;
 pub mod charset;
-pub mod datum;
 pub mod decoding;
+pub mod exports;
 pub mod expression;
-pub mod function;
+mod ffi;
 pub mod guard;
 pub mod invalidation;
 mod memory;
-pub mod range;
 pub mod reader;
-pub mod relation;
 pub mod report;
+pub mod row;
 pub mod settings;
 pub mod sql;
+mod storage;
 mod styles;
-pub mod tuple;
-pub mod types;
+pub mod unwind;
 mod version;
 
 use std::ffi::{CStr, CString, c_char};
 
-pub use pg_sys::Oid;
 use pgrx::pg_sys;
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("walfeed reads stored values directly, and knows only 64-bit little-endian layouts");
 
 /// Whether the object came with the server, and so runs no user's code and cannot be dropped.
-pub fn is_built_in(oid: Oid) -> bool {
-    oid.to_u32() < pg_sys::FirstNormalObjectId
+fn is_built_in(oid: impl Into<u32>) -> bool {
+    oid.into() < pg_sys::FirstNormalObjectId
 }
 
 /// # Safety
@@ -49,7 +48,32 @@ fn c_string(bytes: &[u8]) -> CString {
     CString::new(until_nul(bytes)).unwrap_or_default()
 }
 
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
+fn text_datum(text: &[u8]) -> pg_sys::Datum {
+    let len = text.len().try_into().expect("server text is under 1 GB");
+    // SAFETY: it copies that many bytes.
+    unsafe { pg_sys::cstring_to_text_with_len(text.as_ptr().cast(), len) }.into()
+}
+
+/// # Safety
+/// `datum` is a `text`.
+unsafe fn text_bytes(datum: pg_sys::Datum) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe { c_bytes(pg_sys::text_to_cstring(datum.cast_mut_ptr())) }.to_vec()
+}
+
+fn name_bytes(name: &pg_sys::NameData) -> &[u8] {
+    // SAFETY: a name ends in a NUL within its array.
+    unsafe { c_bytes(name.data.as_ptr()) }
+}
+
+/// # Safety
+/// `varlena` is whole, and outlives `'a`.
+unsafe fn varlena_bytes<'a>(varlena: *const pg_sys::varlena) -> &'a [u8] {
+    // SAFETY: the caller's promise; the header holds the length.
+    unsafe { std::slice::from_raw_parts(varlena.cast(), pgrx::varlena::varsize_any(varlena)) }
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 

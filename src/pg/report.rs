@@ -4,21 +4,14 @@ use std::ffi::{CString, c_char, c_int};
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use walfeed_core::{Error, Report, SqlState};
 
 use super::c_string;
 use super::charset::Charset;
-use super::guard::catch;
-use crate::error::{Error, Report, SqlState};
-
-unsafe extern "C-unwind" {
-    fn errstart(level: c_int, domain: *const c_char) -> bool;
-    fn errcode(state: c_int) -> c_int;
-    fn errmsg_internal(format: *const c_char, ...) -> c_int;
-    fn errdetail_internal(format: *const c_char, ...) -> c_int;
-    fn errhint(format: *const c_char, ...) -> c_int;
-    fn errcontext_msg(format: *const c_char, ...) -> c_int;
-    fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
-}
+use super::ffi::{
+    errcode, errcontext_msg, errdetail_internal, errfinish, errhint, errmsg_internal, errstart,
+};
+use super::unwind::catch;
 
 pub fn warn(warning: &Error) {
     let texts = encode(warning);

@@ -1,17 +1,17 @@
 //! What walfeed reads of the server's configuration, its own setting included.
 
-use std::ffi::{OsStr, c_char, c_int};
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys;
 
-use super::c_bytes;
+use super::{c_bytes, ffi};
 
 static mut MASK_KEY_FILE: *mut c_char = null_mut();
 
-pub fn define() {
+pub(super) fn define() {
     // SAFETY: the names and the variable are static.
     unsafe {
         pg_sys::DefineCustomStringVariable(
@@ -27,6 +27,12 @@ pub fn define() {
             None,
         );
     }
+}
+
+/// A setting's value, as `SHOW` gives it.
+pub(super) fn show(name: &CStr) -> Vec<u8> {
+    // SAFETY: it returns a string, or raises an error for an unknown name.
+    unsafe { c_bytes(pg_sys::GetConfigOption(name.as_ptr(), false, false)) }.to_vec()
 }
 
 pub fn mask_key_file() -> Option<PathBuf> {
@@ -48,9 +54,12 @@ pub fn application_is(name: &str) -> bool {
 
 /// Random bytes from the control file, which standbys share and no SQL function shows.
 pub fn cluster_secret() -> [u8; 32] {
-    unsafe extern "C" {
-        fn GetMockAuthenticationNonce() -> *const [u8; 32];
-    }
-    // SAFETY: it points into shared memory, at bytes that never change.
-    unsafe { *GetMockAuthenticationNonce() }
+    // SAFETY: it points into shared memory, at `MOCK_AUTH_NONCE_LEN` bytes that never change.
+    unsafe { *ffi::GetMockAuthenticationNonce().cast() }
+}
+
+/// Whether this process applies a subscription, so that what it writes comes from a publisher.
+pub fn is_subscriber() -> bool {
+    // SAFETY: only reads a variable of this process.
+    unsafe { ffi::IsLogicalWorker() }
 }

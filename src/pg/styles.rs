@@ -3,27 +3,14 @@
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, GucAction, GucContext, GucSource};
 
-use super::c_bytes;
-
-unsafe extern "C" {
-    static mut DateStyle: c_int;
-    static mut DateOrder: c_int;
-    static mut IntervalStyle: c_int;
-    static mut session_timezone: *mut pg_sys::pg_tz;
-    static mut extra_float_digits: c_int;
-    static mut bytea_output: c_int;
-    static mut xmlbinary: c_int;
-    static mut quote_all_identifiers: bool;
-    static mut standard_conforming_strings: bool;
-    static mut Transform_null_equals: bool;
-    static mut Array_nulls: bool;
-}
+use super::ffi;
+use super::settings::show;
 
 static mut UTC: *mut pg_sys::pg_tz = null_mut();
 
-/// The variables behind the settings that change how values are written and literals are read.
+/// Values for the settings that change how values are written and literals are read.
 struct Styles {
     numbers: [c_int; 6],
     switches: [bool; 4],
@@ -34,24 +21,24 @@ impl Styles {
     #[inline]
     fn swap(&mut self) {
         let numbers = [
-            &raw mut DateStyle,
-            &raw mut DateOrder,
-            &raw mut IntervalStyle,
-            &raw mut extra_float_digits,
-            &raw mut bytea_output,
-            &raw mut xmlbinary,
+            &raw mut ffi::DateStyle,
+            &raw mut ffi::DateOrder,
+            &raw mut ffi::IntervalStyle,
+            &raw mut ffi::extra_float_digits,
+            &raw mut ffi::bytea_output,
+            &raw mut ffi::xmlbinary,
         ];
         let switches = [
-            &raw mut quote_all_identifiers,
-            &raw mut standard_conforming_strings,
-            &raw mut Transform_null_equals,
-            &raw mut Array_nulls,
+            &raw mut ffi::quote_all_identifiers,
+            &raw mut ffi::standard_conforming_strings,
+            &raw mut ffi::Transform_null_equals,
+            &raw mut ffi::Array_nulls,
         ];
         // SAFETY: a backend has one thread, and each value is one that its setting can take.
         unsafe {
             numbers.iter().zip(&mut self.numbers).for_each(|(theirs, ours)| theirs.swap(ours));
             switches.iter().zip(&mut self.switches).for_each(|(theirs, ours)| theirs.swap(ours));
-            (&raw mut session_timezone).swap(&mut self.zone);
+            (&raw mut ffi::session_timezone).swap(&mut self.zone);
         }
     }
 }
@@ -64,7 +51,8 @@ impl Drop for Styles {
 }
 
 /// Runs `body` under default styles and UTC. Swapping the variables takes nanoseconds, where
-/// setting them by name takes microseconds; no reload can come between, as `body` sends nothing.
+/// `set_config_option` takes microseconds. A walsender reloads its configuration only while it
+/// sends, which `body` does not do.
 #[inline]
 pub(super) fn with_default_styles<T>(body: impl FnOnce() -> T) -> T {
     const ISO: c_int = 1;
@@ -95,19 +83,11 @@ pub(super) fn with_settings<T>(settings: &[(&CStr, &CStr)], body: impl FnOnce() 
     // SAFETY: the strings are valid, and the level that is opened here is closed here.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
-        for (name, value) in settings {
-            if c_bytes(pg_sys::GetConfigOption(name.as_ptr(), false, false)) != value.to_bytes() {
-                pg_sys::set_config_option(
-                    name.as_ptr(),
-                    value.as_ptr(),
-                    pg_sys::GucContext::PGC_USERSET,
-                    pg_sys::GucSource::PGC_S_SESSION,
-                    pg_sys::GucAction::GUC_ACTION_SAVE,
-                    true,
-                    0,
-                    false,
-                );
-            }
+        let (context, source) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+        for (name, value) in settings.iter().filter(|(name, value)| show(name) != value.to_bytes())
+        {
+            let (name, value, action) = (name.as_ptr(), value.as_ptr(), GucAction::GUC_ACTION_SAVE);
+            pg_sys::set_config_option(name, value, context, source, action, true, 0, false);
         }
         let result = body();
         pg_sys::AtEOXact_GUC(true, level);

@@ -7,11 +7,13 @@ use std::ffi::c_void;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Node, ReorderBufferTXN, SysCacheIdentifier};
 
-use super::c_bytes;
+use super::ffi;
+use super::guard::callback;
+use super::settings::show;
 
 const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
 
-/// From 16 the server keeps a walsender alive through a long run of changes that send nothing.
+/// From 16, `ReorderBufferProcessTXN` keeps a walsender alive through changes that send nothing.
 pub const SERVER_REPORTS_PROGRESS: bool = MAJOR >= 16;
 
 /// Whether a commit's invalidations reach the transactions that are open. It goes by the running
@@ -24,11 +26,8 @@ pub fn distributes_invalidations() -> bool {
         17 => 5,
         _ => 0,
     };
-    // SAFETY: the setting exists, and is a number.
-    let number =
-        unsafe { c_bytes(pg_sys::GetConfigOption(c"server_version_num".as_ptr(), false, false)) };
-    let number = str::from_utf8(number).ok().and_then(|number| number.parse::<u32>().ok());
-    number.is_some_and(|number| number % 100 >= first_minor)
+    let number = String::from_utf8_lossy(&show(c"server_version_num")).parse::<u32>();
+    number.is_ok_and(|number| number % 100 >= first_minor)
 }
 
 pub const PUBLISHES_SCHEMAS: bool = MAJOR >= 15;
@@ -82,8 +81,9 @@ pub fn end_time(transaction: &ReorderBufferTXN) -> i64 {
     return unsafe { transaction.xact_time.commit_time };
 }
 
-/// Before 18, the server reports the prepare of a transaction that it broke off only if the abort
-/// was noticed at the top level. This makes it report the prepare in any case.
+/// In 14 to 17, `ReorderBufferPrepare` calls `prepare_cb` after a concurrent abort only if the top
+/// transaction has this flag, while `ReorderBufferProcessTXN` sets it on the subtransaction that
+/// met the abort. With the flag set from the start, the prepare is always reported.
 pub fn ensure_prepare(_transaction: &mut ReorderBufferTXN) {
     #[cfg(not(since_pg18))]
     {
@@ -125,16 +125,10 @@ pub fn request_two_phase(_context: &mut pg_sys::LogicalDecodingContext) -> bool 
 }
 
 pub unsafe fn latest_snapshot(builder: *mut pg_sys::SnapBuild) -> pg_sys::Snapshot {
-    unsafe extern "C-unwind" {
-        fn SnapBuildGetOrBuildSnapshot(
-            builder: *mut pg_sys::SnapBuild,
-            #[cfg(not(since_pg16))] unused_xid: u32,
-        ) -> pg_sys::Snapshot;
-    }
     // SAFETY: the builder is consistent whenever a callback runs, and the closure owns nothing.
     unsafe {
         pg_guard_ffi_boundary(|| {
-            SnapBuildGetOrBuildSnapshot(
+            ffi::SnapBuildGetOrBuildSnapshot(
                 builder,
                 #[cfg(not(since_pg16))]
                 0,
@@ -145,21 +139,12 @@ pub unsafe fn latest_snapshot(builder: *mut pg_sys::SnapBuild) -> pg_sys::Snapsh
 
 /// Writes a transactional logical message to the log.
 pub fn log_message(prefix: &std::ffi::CStr, content: &[u8]) {
-    unsafe extern "C-unwind" {
-        fn LogLogicalMessage(
-            prefix: *const std::ffi::c_char,
-            content: *const u8,
-            len: usize,
-            transactional: bool,
-            #[cfg(since_pg17)] flush: bool,
-        ) -> u64;
-    }
     // SAFETY: both are valid for the call, and the closure owns nothing.
     unsafe {
         pg_guard_ffi_boundary(|| {
-            LogLogicalMessage(
+            ffi::LogLogicalMessage(
                 prefix.as_ptr(),
-                content.as_ptr(),
+                content.as_ptr().cast(),
                 content.len(),
                 true,
                 #[cfg(since_pg17)]
@@ -208,15 +193,6 @@ pub unsafe fn expand_virtual_columns(node: *mut Node, _relation: pg_sys::Relatio
     node
 }
 
-type Visit = extern "C-unwind" fn(*mut Node, *mut c_void) -> bool;
-
-unsafe extern "C-unwind" {
-    #[cfg_attr(since_pg16, link_name = "raw_expression_tree_walker_impl")]
-    fn raw_expression_tree_walker(node: *mut Node, visit: Visit, state: *mut c_void) -> bool;
-    #[cfg_attr(since_pg16, link_name = "expression_tree_walker_impl")]
-    fn expression_tree_walker(node: *mut Node, visit: Visit, state: *mut c_void) -> bool;
-}
-
 #[derive(Clone, Copy)]
 pub enum Tree {
     Raw,
@@ -225,20 +201,20 @@ pub enum Tree {
 
 /// The nodes directly below `node`.
 pub unsafe fn children(tree: Tree, node: *mut Node) -> Vec<*mut Node> {
-    extern "C-unwind" fn collect(child: *mut Node, found: *mut c_void) -> bool {
-        if !child.is_null() {
+    callback!(
+        fn collect(child: *mut Node, found: *mut c_void) -> Result<bool> {
             // SAFETY: the state is the vector below.
-            unsafe { &mut *found.cast::<Vec<*mut Node>>() }.push(child);
+            unsafe { &mut *found.cast::<Vec<_>>() }.extend((!child.is_null()).then_some(child));
+            Ok(false)
         }
-        false
-    }
-    let mut found = Vec::new();
+    );
+    let mut found: Vec<*mut Node> = Vec::new();
     let state = (&raw mut found).cast();
     // SAFETY: the node is of the tree named, and the closure owns nothing.
     unsafe {
         pg_guard_ffi_boundary(|| match tree {
-            Tree::Raw => raw_expression_tree_walker(node, collect, state),
-            Tree::Analysed => expression_tree_walker(node, collect, state),
+            Tree::Raw => ffi::raw_expression_tree_walker(node, collect, state),
+            Tree::Analysed => ffi::expression_tree_walker(node, collect, state),
         });
     }
     found

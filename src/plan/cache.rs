@@ -1,69 +1,73 @@
-//! The plans that are still true.
+//! A reader's plans, kept current with the catalogs and its feed.
 
-use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use walfeed_core::{Oid, Result};
 
 use super::{Plan, Planner};
-use crate::error::Result;
-use crate::pg::Oid;
-use crate::pg::catalog::{Fingerprint, View};
-use crate::pg::invalidation::{Changed, Dependency, Inbox};
+use crate::pg::catalog::{Catalogs, Fingerprint};
+use crate::pg::decoding::{RowChange, Rows};
+use crate::pg::invalidation::{Dependency, Invalidated};
+use crate::pg::row::{Draft, TableCache};
 use crate::value::Values;
 
-pub struct PlanCache {
+/// A plan, and the template that the format keeps beside it.
+type Planned<T> = (Rc<Plan>, T);
+
+pub struct PlanCache<T> {
     pub planner: Planner,
-    plans: FxHashMap<Oid, Option<Rc<Plan>>>,
-    dependencies: FxHashMap<Oid, FxHashSet<Dependency>>,
-    dependants: FxHashMap<Dependency, FxHashSet<Oid>>,
-    inbox: Inbox,
+    tables: TableCache<Planned<T>>,
     names_checked: bool,
-    /// The catalogs as they were when the feed was read.
+    /// The historic snapshot under which the feed was read.
     feed_read_at: Option<Fingerprint>,
 }
 
-impl PlanCache {
+impl<T: Default> PlanCache<T> {
     pub fn new(planner: Planner) -> Self {
-        let (plans, dependencies, dependants) = Default::default();
-        Self {
-            planner,
-            plans,
-            dependencies,
-            dependants,
-            inbox: Inbox::open(),
-            names_checked: false,
-            feed_read_at: None,
-        }
+        Self { planner, tables: TableCache::new(), names_checked: false, feed_read_at: None }
+    }
+
+    /// The change with its table's plan, or `None` if that is not selected.
+    #[inline(always)]
+    pub fn look_up<'a>(
+        &mut self,
+        change: &'a RowChange,
+        values: &mut Values,
+    ) -> Result<Option<Rows<'a, Planned<T>>>> {
+        self.refresh(values)?;
+        change.look_up(&mut self.tables, |draft| build(&self.planner, draft, change.table))
     }
 
     /// The table's plan, or `None` if it is not selected.
-    #[inline(always)]
     pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
-        if self.planner.feed.is_some() {
-            self.follow_feed(values)?;
-        }
-        if !self.inbox.is_empty() || !self.names_checked {
-            self.catch_up(values)?;
-        }
-        match self.plans.get(&table) {
-            Some(plan) => Ok(plan.clone()),
-            None => self.build(table, values),
-        }
+        self.refresh(values)?;
+        let entry = self.tables.get(table, |draft| build(&self.planner, draft, table))?;
+        Ok(entry.map(|entry| entry.plan.0.clone()))
     }
 
     /// The name that the table's plan reports, if there is one. It reads no catalog.
     pub fn known_name(&self, table: Oid) -> Option<String> {
-        Some(self.plans.get(&table)?.as_ref()?.reported.name.to_string())
+        Some(self.tables.peek(table)?.0.reported.name.to_string())
     }
 
-    /// The server announces no change to a user catalog table, and decoding goes back and forth in
-    /// time, so the feed is read again whenever the catalogs may look different.
-    fn follow_feed(&mut self, values: &Values) -> Result<()> {
-        let now = Some(View::NOW.fingerprint());
+    #[inline(always)]
+    fn refresh(&mut self, values: &mut Values) -> Result<()> {
+        if self.planner.feed.is_some() {
+            self.follow_feed()?;
+        }
+        if self.tables.has_invalidations() || !self.names_checked {
+            self.accept_invalidations(values)?;
+        }
+        Ok(())
+    }
+
+    /// A change to a user catalog table sends no invalidation, and decoding goes back and forth in
+    /// time between transactions. So the feed is read again whenever the snapshot differs.
+    fn follow_feed(&mut self) -> Result<()> {
+        let now = Some(Catalogs::NOW.fingerprint());
         if now != self.feed_read_at {
-            if self.planner.read_feed(View::NOW, &values.charset)? {
-                (self.plans, self.dependencies, self.dependants) = Default::default();
+            if self.planner.read_feed(Catalogs::NOW)? {
+                self.tables.clear();
                 self.names_checked = false;
             }
             self.feed_read_at = now;
@@ -71,62 +75,29 @@ impl PlanCache {
         Ok(())
     }
 
+    /// `names_checked` stays false after an error, so that the next lookup checks again.
     #[cold]
-    fn catch_up(&mut self, values: &mut Values) -> Result<()> {
+    fn accept_invalidations(&mut self, values: &mut Values) -> Result<()> {
         self.names_checked = false;
-        match self.inbox.take() {
-            Changed::Nothing => {}
-            Changed::These(changes) => {
-                changes.into_iter().for_each(|change| self.outdate(change, values))
+        let mut outdate = |changed: Option<Dependency>| {
+            self.planner.outdate(changed);
+            if matches!(changed, Some(Dependency::EnumLabels) | None) {
+                values.labels.clear();
             }
-            Changed::Everything => {
-                (self.plans, self.dependencies, self.dependants) = Default::default();
-                self.planner.outdate(None);
-                values.labels.forget();
-            }
+        };
+        match self.tables.take_invalidations() {
+            Invalidated::Nothing => {}
+            Invalidated::These(changed) => changed.into_iter().map(Some).for_each(outdate),
+            Invalidated::Everything => outdate(None),
         }
-        self.planner.resolve(View::NOW, &values.charset)?;
-        self.planner.check_names(&values.charset)?;
+        self.planner.resolve(Catalogs::NOW)?;
+        self.planner.check_names()?;
         self.names_checked = true;
         Ok(())
     }
+}
 
-    fn outdate(&mut self, change: Dependency, values: &mut Values) {
-        self.planner.outdate(Some(change));
-        if change == Dependency::EnumLabels {
-            values.labels.forget();
-        }
-        for table in self.dependants.remove(&change).unwrap_or_default() {
-            self.plans.remove(&table);
-            for dependency in self.dependencies.remove(&table).unwrap_or_default() {
-                if let Entry::Occupied(mut others) = self.dependants.entry(dependency) {
-                    others.get_mut().remove(&table);
-                    if others.get().is_empty() {
-                        others.remove();
-                    }
-                }
-            }
-        }
-    }
-
-    /// Only a whole plan is kept. A change that comes meanwhile waits in the inbox, and outdates
-    /// it at the next lookup.
-    #[cold]
-    fn build(&mut self, table: Oid, values: &Values) -> Result<Option<Rc<Plan>>> {
-        let mut dependencies = FxHashSet::default();
-        let lineage = View::NOW.lineage(table);
-        if lineage.is_empty() {
-            return Ok(None);
-        }
-        let plan = self
-            .planner
-            .plan(&lineage, View::NOW, &values.charset, &mut dependencies)?
-            .map(Rc::new);
-        for &dependency in &dependencies {
-            self.dependants.entry(dependency).or_default().insert(table);
-        }
-        self.dependencies.insert(table, dependencies);
-        self.plans.insert(table, plan.clone());
-        Ok(plan)
-    }
+fn build<T: Default>(planner: &Planner, draft: &Draft, table: Oid) -> Result<Option<Planned<T>>> {
+    let plan = planner.plan(draft, &Catalogs::NOW.lineage(table), Catalogs::NOW)?;
+    Ok(plan.map(|plan| (plan.into(), T::default())))
 }

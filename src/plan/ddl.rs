@@ -3,36 +3,29 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
+use walfeed_core::ddl_record::{Changed, Former, Record};
+use walfeed_core::options::Partitions;
+use walfeed_core::plan::select::Selected;
+use walfeed_core::{Listings, NamedTable, Oid, Result};
 
-use super::placement::{Member, Placement};
-use super::publications::Listings;
-use super::{Plan, PlanCache, Reported};
-use crate::ddl_record::{Changed, Former, Record};
-use crate::error::Result;
-use crate::options::{Partitions, TableName};
-use crate::pg::Oid;
-use crate::pg::catalog::View;
+use super::{Plan, PlanCache};
+use crate::pg::catalog::Catalogs;
 use crate::pg::charset::Charset;
 use crate::value::Values;
 
+/// A table that a statement changed, with its previous name if that was another.
 pub enum DdlTable {
-    Selected {
-        plan: Rc<Plan>,
-        previous: Option<Reported>,
-    },
+    Selected(Rc<Plan>, Option<NamedTable>),
     /// Still there, but its changes are no longer sent.
-    Left {
-        now: Reported,
-        previous: Option<Reported>,
-    },
-    Dropped(Reported),
+    Left(NamedTable, Option<NamedTable>),
+    Dropped(NamedTable),
 }
 
 #[derive(Default)]
 pub struct DdlEffect {
     pub tables: Vec<DdlTable>,
     /// The tables whose rows changed without events, and why.
-    pub resyncs: Vec<(Reported, &'static str)>,
+    pub resyncs: Vec<(NamedTable, &'static str)>,
     /// Whether the statement's text could show what the selection hides.
     pub is_private: bool,
     listed: FxHashSet<Oid>,
@@ -45,18 +38,18 @@ impl DdlEffect {
         }
     }
 
-    fn resync(&mut self, table: &Reported, reason: &'static str) {
+    fn resync(&mut self, table: &NamedTable, reason: &'static str) {
         if self.resyncs.iter().all(|(known, _)| known.oid != table.oid) {
             self.resyncs.push((table.clone(), reason));
         }
     }
 }
 
-impl PlanCache {
+impl<T: Default> PlanCache<T> {
     pub fn ddl_effect(&mut self, record: &Record, values: &mut Values) -> Result<DdlEffect> {
         let is_private = record.has_query && self.planner.selection.narrows();
         let mut effect = DdlEffect { is_private, ..DdlEffect::default() };
-        // A partition goes first, since it knows more than its parent: the key, and old rows' values.
+        // A partition goes first, since only its plan has the key and the `attmissingval`s.
         let mut changed: Vec<_> = record.changed.iter().collect();
         changed
             .sort_by_key(|table| table.before.first().is_some_and(|former| former.is_partitioned));
@@ -64,8 +57,7 @@ impl PlanCache {
             self.add_effect(&mut effect, table, record, values)?;
         }
         for &table in &record.used {
-            effect.is_private |=
-                self.get(table.into(), values)?.is_none_or(|plan| plan.is_restricted);
+            effect.is_private |= self.get(table, values)?.is_none_or(|plan| plan.is_restricted);
         }
         Ok(effect)
     }
@@ -77,23 +69,23 @@ impl PlanCache {
         record: &Record,
         values: &mut Values,
     ) -> Result<()> {
-        let table = Oid::from(changed.table);
+        let table = changed.table;
         let now = self.get(table, values)?;
-        let lineage = View::NOW.lineage(table);
+        let lineage = Catalogs::NOW.lineage(table);
         let entry = lineage.first();
-        let before = self.former(&changed.before, &values.charset);
+        let before = self.former(&changed.before);
         let rules_differ = before
             .as_ref()
-            .zip(self.planner.place(&lineage, View::NOW, &values.charset).as_ref())
+            .zip(self.planner.select(&lineage, Catalogs::NOW).as_ref())
             .is_some_and(|(before, now)| !before.has_rules_of(now));
         effect.is_private |=
             now.as_ref().map_or(entry.is_some() || before.is_none(), |plan| plan.is_restricted)
-                || before.as_ref().is_some_and(Placement::is_restricted);
+                || before.as_ref().is_some_and(Selected::is_restricted);
 
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
-        let holds_rows = |reported: &Reported| !(under_leaves && reported.is_partitioned);
+        let holds_rows = |reported: &NamedTable| !(under_leaves && reported.is_partitioned);
         let now = now.filter(|plan| holds_rows(&plan.reported));
-        let before = before.map(|before| before.reported(&values.charset)).filter(holds_rows);
+        let before = before.map(|before| before.reported().clone()).filter(holds_rows);
         let has_moved = before.as_ref().map(|reported| reported.oid)
             != now.as_ref().map(|plan| plan.reported.oid);
         let reason = match changed.before.len().cmp(&lineage.len()) {
@@ -106,7 +98,7 @@ impl PlanCache {
 
         if let Some(plan) = &now {
             let previous = previous_name(record, &plan.reported, &values.charset);
-            effect.list(plan.reported.oid, DdlTable::Selected { plan: plan.clone(), previous });
+            effect.list(plan.reported.oid, DdlTable::Selected(plan.clone(), previous));
             if changed.rewritten || ((has_moved || rules_differ) && !changed.before.is_empty()) {
                 effect.resync(&plan.reported, reason);
             }
@@ -119,41 +111,39 @@ impl PlanCache {
                     self.get(ancestor.oid, values)?.filter(|plan| plan.reported.oid == ancestor.oid)
                 {
                     effect.resync(&plan.reported, reason);
-                    effect.list(ancestor.oid, DdlTable::Selected { plan, previous: None });
+                    effect.list(ancestor.oid, DdlTable::Selected(plan, None));
                 }
             }
             (Some(own), None) => effect.list(table, DdlTable::Dropped(own)),
             (Some(_), Some(entry)) => {
-                let now = Reported::new(&Member::of(entry, &values.charset), &values.charset);
+                let now = entry.named(&values.charset);
                 let previous = previous_name(record, &now, &values.charset);
-                effect.list(table, DdlTable::Left { now, previous });
+                effect.list(table, DdlTable::Left(now, previous));
             }
         }
         Ok(())
     }
 
     /// How a table was selected before the statement.
-    fn former(&self, lineage: &[Former], charset: &Charset) -> Option<Placement<'_>> {
-        let members = lineage.iter().map(|former| member(former, charset)).collect();
-        let listings =
-            |place: usize| Listings::of(lineage[place].publications.iter().map(|&oid| oid.into()));
-        self.planner.selector().place(members, listings)
+    fn former(&self, lineage: &[Former]) -> Option<Selected<'_>> {
+        let listings = |level: usize| Listings {
+            by_schema: lineage[level].publications.clone(),
+            by_name: Vec::new(),
+        };
+        let tables = lineage.iter().map(|former| named(former, &self.planner.charset)).collect();
+        self.planner.selector().select(tables, listings)
     }
 }
 
-fn member(former: &Former, charset: &Charset) -> Member {
-    Member {
-        oid: former.oid.into(),
-        name: TableName::decode(&former.schema, &former.name, charset),
-        is_partitioned: former.is_partitioned,
-        is_partition: former.is_partition,
-    }
+fn named(former: &Former, charset: &Charset) -> NamedTable {
+    let Former { oid, is_partitioned, is_partition, .. } = *former;
+    let name = charset.table_name(&former.schema, &former.name);
+    NamedTable { oid, name, is_partitioned, is_partition }
 }
 
 /// The table's name before the statement, if that was another.
-fn previous_name(record: &Record, table: &Reported, charset: &Charset) -> Option<Reported> {
-    let place =
-        record.changed.binary_search_by_key(&table.oid.to_u32(), |changed| changed.table).ok()?;
-    let former = member(record.changed[place].before.first()?, charset);
-    (former.name != table.name).then(|| Reported::new(&former, charset))
+fn previous_name(record: &Record, table: &NamedTable, charset: &Charset) -> Option<NamedTable> {
+    let index = record.changed.binary_search_by_key(&table.oid, |changed| changed.table).ok()?;
+    let former = named(record.changed[index].before.first()?, charset);
+    (former.name != table.name).then_some(former)
 }

@@ -1,51 +1,19 @@
 //! Stored feeds: reading one, and finding what an edit changes.
 
-use std::ffi::CStr;
+use walfeed_core::options::{Item, MaskMethod};
+use walfeed_core::plan::select::Selected;
+use walfeed_core::{Error, Result, SqlState};
 
-use rustc_hash::FxHashSet;
-
-use super::placement::{Placement, Selector};
-use super::{Planner, Reported};
-use crate::error::{Error, Result, SqlState};
-use crate::options::{Item, MaskMethod, parse_stored_tables};
-use crate::pg::Oid;
-use crate::pg::catalog::{self, Row, View};
+use crate::options::read_feed;
+use crate::pg::catalog::{Catalogs, feeds, relation};
 use crate::pg::charset::Charset;
-use crate::pg::datum::Cell;
-use crate::pg::guard;
-use crate::pg::relation::Relation;
-use crate::pg::tuple::Tuple;
-
-pub const TABLE_NAME: &CStr = c"feeds";
-
-/// `walfeed.feeds`, if the extension is there.
-pub fn table() -> Option<Oid> {
-    catalog::relation_by_name(b"walfeed", TABLE_NAME.to_bytes())
-        .filter(|&table| catalog::is_extension_table(table))
-}
-
-/// A row of that table: its name and its rules. `None` if either is null or stored out of line.
-pub fn row(table: &Relation, tuple: Tuple) -> Option<[Vec<u8>; 2]> {
-    match table.layout().cells(tuple).collect::<Vec<_>>()[..] {
-        [Cell::Value(name), Cell::Value(rules), ..] => {
-            Some([name, rules].map(|value| value.bytes().to_vec()))
-        }
-        _ => None,
-    }
-}
+use crate::pg::unwind;
 
 /// The rules stored under `name`.
-pub fn rules(view: View, name: &str, charset: &Charset) -> Result<Option<Vec<u8>>> {
-    let Some(table) = table() else { return Ok(None) };
-    let name = charset.encode_lossy(name);
-    let read = || {
-        let rules = |row: &Row| {
-            (row.value("name")?.bytes() == name)
-                .then(|| Some(row.value("tables")?.bytes().to_vec()))?
-        };
-        Ok(view.rows(&Relation::open(table)?, rules).pop())
-    };
-    guard::catch(read).map_err(|error| match error.report().state {
+pub fn rules(catalogs: Catalogs, name: &str, charset: &Charset) -> Result<Option<Vec<u8>>> {
+    let Some(table) = feeds::table() else { return Ok(None) };
+    let read = || feeds::rules(catalogs, table, &charset.encode_lossy(name));
+    unwind::catch(read).map_err(|error| match error.report().state {
         state if state.interrupts() => error,
         _ => Error::new(
             SqlState::NOT_IN_PREREQUISITE_STATE,
@@ -58,8 +26,8 @@ pub fn rules(view: View, name: &str, charset: &Charset) -> Result<Option<Vec<u8>
 
 pub(super) struct Feed {
     name: String,
-    rules: Option<Vec<u8>>,
-    items: Vec<Item>,
+    pub rules: Option<Vec<u8>>,
+    pub items: Vec<Item>,
 }
 
 impl Feed {
@@ -68,8 +36,8 @@ impl Feed {
     }
 
     /// Returns whether the rules differ from the last time.
-    pub fn read(&mut self, view: View, charset: &Charset) -> Result<bool> {
-        let rules = rules(view, &self.name, charset)?;
+    pub fn read(&mut self, catalogs: Catalogs, charset: &Charset) -> Result<bool> {
+        let rules = rules(catalogs, &self.name, charset)?;
         if rules == self.rules {
             return Ok(false);
         }
@@ -78,12 +46,8 @@ impl Feed {
     }
 
     /// A feed that does not exist selects nothing.
-    fn parse(&self, rules: Option<&[u8]>, charset: &Charset) -> Result<Vec<Item>> {
-        rules.map_or(Ok(Vec::new()), |rules| parse_stored_tables(&self.name, rules, charset))
-    }
-
-    pub fn items(&self) -> &[Item] {
-        &self.items
+    pub fn parse(&self, rules: Option<&[u8]>, charset: &Charset) -> Result<Vec<Item>> {
+        rules.map_or(Ok(Vec::new()), |rules| read_feed(&self.name, rules, charset))
     }
 
     pub fn require(&self) -> Result<()> {
@@ -96,60 +60,21 @@ impl Feed {
     }
 }
 
-impl Planner {
-    /// The feed's rules as they were last read.
-    pub fn feed_rules(&self) -> Option<&[u8]> {
-        self.feed.as_ref()?.rules.as_deref()
-    }
-
-    /// The names under which `tables` are sent differently by the one rules than by the other.
-    pub fn affected_by_edit(
-        &mut self,
-        tables: &[Oid],
-        versions: [Option<&[u8]>; 2],
-        charset: &Charset,
-    ) -> Result<Vec<Reported>> {
-        self.find_publications(View::NOW, charset)?;
-        let Some(feed) = &self.feed else { return Ok(Vec::new()) };
-        let versions = [feed.parse(versions[0], charset)?, feed.parse(versions[1], charset)?];
-        let (mut seen, mut affected) = (FxHashSet::default(), Vec::new());
-        for &table in tables {
-            let lineage = View::NOW.lineage(table);
-            let placements = versions.each_ref().map(|items| {
-                Selector { feed: Some(items), ..self.selector() }.place_table(
-                    &lineage,
-                    View::NOW,
-                    charset,
-                )
-            });
-            let [before, after] = placements
-                .each_ref()
-                .map(|placement| placement.as_ref().map(|each| effect(each, charset)));
-            if lineage.first().is_some_and(|table| !table.is_partitioned)
-                && before.transpose()? != after.transpose()?
-            {
-                let names =
-                    placements.iter().flatten().map(|placement| placement.reported(charset));
-                affected.extend(names.filter(|reported| seen.insert(reported.oid)));
-            }
-        }
-        Ok(affected)
-    }
-}
-
-/// What the items come to for one table, however they are written.
+/// What a feed's items come to for one table, however they are written.
 #[derive(PartialEq)]
-struct Effect<'a> {
+pub(super) struct Effect<'a> {
     level: usize,
     columns: Vec<(i16, Option<MaskMethod>)>,
     filters: Vec<&'a str>,
 }
 
-fn effect<'a>(placement: &Placement<'a>, charset: &Charset) -> Result<Effect<'a>> {
-    let attributes = Relation::open(placement.members[placement.level].oid)?.attributes();
-    let columns = attributes.iter().filter_map(|attribute| {
-        let name = charset.decode_lossy(&attribute.name);
-        placement.keeps(&name).then(|| (attribute.number, placement.mask(&name)))
-    });
-    Ok(Effect { level: placement.level, columns: columns.collect(), filters: placement.filters() })
+impl<'a> Effect<'a> {
+    pub fn of(selected: &Selected<'a>, charset: &Charset) -> Result<Self> {
+        let attributes = relation::attributes(selected.reported().oid)?;
+        let columns = attributes.iter().filter_map(|attribute| {
+            let name = charset.decode_lossy(&attribute.name);
+            selected.keeps(&name).then(|| (attribute.number, selected.mask(&name)))
+        });
+        Ok(Self { level: selected.level, columns: columns.collect(), filters: selected.filters() })
+    }
 }

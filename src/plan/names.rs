@@ -1,22 +1,20 @@
 //! Checks that the names in the options exist, so that a typo or a rename cannot leak data.
 
 use rustc_hash::FxHashSet;
+use walfeed_core::options::{Item, Pattern};
+use walfeed_core::{Error, NamedTable, Oid, Publication, Result, SqlState};
 
 use super::build::compile_filter;
-use crate::error::{Error, Result, SqlState};
-use crate::options::{Item, Pattern, TableName};
-use crate::pg::catalog::publication::{self, Publication};
-use crate::pg::catalog::{self, View};
+use crate::pg::catalog::{self, Catalogs, publication, relation};
 use crate::pg::charset::Charset;
-use crate::pg::relation::Relation;
-use crate::pg::{Oid, guard, report};
+use crate::pg::{guard, report};
 
-const WAY_PAST: &str =
-    "Correct the name. To read across a schema change, use missing-names=ignore.";
+const HINT: &str = "Correct the name. To read across a schema change, use missing-names=ignore.";
 
 /// How much to check.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scope {
+    /// Names without a wildcard.
     Exact,
     /// Patterns too, which takes a pass over all tables, and the filters of exact names.
     All,
@@ -36,7 +34,7 @@ pub(super) struct Names<'a> {
     charset: &'a Charset,
     warned: &'a mut FxHashSet<Pattern>,
     /// The database's tables, listed only if a pattern needs them.
-    tables: Option<Vec<(Oid, TableName)>>,
+    tables: Option<Vec<NamedTable>>,
 }
 
 impl<'a> Names<'a> {
@@ -56,19 +54,15 @@ impl<'a> Names<'a> {
                 let message = format!("table {} does not exist", item.pattern);
                 return Err(Error::new(SqlState::UNDEFINED_TABLE, message)
                     .detail("Another item could select it under another name, without these restrictions.")
-                    .hint(WAY_PAST));
+                    .hint(HINT));
             }
             _ => {}
         }
         // After DDL there is no need: the table's own plan compiles the filter again.
-        if let Some(sql) = item
-            .filter
-            .as_ref()
-            .filter(|_| self.scope >= if is_exact { Scope::All } else { Scope::Thorough })
-        {
+        let needed = if is_exact { Scope::All } else { Scope::Thorough };
+        if let Some(sql) = item.filter.as_ref().filter(|_| self.scope >= needed) {
             for &table in &matches {
-                let table = Relation::open(table)?;
-                compile_filter(sql, &table, &[table.name()], &item.pattern, self.charset)?;
+                compile_filter(sql, &[table], &item.pattern, self.charset)?;
             }
         }
         if matches.is_empty() {
@@ -88,11 +82,8 @@ impl<'a> Names<'a> {
     fn warn(&mut self, pattern: &Pattern, option: &str) {
         if self.warned.insert(pattern.clone()) {
             let message = format!("{pattern} in option \"{option}\" matches no table");
-            report::warn(
-                &Error::new(SqlState::WARNING, message).hint(
-                    "Names fold to lower case unless quoted, and the default schema is public.",
-                ),
-            );
+            let hint = "Names fold to lower case unless quoted, and the default schema is public.";
+            report::warn(&Error::new(SqlState::WARNING, message).hint(hint));
         }
     }
 
@@ -101,28 +92,21 @@ impl<'a> Names<'a> {
         guard::check_for_interrupts();
         let charset = self.charset;
         if let Some((schema, table)) = pattern.exact() {
-            let found = catalog::relation_by_name(
-                &charset.encode_lossy(schema),
-                &charset.encode_lossy(table),
-            );
+            let [schema, table] = [schema, table].map(|name| charset.encode_lossy(name));
+            let found = catalog::relation_by_name(&schema, &table);
             return Some(found.into_iter().filter(|&found| catalog::is_table(found)).collect());
         }
-        let list = || {
-            let tables = View::NOW.logged_tables().into_iter();
-            tables
-                .map(|entry| {
-                    (entry.oid, TableName::decode(&entry.schema_name, &entry.name, charset))
-                })
-                .collect()
-        };
+        let list =
+            || Catalogs::NOW.logged_tables().iter().map(|each| each.named(charset)).collect();
         let tables = (self.scope > Scope::Exact).then(|| self.tables.get_or_insert_with(list))?;
-        Some(tables.iter().filter(|(_, name)| pattern.matches(name)).map(|(oid, _)| *oid).collect())
+        let matches = tables.iter().filter(|each| pattern.matches(&each.name));
+        Some(matches.map(|each| each.oid).collect())
     }
 
-    /// Whether some item reaches, or shares its rows with, a table that it does not name.
+    /// Whether some item could select a renamed table: it is a pattern, or has partitions or parents.
     fn could_select_another(&mut self, list: &[Item]) -> bool {
         let has_relatives = |&table: &Oid| {
-            View::NOW.lineage(table).len() > 1 || !View::NOW.children(table).is_empty()
+            Catalogs::NOW.lineage(table).len() > 1 || !Catalogs::NOW.children(table).is_empty()
         };
         list.iter().any(|item| {
             item.pattern.exact().is_none()
@@ -131,7 +115,7 @@ impl<'a> Names<'a> {
     }
 
     fn column_names(&self, table: Oid) -> Result<Vec<String>> {
-        let attributes = Relation::open(table)?.attributes();
+        let attributes = relation::attributes(table)?;
         Ok(attributes.iter().map(|attribute| self.charset.decode_lossy(&attribute.name)).collect())
     }
 
@@ -140,7 +124,7 @@ impl<'a> Names<'a> {
         let mut named = item.columns.iter().flatten().chain(item.guarded_columns());
         named.find(|column| !present.contains(column)).map_or(Ok(()), |column| {
             let message = format!("column \"{column}\" of table {} does not exist", item.pattern);
-            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST))
+            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT))
         })
     }
 
@@ -156,29 +140,26 @@ impl<'a> Names<'a> {
         unseen.first().map_or(Ok(()), |column| {
             let message =
                 format!("no table that matches {} has a column \"{column}\"", item.pattern);
-            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(WAY_PAST))
+            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT))
         })
     }
 }
 
 /// A missing publication is an error, since to go on would pass over its changes for good.
-pub(super) fn find_publications(
-    view: View,
+pub(super) fn publications(
+    catalogs: Catalogs,
     names: &[String],
     ignore_missing: bool,
     charset: &Charset,
 ) -> Result<Vec<Publication>> {
     let name_of = |publication: &Publication| charset.decode_lossy(&publication.name);
-    let mut found = publication::all(view);
+    let mut found = publication::all(catalogs);
     found.retain(|publication| names.contains(&name_of(publication)));
-    match names.iter().find(|name| !found.iter().any(|publication| name_of(publication) == **name))
-    {
-        Some(name) if !ignore_missing => Err(Error::new(
-            SqlState::UNDEFINED_OBJECT,
-            format!("publication \"{name}\" does not exist"),
-        )
+    let is_missing = |name: &&String| !found.iter().any(|each| name_of(each) == **name);
+    let Some(name) = names.iter().find(is_missing).filter(|_| !ignore_missing) else {
+        return Ok(found);
+    };
+    Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("publication \"{name}\" does not exist"))
         .detail("Publications are read as they were when the change was made.")
-        .hint(WAY_PAST)),
-        _ => Ok(found),
-    }
+        .hint(HINT))
 }

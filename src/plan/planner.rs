@@ -1,39 +1,48 @@
 //! A reader's selection, with the feed and the publications that it names.
 
 use rustc_hash::FxHashSet;
+use walfeed_core::options::{Item, Pattern, Selection};
+use walfeed_core::plan::select::{Selected, Selector};
+use walfeed_core::{Error, NamedTable, Oid, Publication, Result};
 
 use super::Plan;
 use super::build::build;
-use super::feed::Feed;
-use super::names::{Names, Scope, find_publications};
-use super::placement::{Member, Placement, Selector};
-use super::publications::Listings;
-use crate::error::{Error, Result};
-use crate::filter::MaskKey;
-use crate::options::{Item, Pattern, Selection};
-use crate::pg::catalog::publication::Publication;
-use crate::pg::catalog::{self, TableEntry, View};
+use super::feed::{Effect, Feed};
+use super::mask_key::KeyFile;
+use super::names::{Names, Scope, publications};
+use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication};
 use crate::pg::charset::Charset;
-use crate::pg::guard;
 use crate::pg::invalidation::Dependency;
+use crate::pg::row::Draft;
+use crate::pg::sql::Call;
 
 pub struct Planner {
     pub selection: Selection,
+    pub charset: Charset,
     pub(super) feed: Option<Feed>,
     publications: Option<Vec<Publication>>,
-    mask_key: MaskKey,
+    key_file: KeyFile,
+    /// The names that have to be checked again.
     unchecked: Option<Scope>,
     warned: FxHashSet<Pattern>,
 }
 
 impl Planner {
-    pub fn new(selection: Selection) -> Self {
-        let (mask_key, warned) = Default::default();
+    pub fn new(selection: Selection, charset: Charset) -> Self {
+        let (publications, key_file, warned) = Default::default();
         let feed = selection.feed.clone().map(Feed::new);
-        Self { selection, feed, publications: None, mask_key, unchecked: Some(Scope::All), warned }
+        Self {
+            selection,
+            charset,
+            feed,
+            publications,
+            key_file,
+            unchecked: Some(Scope::All),
+            warned,
+        }
     }
 
-    /// Notes a change in the catalogs. `None` stands for any.
+    /// Takes an invalidation. `None` stands for everything.
     pub(super) fn outdate(&mut self, change: Option<Dependency>) {
         self.unchecked = self.unchecked.max(match change {
             Some(Dependency::Schema(_)) | None => Some(Scope::All),
@@ -46,8 +55,9 @@ impl Planner {
     }
 
     /// Reads the feed, and returns whether it differs from the last time.
-    pub fn read_feed(&mut self, view: View, charset: &Charset) -> Result<bool> {
-        let differs = self.feed.as_mut().map_or(Ok(false), |feed| feed.read(view, charset))?;
+    pub fn read_feed(&mut self, catalogs: Catalogs) -> Result<bool> {
+        let Some(feed) = &mut self.feed else { return Ok(false) };
+        let differs = feed.read(catalogs, &self.charset)?;
         if differs {
             self.unchecked = Some(Scope::All);
         }
@@ -55,36 +65,35 @@ impl Planner {
     }
 
     /// Finds the feed, which has been read, and the publications.
-    pub fn resolve(&mut self, view: View, charset: &Charset) -> Result<()> {
+    pub fn resolve(&mut self, catalogs: Catalogs) -> Result<()> {
         if let (Some(feed), false) = (&self.feed, self.selection.ignore_missing) {
             feed.require()?;
         }
-        self.find_publications(view, charset)
+        self.find_publications(catalogs)
     }
 
-    pub(super) fn find_publications(&mut self, view: View, charset: &Charset) -> Result<()> {
+    fn find_publications(&mut self, catalogs: Catalogs) -> Result<()> {
         if let (Some(names), None) = (&self.selection.publications, &self.publications) {
-            self.publications =
-                Some(find_publications(view, names, self.selection.ignore_missing, charset)?);
+            let found = publications(catalogs, names, self.selection.ignore_missing, &self.charset);
+            self.publications = Some(found?);
         }
         Ok(())
     }
 
     /// Checks the names that may have gone since the last check.
-    pub fn check_names(&mut self, charset: &Charset) -> Result<()> {
+    pub fn check_names(&mut self) -> Result<()> {
         if let Some(scope) = self.unchecked {
-            self.check_each_name(scope, charset, |_, check| check())?;
+            self.check_each_name(scope, |_, check| check())?;
             self.unchecked = None;
         }
         Ok(())
     }
 
-    /// Every error that [`Planner::check_names`] could give. Not for use while decoding.
-    pub fn name_problems(&mut self, charset: &Charset) -> Result<Vec<(Pattern, Error)>> {
+    /// Every error that [`Planner::check_names`] could give.
+    pub fn name_problems(&mut self, call: &Call) -> Result<Vec<(Pattern, Error)>> {
         let mut problems = Vec::new();
-        self.check_each_name(Scope::All, charset, |item, check| {
-            problems
-                .extend(guard::attempt(check)?.err().map(|error| (item.pattern.clone(), error)));
+        self.check_each_name(Scope::All, |item, check| {
+            problems.extend(call.attempt(check)?.err().map(|error| (item.pattern.clone(), error)));
             Ok(())
         })?;
         Ok(problems)
@@ -93,14 +102,13 @@ impl Planner {
     fn check_each_name(
         &mut self,
         scope: Scope,
-        charset: &Charset,
         mut run: impl FnMut(&Item, &mut dyn FnMut() -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         if self.selection.ignore_missing {
             return Ok(());
         }
-        let mut names = Names::new(scope, charset, &mut self.warned);
-        let feed = self.feed.as_ref().map(Feed::items);
+        let mut names = Names::new(scope, &self.charset, &mut self.warned);
+        let feed = self.feed.as_ref().map(|feed| &feed.items[..]);
         for (option, list) in [("tables", self.selection.tables.as_deref()), ("feed", feed)] {
             let list = list.unwrap_or_default();
             list.iter()
@@ -111,59 +119,78 @@ impl Planner {
     }
 
     pub(super) fn selector(&self) -> Selector<'_> {
-        let (feed, publications) =
-            (self.feed.as_ref().map(Feed::items), self.publications.as_deref());
-        Selector { selection: &self.selection, feed, publications }
+        let feed = self.feed.as_ref().map(|feed| &feed.items[..]);
+        Selector { selection: &self.selection, feed, publications: self.publications.as_deref() }
     }
 
-    /// `None` for a table that is not selected. Publications are read as of `view`.
-    pub fn place(
-        &self,
-        lineage: &[TableEntry],
-        view: View,
-        charset: &Charset,
-    ) -> Option<Placement<'_>> {
-        self.selector().place_table(lineage, view, charset)
+    /// `None` for a table that is not selected. Publications are read as of `catalogs`.
+    pub fn select(&self, lineage: &[TableEntry], catalogs: Catalogs) -> Option<Selected<'_>> {
+        select(self.selector(), lineage, catalogs, &self.charset)
     }
 
-    /// Builds the plan of the table that `lineage` starts with, and adds what it was built from.
+    /// Builds the plan of the table that `lineage` starts with, and that `draft` is for.
     pub fn plan(
         &self,
+        draft: &Draft,
         lineage: &[TableEntry],
-        view: View,
-        charset: &Charset,
-        dependencies: &mut FxHashSet<Dependency>,
+        at: Catalogs,
     ) -> Result<Option<Plan>> {
         for entry in lineage {
-            dependencies
-                .extend([Dependency::Relation(entry.oid), Dependency::on_schema(entry.schema)]);
+            draft.depend_on([Dependency::Relation(entry.oid), Dependency::on_schema(entry.schema)]);
+            draft.depend_on(self.publications.is_some().then_some(Dependency::Publications));
         }
-        dependencies.extend(self.publications.is_some().then_some(Dependency::Publications));
-        let Some(placement) = self.place(lineage, view, charset) else { return Ok(None) };
-        let TableEntry { schema_name, name, .. } = &lineage[placement.level];
-        if charset.decode(schema_name).and(charset.decode(name)).is_err() {
-            return Err(charset.invalid(format_args!(
-                "the name of table {}",
-                placement.members[placement.level].name
-            )));
+        let Some(selected) = self.select(lineage, at) else { return Ok(None) };
+        let (charset, entry) = (&self.charset, &lineage[selected.level]);
+        if charset.decode(&entry.schema_name).and(charset.decode(&entry.name)).is_err() {
+            let name = &selected.reported().name;
+            return Err(charset.invalid(format_args!("the name of table {name}")));
         }
-        build(&placement, &self.selection, &self.mask_key, charset, dependencies).map(Some)
+        build(draft, &selected, &self.selection, &self.key_file, at, charset).map(Some)
+    }
+
+    /// The feed's rules as they were last read.
+    pub fn feed_rules(&self) -> Option<&[u8]> {
+        self.feed.as_ref()?.rules.as_deref()
+    }
+
+    /// The reported tables among `tables` that two versions of the feed's rules send differently.
+    pub fn affected_by_edit(
+        &mut self,
+        tables: &[Oid],
+        [old, new]: [Option<&[u8]>; 2],
+    ) -> Result<Vec<NamedTable>> {
+        self.find_publications(Catalogs::NOW)?;
+        let (Some(feed), charset) = (&self.feed, &self.charset) else { return Ok(Vec::new()) };
+        let versions = [feed.parse(old, charset)?, feed.parse(new, charset)?];
+        let (mut seen, mut affected) = (FxHashSet::default(), Vec::new());
+        for &table in tables {
+            let lineage = Catalogs::NOW.lineage(table);
+            let both = versions.each_ref().map(|items| {
+                let selector = Selector { feed: Some(items), ..self.selector() };
+                select(selector, &lineage, Catalogs::NOW, charset)
+            });
+            let effect = |at: usize| both[at].as_ref().map(|each| Effect::of(each, charset));
+            let holds_rows = lineage.first().is_some_and(|table| !table.is_partitioned);
+            if holds_rows && effect(0).transpose()? != effect(1).transpose()? {
+                let names = both.iter().flatten().map(Selected::reported);
+                affected.extend(names.filter(|reported| seen.insert(reported.oid)).cloned());
+            }
+        }
+        Ok(affected)
     }
 }
 
-impl<'a> Selector<'a> {
-    pub(super) fn place_table(
-        self,
-        lineage: &[TableEntry],
-        view: View,
-        charset: &Charset,
-    ) -> Option<Placement<'a>> {
-        let table = lineage.first()?;
-        let is_wanted_view = table.is_materialized_view && self.selection.materialized_views;
-        if !(table.is_logged_table || is_wanted_view) || catalog::is_extension_table(table.oid) {
-            return None;
-        }
-        let members = lineage.iter().map(|entry| Member::of(entry, charset)).collect();
-        self.place(members, |place| Listings::read(view, &lineage[place]))
+fn select<'a>(
+    selector: Selector<'a>,
+    lineage: &[TableEntry],
+    catalogs: Catalogs,
+    charset: &Charset,
+) -> Option<Selected<'a>> {
+    let table = lineage.first()?;
+    let is_wanted_view = table.is_materialized_view && selector.selection.materialized_views;
+    if !(table.is_logged_table || is_wanted_view) || feeds::is_extension_table(table.oid) {
+        return None;
     }
+    let named = lineage.iter().map(|entry| entry.named(charset)).collect();
+    selector.select(named, |level| publication::listings(catalogs, &lineage[level]))
 }

@@ -3,25 +3,29 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
+use walfeed_core::options::Partitions;
+use walfeed_core::{Action, Oid, Result};
 
 use super::{Plan, PlanCache};
-use crate::error::Result;
-use crate::options::Partitions;
-use crate::pg::Oid;
-use crate::pg::catalog::View;
-use crate::pg::decoding::Action;
+use crate::pg::catalog::Catalogs;
 use crate::value::Values;
 
 /// Plans that stand for their reported tables, each once.
 #[derive(Default)]
 pub struct Truncated {
     pub emptied: Vec<Rc<Plan>>,
-    /// These lost some of their rows, and no event can say which.
-    pub thinned: Vec<Rc<Plan>>,
+    /// These lost the rows of some partitions or children, which no `truncate` event can say.
+    pub partly_emptied: Vec<Rc<Plan>>,
 }
 
-impl PlanCache {
-    pub fn truncated(&mut self, tables: &[Oid], values: &mut Values) -> Result<Truncated> {
+impl<T: Default> PlanCache<T> {
+    /// `with_partitioned` lists a partitioned table even where its rows go under other names.
+    pub fn truncated(
+        &mut self,
+        tables: &[Oid],
+        with_partitioned: bool,
+        values: &mut Values,
+    ) -> Result<Truncated> {
         let partitions = self.planner.selection.partitions;
         let all: FxHashSet<_> = tables.iter().copied().collect();
         let mut seen = FxHashSet::default();
@@ -29,7 +33,8 @@ impl PlanCache {
         for &table in tables {
             let Some(plan) = self.get(table, values)? else { continue };
             let reported = plan.reported.oid;
-            let holds_no_rows = partitions == Partitions::Leaf && plan.reported.is_partitioned;
+            let holds_no_rows =
+                partitions == Partitions::Leaf && plan.reported.is_partitioned && !with_partitioned;
             if !plan.actions.has(Action::Truncate) || holds_no_rows || !seen.insert(reported) {
                 continue;
             }
@@ -41,7 +46,7 @@ impl PlanCache {
             if all.contains(&reported) && is_published && !spares_some {
                 truncated.emptied.push(plan);
             } else {
-                truncated.thinned.push(plan);
+                truncated.partly_emptied.push(plan);
             }
         }
         Ok(truncated)
@@ -53,14 +58,14 @@ impl PlanCache {
         truncated: &FxHashSet<Oid>,
         values: &mut Values,
     ) -> Result<bool> {
-        let mut pending = View::NOW.children(parent);
+        let mut pending = Catalogs::NOW.children(parent);
         while let Some(child) = pending.pop() {
             if !truncated.contains(&child)
                 && self.get(child, values)?.is_some_and(|plan| plan.reported.oid == parent)
             {
                 return Ok(true);
             }
-            pending.extend(View::NOW.children(child));
+            pending.extend(Catalogs::NOW.children(child));
         }
         Ok(false)
     }

@@ -1,4 +1,5 @@
-//! Keeps a walsender from timing out in a long run of changes that send nothing.
+//! Keeps a walsender from timing out in a long run of changes that send nothing. From
+//! PostgreSQL 16, `ReorderBufferProcessTXN` does this itself.
 
 use crate::pg::decoding::Context;
 

@@ -1,16 +1,17 @@
 //! The options `origins` and `exclude-origins`.
 //!
-//! The server asks about each record where no catalog may be read, so only ids are judged there.
-//! Names are judged later, change by change.
+//! `filter_by_origin_cb` is called for each record, where no catalog may be read, so only ids are
+//! compared there. Names are looked up later, change by change.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
+use walfeed_core::Lsn;
+use walfeed_core::options::Origins;
 
-use crate::options::{Options, Origins};
 use crate::pg::catalog;
 use crate::pg::charset::Charset;
-use crate::pg::decoding::{Context, LOCAL_ORIGIN, Lsn, Record, Step};
+use crate::pg::decoding::{Context, LOCAL_ORIGIN, Record, Step};
 
 pub(super) struct OriginFilter {
     wanted: Origins,
@@ -19,17 +20,24 @@ pub(super) struct OriginFilter {
     /// An edit of the feed counts whatever its origin, so its record must get through.
     follows_feed: bool,
     dropped_prepares: FxHashSet<u32>,
-    /// The last origin judged by its name. An id can pass to a new name, so this is short-lived.
-    judged: Option<(u16, bool)>,
-    /// The server forgets a message's origin. Each entry holds from its position to the next's.
+    /// The last origin that was matched by name, and the result. An id can pass to a new name, so this is short-lived.
+    last_named: Option<(u16, bool)>,
+    /// `ReorderBufferQueueMessage` (14 to 18) does not keep a message's origin. Each entry here
+    /// holds from its position to the next one's.
     message_origins: VecDeque<(Lsn, u16)>,
 }
 
 impl OriginFilter {
-    pub fn new(options: &Options, sends_early: bool) -> Self {
-        let (wanted, follows_feed) = (options.origins.clone(), options.selection.feed.is_some());
+    pub fn new(wanted: Origins, sends_early: bool, follows_feed: bool) -> Self {
         let (message_origins, dropped_prepares) = Default::default();
-        Self { wanted, sends_early, follows_feed, judged: None, message_origins, dropped_prepares }
+        Self {
+            wanted,
+            sends_early,
+            follows_feed,
+            last_named: None,
+            message_origins,
+            dropped_prepares,
+        }
     }
 
     /// Whether to drop the record that is being read. What the reader has seen of a transaction
@@ -42,14 +50,14 @@ impl OriginFilter {
     ) -> bool {
         if self.admits_id(origin) == Some(false) {
             return match context.record() {
-                Record::Message { .. } => true,
-                // `heap_abort_speculative` logs no origin. Without its record, the server would
-                // attach the TOAST chunks of the abandoned row to the transaction's next row.
+                Record::Message(_) => true,
+                // `heap_abort_speculative` (14 to 18) logs no origin. Without its record, the server
+                // would attach the TOAST chunks of the abandoned row to the transaction's next row.
                 Record::SpeculativeAbort => false,
                 _ if self.follows_feed => false,
-                Record::Outcome { .. } => !self.sends_early,
-                Record::Prepare { xid } if was_streamed(xid) => false,
-                Record::Prepare { xid } => {
+                Record::Outcome(_) => !self.sends_early,
+                Record::Prepare(xid) if was_streamed(xid) => false,
+                Record::Prepare(xid) => {
                     self.dropped_prepares.insert(xid);
                     true
                 }
@@ -58,14 +66,11 @@ impl OriginFilter {
         }
         let last = self.message_origins.back().map_or(LOCAL_ORIGIN, |(_, origin)| *origin);
         if origin != last
-            && let Record::Message { end } = context.record()
+            && let Record::Message(end) = context.record()
         {
             self.message_origins.push_back((end, origin));
-            while self
-                .message_origins
-                .get(1)
-                .is_some_and(|(next, _)| *next <= context.restart_lsn())
-            {
+            let restart = context.restart_lsn();
+            while self.message_origins.get(1).is_some_and(|(next, _)| *next <= restart) {
                 self.message_origins.pop_front();
             }
         }
@@ -75,9 +80,9 @@ impl OriginFilter {
     /// Whether to pass over this step: the outcome of a prepared transaction that was dropped.
     #[inline]
     pub fn drops_step(&mut self, xid: u32, step: Step) -> bool {
-        self.judged = None;
+        self.last_named = None;
         let was_dropped = !self.dropped_prepares.is_empty() && self.dropped_prepares.remove(&xid);
-        was_dropped && matches!(step, Step::CommitPrepared | Step::RollbackPrepared { .. })
+        was_dropped && matches!(step, Step::CommitPrepared | Step::RollbackPrepared(..))
     }
 
     pub fn origin_of_message(&self, lsn: Lsn) -> u16 {
@@ -91,25 +96,25 @@ impl OriginFilter {
     }
 
     pub fn forget_names(&mut self) {
-        self.judged = None;
+        self.last_named = None;
     }
 
     #[inline]
     fn admits_id(&self, origin: u16) -> Option<bool> {
         match origin {
             LOCAL_ORIGIN => Some(self.wanted.local != self.wanted.exclude),
+            _ if self.wanted.excluded_ids.contains(&origin) => Some(false),
             _ => self.wanted.names.is_empty().then_some(self.wanted.exclude),
         }
     }
 
     fn admits_name(&mut self, origin: u16, charset: &Charset) -> bool {
-        if let Some((_, verdict)) = self.judged.filter(|(judged, _)| *judged == origin) {
-            return verdict;
+        if let Some((_, admits)) = self.last_named.filter(|(id, _)| *id == origin) {
+            return admits;
         }
-        let name = catalog::in_transaction(|| catalog::origin_name(origin))
-            .map(|name| charset.decode_lossy(&name));
+        let name = catalog::origin_name_anywhere(origin).map(|name| charset.decode_lossy(&name));
         let is_listed =
             name.is_some_and(|name| self.wanted.names.iter().any(|listed| listed.matches(&name)));
-        self.judged.insert((origin, is_listed != self.wanted.exclude)).1
+        self.last_named.insert((origin, is_listed != self.wanted.exclude)).1
     }
 }

@@ -1,191 +1,150 @@
 //! Values as `to_json` gives them.
 
-use super::encoder::{Composite, Elements};
-use super::literal::{self, hex};
-use super::number::{self, Numeric};
-use super::time::{self, Notation};
-use super::{Encoder, Style, Values, Written, close_object, jsonb, text};
-use crate::json::{self, Buffer};
-use crate::pg::array::Array;
-use crate::pg::datum::{Cell, Value};
-use crate::pg::function::money_as_numeric;
+use walfeed_core::json::{self, Buffer, close_object};
+use walfeed_core::options::Style;
+use walfeed_core::value::number::{self, Numeric};
+use walfeed_core::value::time::{self, Notation};
+use walfeed_core::value::{binary, jsonb};
+
+use super::{Values, Written, literal, text};
 use crate::pg::guard;
-use crate::pg::tuple::Tuple;
-use crate::pg::types::Scalar;
+use crate::pg::row::{
+    Cell, Composite, Content, Scalar, Value, float4_text, float8_text, money_as_numeric,
+};
 
 impl Values {
+    /// Writes `value` as JSON, in the reader's style.
+    #[inline(always)]
+    pub fn write(&mut self, out: &mut Buffer, value: &Value) -> Written {
+        if self.style == Style::Text {
+            return self.write_quoted_literal(out, value);
+        }
+        // The common case is inlined into the loop over a row's columns.
+        match value.scalar() {
+            Some(scalar) => self.scalar(out, scalar, value),
+            None => self.write_json(out, value),
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn write_json(
-        &mut self,
-        out: &mut Buffer,
-        encoder: &Encoder,
-        value: Value<'_>,
-    ) -> Written {
-        match encoder {
-            Encoder::Scalar(scalar) => self.nested_scalar(out, *scalar, &value),
-            Encoder::Enum => text(out, self.labels.of(value), &self.charset),
-            Encoder::Money(_) => {
+    fn write_json(&mut self, out: &mut Buffer, value: &Value) -> Written {
+        match value.content() {
+            Content::Scalar(scalar) => self.nested_scalar(out, scalar, value),
+            Content::Enum(oid) => text(out, self.labels.of(oid), &self.charset),
+            Content::Money(amount) => {
                 let quote = self.style == Style::Safe;
-                let write = |bytes: &[u8]| quoted_if(quote, out, |out| Numeric(bytes).write(out));
-                money_as_numeric(i64::from_le_bytes(value.fixed()), write);
+                money_as_numeric(amount, |bytes| {
+                    quoted_if(quote, out, |out| Numeric(bytes).write(out))
+                });
                 Ok(())
             }
-            Encoder::Jsonb(_) => {
-                jsonb::write(out, value.bytes(), &self.charset, &mut self.open_containers)
+            Content::Jsonb(document) => {
+                let string = |out: &mut _, bytes: &_| text(out, bytes, &self.charset);
+                jsonb::write(out, document.bytes(), &mut self.open_containers, string)
             }
-            Encoder::Array(elements) => self.array(out, encoder, elements, value),
-            Encoder::Composite(composite) => self.composite(out, composite, value),
-            Encoder::Range(_) | Encoder::Multirange(_) => {
-                self.write_quoted_literal(out, encoder, value)
+            Content::Array(mut array) if array.starts_at_one() => {
+                literal::nest(out, &mut array, *b"[,]", |out, cell| self.cell(out, cell))
             }
-            Encoder::Other(function) => {
-                function.call(value, |bytes| text(out, bytes, &self.charset))
+            Content::Composite(composite) => self.composite(out, composite),
+            Content::Array(_) | Content::Range(_) | Content::Multirange(_) => {
+                self.write_quoted_literal(out, value)
             }
+            Content::Other => text(out, value.text(), &self.charset),
         }
     }
 
     /// Writes the value's text form as a JSON string.
-    pub(super) fn write_quoted_literal(
-        &mut self,
-        out: &mut Buffer,
-        encoder: &Encoder,
-        value: Value<'_>,
-    ) -> Written {
-        match encoder {
-            Encoder::Scalar(Scalar::Text | Scalar::Json) => text(out, value.bytes(), &self.charset),
-            Encoder::Scalar(Scalar::Name | Scalar::Bytea) | Encoder::Enum | Encoder::Other(_) => {
-                self.write_json(out, encoder, value)
+    #[inline(never)]
+    fn write_quoted_literal(&mut self, out: &mut Buffer, value: &Value) -> Written {
+        match value.scalar() {
+            Some(Scalar::Text(bytes) | Scalar::Json(bytes)) => text(out, bytes, &self.charset),
+            Some(bytea @ Scalar::Bytea(_)) => self.nested_scalar(out, bytea, value),
+            Some(Scalar::Char(_)) | None => {
+                self.with_literal(value, |bytes, charset| text(out, bytes, charset))
             }
-            Encoder::Scalar(Scalar::Char)
-            | Encoder::Money(_)
-            | Encoder::Jsonb(_)
-            | Encoder::Array(_)
-            | Encoder::Range(_)
-            | Encoder::Multirange(_)
-            | Encoder::Composite(_) => {
-                self.with_literal(encoder, value, |bytes, charset| text(out, bytes, charset))
-            }
-            Encoder::Scalar(scalar) => {
-                quoted(out, |out| literal::scalar(out, *scalar, value));
+            Some(plain) => {
+                quoted_if(true, out, |out| literal::scalar(out, plain));
                 Ok(())
             }
         }
     }
 
-    /// Apart, so that its large frame is not on the stack once for each level of nesting.
+    /// Not inlined, so that its large frame is not on the stack once for each level of nesting.
     #[inline(never)]
-    fn nested_scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: &Value<'_>) -> Written {
+    fn nested_scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: &Value) -> Written {
         self.scalar(out, scalar, value)
     }
 
     #[inline(always)]
-    pub(super) fn scalar(
-        &mut self,
-        out: &mut Buffer,
-        scalar: Scalar,
-        value: &Value<'_>,
-    ) -> Written {
+    fn scalar(&mut self, out: &mut Buffer, scalar: Scalar, value: &Value) -> Written {
         let safe = self.style == Style::Safe;
-        let int8 = || i64::from_le_bytes(value.fixed());
         match scalar {
-            Scalar::Bool if value.fixed() == [0] => out.extend(b"false"),
-            Scalar::Bool => out.extend(b"true"),
-            Scalar::Int2 => number::integer(out, i16::from_le_bytes(value.fixed()).into()),
-            Scalar::Int4 => number::integer(out, i32::from_le_bytes(value.fixed()).into()),
-            Scalar::Int8 => quoted_if(
+            Scalar::Bool(false) => out.extend(b"false"),
+            Scalar::Bool(true) => out.extend(b"true"),
+            Scalar::Int4(n) => number::integer(out, n.into()),
+            Scalar::Int8(n) => quoted_if(
                 safe,
                 out,
                 #[inline(always)]
-                |out| number::integer(out, int8()),
+                |out| number::integer(out, n),
             ),
-            Scalar::Float4 => {
-                let float = f32::from_le_bytes(value.fixed());
-                quoted_if(!float.is_finite(), out, |out| number::float4(out, float));
+            Scalar::Float4(n) => {
+                quoted_if(!n.is_finite(), out, |out| number::float4(out, n, float4_text))
             }
-            Scalar::Float8 => {
-                let float = f64::from_le_bytes(value.fixed());
-                quoted_if(!float.is_finite(), out, |out| number::float8(out, float));
+            Scalar::Float8(n) => {
+                quoted_if(!n.is_finite(), out, |out| number::float8(out, n, float8_text))
             }
-            Scalar::Numeric => {
-                let numeric = Numeric(value.bytes());
+            Scalar::Numeric(bytes) => {
+                let numeric = Numeric(bytes);
                 quoted_if(safe || !numeric.is_finite(), out, |out| numeric.write(out));
             }
-            Scalar::Text => return text(out, value.bytes(), &self.charset),
-            Scalar::Name => return text(out, crate::pg::until_nul(value.bytes()), &self.charset),
-            Scalar::Char => {
-                return self.write_quoted_literal(out, &Encoder::Scalar(scalar), *value);
+            Scalar::Text(bytes) => return text(out, bytes, &self.charset),
+            Scalar::Char(_) => return self.write_quoted_literal(out, value),
+            Scalar::Uuid(bytes) => out.quoted_window(|window| binary::uuid(window, bytes)),
+            Scalar::Date(days) => out.quoted_window(|window| time::date(window, days)),
+            Scalar::Time(micros) => out.quoted_window(|window| time::time(window, micros)),
+            Scalar::Timestamp(micros) => {
+                out.quoted_window(|window| time::timestamp(window, micros, Notation::JSON))
             }
-            Scalar::Uuid => out.quoted_window(|window| literal::uuid(window, value.fixed())),
-            Scalar::Date => {
-                out.quoted_window(|window| time::date(window, i32::from_le_bytes(value.fixed())))
+            Scalar::TimestampTz(micros) => {
+                out.quoted_window(|window| time::timestamp(window, micros, Notation::JSON_UTC))
             }
-            Scalar::Time => out.quoted_window(|window| time::time(window, int8())),
-            Scalar::Timestamp => {
-                out.quoted_window(|window| time::timestamp(window, int8(), Notation::JSON))
-            }
-            Scalar::TimestampTz => {
-                out.quoted_window(|window| time::timestamp(window, int8(), Notation::JSON_UTC))
-            }
-            Scalar::Bytea => quoted(out, |out| {
+            Scalar::Bytea(bytes) => quoted_if(true, out, |out| {
                 out.extend(br"\\x");
-                hex(out, value.bytes());
+                binary::hex(out, bytes);
             }),
-            Scalar::Json => {
-                json::minify(out, &self.charset.decode(value.bytes())?, self.charset.escapes())
+            Scalar::Json(bytes) => {
+                json::minify(out, &self.charset.decode(bytes)?, self.charset.escapes())
             }
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn array(
-        &mut self,
-        out: &mut Buffer,
-        encoder: &Encoder,
-        elements: &Elements,
-        value: Value<'_>,
-    ) -> Written {
-        let mut array = Array::new(value, elements.storage);
-        if !array.starts_at_one() {
-            return self.write_quoted_literal(out, encoder, value);
-        }
-        literal::nest(out, &mut array, *b"[,]", |out, cell| self.cell(out, &elements.encoder, cell))
-    }
-
-    #[inline(never)]
-    fn composite(&mut self, out: &mut Buffer, composite: &Composite, value: Value<'_>) -> Written {
+    fn composite(&mut self, out: &mut Buffer, composite: Composite) -> Written {
         guard::check_stack_depth();
         let start = out.len();
-        for (field, cell) in
-            composite.fields.iter().zip(composite.layout.cells(Tuple::from_composite(value)))
-        {
-            if let Some(field) = field {
-                out.snippet(&field.label);
-                self.cell(out, &field.encoder, cell)?;
-            }
+        for (name, cell) in composite.fields() {
+            out.push(b',');
+            text(out, name, &self.charset)?;
+            out.push(b':');
+            self.cell(out, cell)?;
         }
         close_object(out, start);
         Ok(())
     }
 
-    /// The server stores no pointer to disk inside an array or a composite.
-    fn cell(&mut self, out: &mut Buffer, encoder: &Encoder, cell: Cell<'_>) -> Written {
-        match cell {
-            Cell::Value(value) => self.write_json(out, encoder, value),
-            Cell::Null | Cell::OnDisk(_) => {
-                out.extend(b"null");
-                Ok(())
-            }
+    /// The server stores no TOAST pointer inside an array or a composite.
+    fn cell(&mut self, out: &mut Buffer, cell: Cell) -> Written {
+        if let Cell::Value(value) = &cell {
+            return self.write_json(out, value);
         }
+        out.extend(b"null");
+        Ok(())
     }
 }
 
 /// For text that needs no escape.
-#[inline(always)]
-fn quoted(out: &mut Buffer, write: impl FnOnce(&mut Buffer)) {
-    quoted_if(true, out, write);
-}
-
 #[inline(always)]
 fn quoted_if(quote: bool, out: &mut Buffer, write: impl FnOnce(&mut Buffer)) {
     if quote {

@@ -1,51 +1,55 @@
 //! Values as their output functions give them, in the database's encoding.
 //!
-//! Containers are written here too, because the server's function for a composite locks
-//! its table.
+//! Containers are written here too, because `record_out` locks a composite's table.
 
 use std::convert::Infallible;
 
-use hex_simd::{AsOut, AsciiCase};
+use walfeed_core::Buffer;
+use walfeed_core::value::binary::{hex, uuid};
+use walfeed_core::value::number::{self, Numeric};
+use walfeed_core::value::time::{self, Notation};
 
-use super::encoder::{Composite, Elements};
-use super::number::{self, Numeric};
-use super::time::{self, Notation};
-use super::{Encoder, Values};
-use crate::json::Buffer;
-use crate::pg::array::Array;
-use crate::pg::datum::{Cell, Value};
-use crate::pg::range::{self, Range};
-use crate::pg::tuple::Tuple;
-use crate::pg::types::Scalar;
-use crate::pg::{guard, until_nul};
+use super::Values;
+use crate::pg::charset::Charset;
+use crate::pg::guard;
+use crate::pg::row::{
+    Array, Cell, Composite, Content, Range, Scalar, Value, float4_text, float8_text,
+};
 
 impl Values {
-    pub(super) fn write_literal(&mut self, out: &mut Buffer, encoder: &Encoder, value: Value<'_>) {
-        match encoder {
-            Encoder::Scalar(kind) => scalar(out, *kind, value),
-            Encoder::Enum => out.extend(self.labels.of(value)),
-            Encoder::Money(function) | Encoder::Jsonb(function) | Encoder::Other(function) => {
-                function.call(value, |text| out.extend(text));
-            }
-            Encoder::Array(elements) => self.array_literal(out, elements, value),
-            Encoder::Composite(composite) => self.composite_literal(out, composite, value),
-            Encoder::Range(bounds) => {
-                self.range_literal(out, bounds, range::range(value, bounds.storage))
-            }
-            Encoder::Multirange(bounds) => {
+    /// Lends the value's text form to `take`.
+    pub fn with_literal<T>(&mut self, value: &Value, take: impl FnOnce(&[u8], &Charset) -> T) -> T {
+        const KEEP: usize = 1 << 20;
+        let mut literal = std::mem::take(&mut self.literal);
+        self.write_literal(&mut literal, value);
+        let result = take(literal.bytes(), &self.charset);
+        literal.reset(KEEP);
+        self.literal = literal;
+        result
+    }
+
+    fn write_literal(&mut self, out: &mut Buffer, value: &Value) {
+        match value.content() {
+            Content::Scalar(plain) => scalar(out, plain),
+            Content::Enum(oid) => out.extend(self.labels.of(oid)),
+            Content::Money(_) | Content::Jsonb(_) | Content::Other => out.extend(value.text()),
+            Content::Array(mut array) => self.array_literal(out, &mut array),
+            Content::Composite(composite) => self.composite_literal(out, composite),
+            Content::Range(range) => self.range_literal(out, range),
+            Content::Multirange(multirange) => {
                 out.push(b'{');
-                for (index, range) in range::multirange(value, bounds.storage).enumerate() {
+                for (index, range) in multirange.ranges().enumerate() {
                     if index > 0 {
                         out.push(b',');
                     }
-                    self.range_literal(out, bounds, range);
+                    self.range_literal(out, range);
                 }
                 out.push(b'}');
             }
         }
     }
 
-    fn range_literal(&mut self, out: &mut Buffer, bounds: &Elements, range: Range<'_>) {
+    fn range_literal(&mut self, out: &mut Buffer, range: Range<Value>) {
         guard::check_stack_depth();
         let Some([lower, upper]) = range else { return out.extend(b"empty") };
         let mut item = Buffer::default();
@@ -53,17 +57,16 @@ impl Values {
             [(if lower.is_inclusive { b'[' } else { b'(' }, &lower), (b',', &upper)]
         {
             out.push(before);
-            if let Cell::Value(value) = bound.value {
+            if let Some(value) = &bound.value {
                 item.truncate(0);
-                self.write_literal(&mut item, &bounds.encoder, value);
+                self.write_literal(&mut item, value);
                 member(out, item.bytes(), b"[(,)]", false, |byte| byte);
             }
         }
         out.push(if upper.is_inclusive { b']' } else { b')' });
     }
 
-    fn array_literal(&mut self, out: &mut Buffer, elements: &Elements, value: Value<'_>) {
-        let mut array = Array::new(value, elements.storage);
+    fn array_literal(&mut self, out: &mut Buffer, array: &mut Array) {
         if !array.starts_at_one() {
             for dimension in array.dimensions() {
                 let lower = i64::from(dimension.lower_bound);
@@ -71,12 +74,12 @@ impl Values {
             }
             out.push(b'=');
         }
-        let special = [b'{', elements.delimiter, b'}'];
+        let special = [b'{', array.delimiter, b'}'];
         let mut item = Buffer::default();
-        let Ok(()) = nest::<Infallible>(out, &mut array, special, |out, cell| {
-            if let Cell::Value(value) = cell {
+        let Ok(()) = nest::<Infallible>(out, array, special, |out, cell| {
+            if let Cell::Value(value) = &cell {
                 item.truncate(0);
-                self.write_literal(&mut item, &elements.encoder, value);
+                self.write_literal(&mut item, value);
                 let reads_as_null = item.bytes().eq_ignore_ascii_case(b"NULL");
                 member(out, item.bytes(), &special, reads_as_null, |_| b'\\');
             } else {
@@ -86,20 +89,17 @@ impl Values {
         });
     }
 
-    fn composite_literal(&mut self, out: &mut Buffer, composite: &Composite, value: Value<'_>) {
+    fn composite_literal(&mut self, out: &mut Buffer, composite: Composite) {
         guard::check_stack_depth();
-        let cells =
-            composite.fields.iter().zip(composite.layout.cells(Tuple::from_composite(value)));
-        let live = cells.filter_map(|(field, cell)| Some((field.as_ref()?, cell)));
         let mut item = Buffer::default();
         out.push(b'(');
-        for (index, (field, cell)) in live.enumerate() {
+        for (index, (_, cell)) in composite.fields().enumerate() {
             if index > 0 {
                 out.push(b',');
             }
-            if let Cell::Value(value) = cell {
+            if let Cell::Value(value) = &cell {
                 item.truncate(0);
-                self.write_literal(&mut item, &field.encoder, value);
+                self.write_literal(&mut item, value);
                 member(out, item.bytes(), b"(,)", false, |byte| byte);
             }
         }
@@ -142,7 +142,7 @@ pub(super) fn nest<'a, E>(
     loop {
         guard::check_for_interrupts();
         (depth..rank).for_each(|_| out.push(open));
-        element(out, array.next_element())?;
+        element(out, array.next().expect("the dimensions count the elements"))?;
         depth = rank;
         loop {
             done[depth - 1] += 1;
@@ -159,51 +159,31 @@ pub(super) fn nest<'a, E>(
     }
 }
 
-pub(super) fn scalar(out: &mut Buffer, scalar: Scalar, value: Value<'_>) {
-    let int8 = || i64::from_le_bytes(value.fixed());
+pub(super) fn scalar(out: &mut Buffer, scalar: Scalar) {
     match scalar {
-        Scalar::Bool => out.push(if value.fixed() == [0] { b'f' } else { b't' }),
-        Scalar::Int2 => number::integer(out, i16::from_le_bytes(value.fixed()).into()),
-        Scalar::Int4 => number::integer(out, i32::from_le_bytes(value.fixed()).into()),
-        Scalar::Int8 => number::integer(out, int8()),
-        Scalar::Float4 => number::float4(out, f32::from_le_bytes(value.fixed())),
-        Scalar::Float8 => number::float8(out, f64::from_le_bytes(value.fixed())),
-        Scalar::Numeric => Numeric(value.bytes()).write(out),
-        Scalar::Text | Scalar::Json => out.extend(value.bytes()),
-        Scalar::Name => out.extend(until_nul(value.bytes())),
-        // PostgreSQL 14 writes a byte above ASCII raw, which is no text; later versions in octal.
-        Scalar::Char => match value.fixed() {
-            [0] => {}
-            [byte @ ..0x80] => out.push(byte),
-            [byte] => out.extend(format!("\\{byte:o}").as_bytes()),
-        },
-        Scalar::Uuid => out.window(|window| uuid(window, value.fixed())),
-        Scalar::Date => out.window(|window| time::date(window, i32::from_le_bytes(value.fixed()))),
-        Scalar::Time => out.window(|window| time::time(window, int8())),
-        Scalar::Timestamp => out.window(|window| time::timestamp(window, int8(), Notation::TEXT)),
-        Scalar::TimestampTz => {
-            out.window(|window| time::timestamp(window, int8(), Notation::TEXT_UTC))
+        Scalar::Bool(value) => out.push(if value { b't' } else { b'f' }),
+        Scalar::Int4(n) => number::integer(out, n.into()),
+        Scalar::Int8(n) => number::integer(out, n),
+        Scalar::Float4(n) => number::float4(out, n, float4_text),
+        Scalar::Float8(n) => number::float8(out, n, float8_text),
+        Scalar::Numeric(bytes) => Numeric(bytes).write(out),
+        Scalar::Text(bytes) | Scalar::Json(bytes) => out.extend(bytes),
+        Scalar::Char(0) => {}
+        Scalar::Char(byte @ ..0x80) => out.push(byte),
+        // As `charout` does from 15. In 14 it writes the byte itself, which is no text.
+        Scalar::Char(byte) => out.extend(format!("\\{byte:o}").as_bytes()),
+        Scalar::Uuid(bytes) => out.window(|window| uuid(window, bytes)),
+        Scalar::Date(days) => out.window(|window| time::date(window, days)),
+        Scalar::Time(micros) => out.window(|window| time::time(window, micros)),
+        Scalar::Timestamp(micros) => {
+            out.window(|window| time::timestamp(window, micros, Notation::TEXT))
         }
-        Scalar::Bytea => {
+        Scalar::TimestampTz(micros) => {
+            out.window(|window| time::timestamp(window, micros, Notation::TEXT_UTC))
+        }
+        Scalar::Bytea(bytes) => {
             out.extend(br"\x");
-            hex(out, value.bytes());
+            hex(out, bytes);
         }
     }
-}
-
-pub fn hex(out: &mut Buffer, bytes: &[u8]) {
-    out.lend(bytes.len() * 2, |room| {
-        hex_simd::encode(bytes, room.as_out(), AsciiCase::Lower).len()
-    });
-}
-
-#[inline(always)]
-pub(super) fn uuid(window: &mut [u8; 36], bytes: [u8; 16]) -> usize {
-    let mut digits = [0; 32];
-    let _ = hex_simd::encode(&bytes, digits[..].as_out(), AsciiCase::Lower);
-    *window = [b'-'; 36];
-    for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32].into_iter().enumerate() {
-        window[group.start + dashes..group.end + dashes].copy_from_slice(&digits[group]);
-    }
-    window.len()
 }

@@ -3,25 +3,25 @@
 mod tables;
 
 use tables::{Table, open_all};
+use walfeed_core::{Action, Buffer, Lsn, Result};
 
-use crate::error::Result;
-use crate::format::native::row::{Row, RowWriter};
-use crate::format::native::{Tag, snapshot, table};
-use crate::json::Buffer;
-use crate::pg::datum::Cell;
-use crate::pg::decoding::Action;
+use super::arguments;
+use crate::format::native::{Native, Template, table};
+use crate::format::{Change, Format, Tag};
+use crate::pg::catalog::Catalogs;
 use crate::pg::guard;
-use crate::pg::sql::{Call, Output, RowSource, TableScan};
+use crate::pg::sql::{Call, Output, RowSource, Scan};
 use crate::value::Values;
 
 pub struct Snapshot {
     tables: Vec<Table>,
     stage: Stage,
-    scan: Option<TableScan>,
-    relations: bool,
+    /// The digest of the last `relation` event.
     described: Option<[u8; 32]>,
     rows: u64,
-    writer: RowWriter,
+    format: Native,
+    /// Of the table that is being read.
+    template: Template,
     values: Values,
     out: Buffer,
 }
@@ -29,94 +29,86 @@ pub struct Snapshot {
 #[derive(Clone, Copy)]
 enum Stage {
     Begin,
-    /// By the table's place.
+    /// With the table's index.
     Describe(usize),
     Read(usize),
     Done,
 }
 
 impl RowSource for Snapshot {
-    fn start(call: &Call) -> Result<Self> {
-        let (options, mut planner, charset) = super::start_planner(call)?;
-        planner.check_names(&charset)?;
+    fn start(_: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self> {
+        let (options, mut planner) = arguments::read(arguments, catalogs)?;
+        planner.check_names()?;
         Ok(Self {
-            tables: open_all(&planner, call.view(), &charset)?,
+            tables: open_all(&planner, catalogs)?,
             stage: Stage::Begin,
-            scan: None,
-            relations: options.relations,
             described: None,
             rows: 0,
-            writer: RowWriter::new(&options),
-            values: Values::new(charset, options.values),
+            format: Native::new(&options, planner.charset.clone()),
+            template: Template::default(),
+            values: Values::new(planner.charset, options.values),
             out: Buffer::default(),
         })
     }
 
-    fn next(&mut self, call: &Call) -> Result<Option<Output<'_>>> {
+    fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>> {
         const KEEP: usize = 4 << 20;
         self.out.reset(KEEP);
-        while self.out.len() == 0 {
+        while self.out.is_empty() {
             guard::check_for_interrupts();
             self.stage = match self.stage {
                 Stage::Begin => {
-                    let groups = self
-                        .tables
-                        .chunk_by(|one, other| one.plan.reported.oid == other.plan.reported.oid);
-                    snapshot::begin(&mut self.out, groups.map(|group| &group[0].plan.reported));
+                    let plans = self.tables.iter().map(|table| &table.plan);
+                    self.format.snapshot_begin(&mut self.out, plans);
                     Stage::Describe(0)
                 }
-                Stage::Describe(place) if place == self.tables.len() => {
-                    snapshot::end(&mut self.out, self.rows);
+                Stage::Describe(index) if index == self.tables.len() => {
+                    table::snapshot_end(&mut self.out, self.rows);
                     Stage::Done
                 }
-                Stage::Describe(place) => self.describe(place, call)?,
-                Stage::Read(place) => self.read(place)?,
+                Stage::Describe(index) => self.describe(index, scan)?,
+                Stage::Read(index) => self.read(index, scan)?,
                 Stage::Done => return Ok(None),
             };
         }
         Ok(Some(Output::Text(self.out.bytes())))
     }
-
-    fn close(&mut self) {
-        if let Some(scan) = self.scan.take() {
-            scan.close();
-        }
-    }
 }
 
 impl Snapshot {
     /// An empty table is described too, so that a reader can create it.
-    fn describe(&mut self, place: usize, call: &Call) -> Result<Stage> {
-        let Table { oid, is_partitioned, definition, plan } = &self.tables[place];
+    fn describe(&mut self, index: usize, scan: &mut Scan) -> Result<Stage> {
+        let Table { is_partitioned, definition, plan, .. } = &self.tables[index];
         // The lock does not stop the caller's own transaction, between two fetches of a cursor.
         definition.check_unchanged(&self.values.charset)?;
-        if self.relations {
-            let description = table::description(plan, &self.values.charset);
-            if self.described.replace(description.digest) != Some(description.digest) {
-                table::relation(&mut self.out, &Tag::default(), &description.bytes);
-            }
+        self.template = Template::default();
+        if let Some(description) = self.format.description(plan, &self.template)
+            && self.described.replace(description.digest) != Some(description.digest)
+        {
+            table::relation(&mut self.out, &Tag::default(), description);
         }
-        self.scan = (!is_partitioned).then(|| TableScan::open(*oid, call));
-        Ok(Stage::Read(place))
+        if !is_partitioned {
+            scan.open(plan.table.clone());
+        }
+        Ok(Stage::Read(index))
     }
 
-    /// Reads one row, and writes it if it passes.
+    /// Reads one row, and writes it if it passes the filters.
     #[inline]
-    fn read(&mut self, place: usize) -> Result<Stage> {
-        let plan = &self.tables[place].plan;
-        let write = |cells: &[Cell]| {
-            if let Some(action) =
-                plan.filters.judge(Action::Read, None, Some(cells), &mut self.values.labels)?
-            {
-                let row = Row { plan, action, old: None, new: Some(cells), only: None };
-                self.writer.write(&mut self.out, &Tag::default(), &row, &mut self.values)?;
-                self.rows += 1;
-            }
-            Ok(Stage::Read(place))
+    fn read(&mut self, index: usize, scan: &mut Scan) -> Result<Stage> {
+        let Some(row) = scan.next_row() else {
+            scan.close();
+            return Ok(Stage::Describe(index + 1));
         };
-        self.scan.as_mut().and_then(|scan| scan.next(&plan.layout, write)).unwrap_or_else(|| {
-            self.close();
-            Ok(Stage::Describe(place + 1))
-        })
+        let (plan, action, values) = (&self.tables[index].plan, Action::Read, &mut self.values);
+        if plan.filters.all.is_empty()
+            || plan.judge(action, [None, Some(row)], row, values)?.is_some()
+        {
+            let new = Some(row.cells());
+            let change = Change { plan, action, lsn: Lsn(0), old: None, new, only: None };
+            self.format.row(&mut self.out, &Tag::default(), &change, &self.template, values)?;
+            self.rows += 1;
+        }
+        Ok(Stage::Read(index))
     }
 }

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
+use walfeed_core::options::Partitions;
+use walfeed_core::{Error, Oid, Result, SqlState};
 
-use crate::error::{Error, Result, SqlState};
-use crate::filter::Mask;
-use crate::options::{Partitions, TableName};
-use crate::pg::catalog::{TableEntry, View};
+use crate::pg::catalog::{Catalogs, TableEntry, relation};
 use crate::pg::charset::Charset;
-use crate::pg::relation::Relation;
+use crate::pg::guard;
+use crate::pg::row::Draft;
 use crate::pg::sql::{self, privileges};
-use crate::pg::{Oid, guard};
 use crate::plan::{Plan, Planner};
 
 pub(super) struct Table {
@@ -32,34 +31,29 @@ impl Definition {
     /// stream, which starts from the old definition. A new column does no harm.
     pub fn check_unchanged(&self, charset: &Charset) -> Result<()> {
         let table = &self.lineage[0];
-        if View::NOW.lineage(table.oid) == self.lineage
-            && View::NOW.shape(table.oid).is_superset(&self.shape)
+        if Catalogs::NOW.lineage(table.oid) == self.lineage
+            && Catalogs::NOW.shape(table.oid).is_superset(&self.shape)
         {
             return Ok(());
         }
-        let name = TableName::decode(&table.schema_name, &table.name, charset);
-        Err(Error::new(
-            SqlState::SERIALIZATION_FAILURE,
-            format!("table {name} has changed since the snapshot was taken"),
-        )
-        .detail("It was rewritten, truncated, altered, renamed, attached, detached or dropped.")
-        .hint("Start over, with a new slot and its snapshot."))
+        let message =
+            format!("table {} has changed since the snapshot was taken", table.named(charset).name);
+        Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
+            .detail("It was rewritten, truncated, altered, renamed, attached, detached or dropped.")
+            .hint("Start over, with a new slot and its snapshot."))
     }
 }
 
-/// Those that are reported under one name stand together.
-pub(super) fn open_all(planner: &Planner, then: View, charset: &Charset) -> Result<Vec<Table>> {
+/// Sorted, so that the tables that are reported under one name are adjacent.
+pub(super) fn open_all(planner: &Planner, then: Catalogs) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for entry in then.logged_tables() {
         guard::check_for_interrupts();
-        tables.extend(open(&entry, planner, then, charset)?);
+        tables.extend(open(&entry, planner, then)?);
     }
     // A partitioned table holds no rows. It stays only to be named when it has no partition.
-    let with_rows: FxHashSet<_> = tables
-        .iter()
-        .filter(|table| !table.is_partitioned)
-        .map(|table| table.plan.reported.oid)
-        .collect();
+    let with_rows = tables.iter().filter(|table| !table.is_partitioned);
+    let with_rows: FxHashSet<_> = with_rows.map(|table| table.plan.reported.oid).collect();
     let names_parents = planner.selection.partitions != Partitions::Leaf;
     tables.retain(|Table { oid, is_partitioned, plan, .. }| {
         !is_partitioned || (names_parents && plan.reported.oid == *oid && !with_rows.contains(oid))
@@ -69,25 +63,20 @@ pub(super) fn open_all(planner: &Planner, then: View, charset: &Charset) -> Resu
 }
 
 /// Locks and plans a table that the snapshot sees, if it is selected.
-fn open(
-    entry: &TableEntry,
-    planner: &Planner,
-    then: View,
-    charset: &Charset,
-) -> Result<Option<Table>> {
+fn open(entry: &TableEntry, planner: &Planner, then: Catalogs) -> Result<Option<Table>> {
     let lineage = then.lineage(entry.oid);
-    let is_selected = |lineage: &[TableEntry]| planner.place(lineage, then, charset).is_some();
-    if !is_selected(&lineage) && !is_selected(&View::NOW.lineage(entry.oid)) {
+    let is_selected = |lineage: &[TableEntry]| planner.select(lineage, then).is_some();
+    if !is_selected(&lineage) && !is_selected(&Catalogs::NOW.lineage(entry.oid)) {
         return Ok(None);
     }
     lineage.iter().rev().for_each(|member| sql::lock(member.oid));
-    if !entry.is_partition && View::NOW.table(entry.oid).is_none() {
+    if !entry.is_partition && Catalogs::NOW.table(entry.oid).is_none() {
         return Ok(None);
     }
     let definition = Definition { lineage, shape: then.shape(entry.oid) };
-    definition.check_unchanged(charset)?;
+    definition.check_unchanged(&planner.charset)?;
     let lineage = &definition.lineage;
-    let Some(plan) = planner.plan(lineage, then, charset, &mut FxHashSet::default())? else {
+    let Some(plan) = planner.plan(&Draft::new(entry.oid), lineage, then)? else {
         return Ok(None);
     };
     check_privileges(entry.oid, &plan)?;
@@ -100,16 +89,14 @@ fn check_privileges(table: Oid, plan: &Plan) -> Result<()> {
     let denied = |message: String, hint: &str| {
         Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).hint(hint))
     };
-    let attributes = Relation::open(plan.reported.oid)?.attributes();
+    let attributes = relation::attributes(plan.reported.oid)?;
     let mut columns: Vec<_> = plan.columns.iter().map(|column| column.attribute.number).collect();
     // An inheritance child's filter may read a column that its parent lacks.
     let mut own_columns = Vec::new();
-    for filter in &plan.filters.all {
-        for (input, &source) in filter.predicate.inputs().iter().zip(&filter.sources) {
-            match attributes.iter().find(|attribute| attribute.name == input.column) {
-                Some(attribute) => columns.push(attribute.number),
-                None => own_columns.push(source as i16 + 1),
-            }
+    for input in plan.filters.all.iter().flat_map(|filter| &filter.inputs) {
+        match attributes.iter().find(|attribute| attribute.name == input.name) {
+            Some(attribute) => columns.push(attribute.number),
+            None => own_columns.push(input.number),
         }
     }
     if !privileges::may_select(plan.reported.oid, &columns)
@@ -124,9 +111,7 @@ fn check_privileges(table: Oid, plan: &Plan) -> Result<()> {
         let hint = "The stream ignores row security, so the two would not meet. Use a role with BYPASSRLS.";
         return denied(format!("row security would hide rows of table {name}"), hint);
     }
-    if plan.columns.iter().any(|column| matches!(column.mask, Some(Mask::Hash(_))))
-        && !privileges::may_replicate()
-    {
+    if plan.mask_key.is_some() && !privileges::may_replicate() {
         let hint = "Whoever can hash values of their choice can undo the mask. Use a role with REPLICATION.";
         return denied(format!("permission denied to use the mask \"hash\" on table {name}"), hint);
     }

@@ -1,53 +1,44 @@
 //! Logical messages. Any role can emit one, so no content may be an error.
 
-use base64_simd::AsOut;
+use walfeed_core::json::{self, Buffer};
+use walfeed_core::options::Glob;
+use walfeed_core::value::binary::base64;
 
-use super::{Event, Tag};
-use crate::json::{self, Buffer};
-use crate::pg::charset::Charset;
+use super::Native;
+use super::object::Object;
+use crate::format::Tag;
 use crate::pg::decoding::Message;
 
-/// What the options say about a message's content.
-#[derive(Clone, Copy)]
-pub enum Content {
-    Plain,
-    PerhapsJson,
-    Oversize,
-}
+impl Native {
+    pub(super) fn is_listed(&self, prefix: &[u8], list: &[Glob]) -> bool {
+        let prefix = self.charset.decode_lossy(prefix);
+        list.iter().any(|listed| listed.matches(&prefix))
+    }
 
-/// A message without a tag stands outside any transaction.
-pub fn write(
-    out: &mut Buffer,
-    tag: Option<&Tag>,
-    message: &Message,
-    content: Content,
-    charset: &Charset,
-) {
-    let mut event = Event::new(out, "message");
-    event.tag(tag.unwrap_or(&Tag::default())).boolean("transactional", tag.is_some());
-    event.lossy_text("prefix", message.prefix, charset);
-    let bytes = message.content;
-    match content {
-        Content::Oversize => event.field("oversize").extend(br#"["content"]"#),
-        _ => match memchr::memchr(0, bytes).map_or_else(|| charset.decode(bytes).ok(), |_| None) {
-            Some(text) if matches!(content, Content::PerhapsJson) && json::is_embeddable(&text) => {
-                json::minify(event.field("json"), &text, charset.escapes());
+    pub(super) fn message(&self, out: &mut Buffer, tag: &Tag, message: &Message) {
+        let (mut event, charset) = (Object::event(out, "message"), &self.charset);
+        event.tag(tag).boolean("transactional", message.source.is_some());
+        event.lossy_text("prefix", message.prefix, charset);
+        let is_json = self.is_listed(message.prefix, &self.json_messages);
+        let bytes = message.content;
+        if self.max_value_bytes.is_some_and(|limit| bytes.len() > limit) {
+            event.field("oversize").extend(br#"["content"]"#);
+        } else {
+            match memchr::memchr(0, bytes).map_or_else(|| charset.decode(bytes).ok(), |_| None) {
+                Some(text) if is_json && json::is_embeddable(&text) => {
+                    json::minify(event.field("json"), &text, charset.escapes());
+                }
+                Some(text) => json::string(event.field("text"), &text, charset.escapes()),
+                None => {
+                    event.field("base64").push(b'"');
+                    base64(event.0, bytes);
+                    event.0.push(b'"');
+                }
             }
-            Some(text) => json::string(event.field("text"), &text, charset.escapes()),
-            None => base64(event.field("base64"), bytes),
-        },
+        }
+        if message.source.is_none() {
+            event.lsn("end_lsn", message.lsn);
+        }
+        event.end();
     }
-    if tag.is_none() {
-        event.lsn("end_lsn", message.lsn);
-    }
-    event.end();
-}
-
-fn base64(out: &mut Buffer, bytes: &[u8]) {
-    let alphabet = base64_simd::STANDARD;
-    out.push(b'"');
-    out.lend(alphabet.encoded_length(bytes.len()), |room| {
-        alphabet.encode(bytes, room.as_out()).len()
-    });
-    out.push(b'"');
 }

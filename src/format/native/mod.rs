@@ -1,111 +1,127 @@
 //! walfeed's own format: one JSON object for each event, `op` first.
 
-pub mod message;
-pub mod row;
-pub mod snapshot;
+mod message;
+mod object;
+mod row;
 pub mod table;
-pub mod transaction;
+mod transaction;
 
-use crate::json::{self, Buffer};
+use std::cell::OnceCell;
+
+use object::Object;
+use row::Labels;
+use walfeed_core::options::{Glob, Options};
+use walfeed_core::{Buffer, Result};
+
+use super::{Change, Delivery, Description, Event, Format, Tag, Truncates};
 use crate::pg::charset::Charset;
-use crate::pg::decoding::Lsn;
-use crate::value::{self, event_time, write_lsn};
+use crate::pg::decoding::Context;
+use crate::pg::settings::application_is;
+use crate::pg::unwind;
+use crate::plan::Plan;
+use crate::value::Values;
 
-/// The fields that tie an event to its transaction.
-#[derive(Clone, Copy, Default)]
-pub struct Tag {
-    pub xid: Option<u64>,
-    pub subxid: Option<u64>,
-    pub commit_lsn: Option<Lsn>,
-    pub time: Option<i64>,
-    pub seq: Option<u64>,
+pub struct Native {
+    charset: Charset,
+    key_on_inserts: bool,
+    max_value_bytes: Option<usize>,
+    relations: bool,
+    batch_bytes: Option<usize>,
+    messages: Vec<Glob>,
+    json_messages: Vec<Glob>,
 }
 
-/// An event that is being written. Field names are constants that need no escape.
-struct Event<'a>(&'a mut Buffer);
+#[derive(Default)]
+pub struct Template {
+    labels: OnceCell<Labels>,
+    description: OnceCell<Description>,
+}
 
-impl<'a> Event<'a> {
-    #[inline(always)]
-    fn new(out: &'a mut Buffer, op: &'static str) -> Self {
-        enclose(out, b"{\"op\":\"", op, b"\"");
-        Self(out)
-    }
-
-    #[inline(always)]
-    fn tag(&mut self, tag: &Tag) -> &mut Self {
-        if let Some(xid) = tag.xid {
-            self.number("xid", xid);
+impl Native {
+    pub fn new(options: &Options, charset: Charset) -> Self {
+        Self {
+            charset,
+            key_on_inserts: options.include.key,
+            max_value_bytes: options.max_value_bytes,
+            relations: options.relations,
+            batch_bytes: options.batch_bytes,
+            messages: options.messages.clone(),
+            json_messages: options.json_messages.clone(),
         }
-        if let Some(subxid) = tag.subxid {
-            self.number("subxid", subxid);
-        }
-        if let Some(lsn) = tag.commit_lsn {
-            self.lsn("commit_lsn", lsn);
-        }
-        if let Some(time) = tag.time {
-            self.time("time", time);
-        }
-        if let Some(seq) = tag.seq {
-            self.number("seq", seq);
-        }
-        self
-    }
-
-    /// Starts a field, whose value the caller writes.
-    #[inline(always)]
-    fn field(&mut self, name: &'static str) -> &mut Buffer {
-        enclose(self.0, b",\"", name, b"\":");
-        self.0
-    }
-
-    #[inline(always)]
-    fn number(&mut self, name: &'static str, number: u64) -> &mut Self {
-        value::unsigned(self.field(name), number);
-        self
-    }
-
-    fn boolean(&mut self, name: &'static str, value: bool) -> &mut Self {
-        self.field(name).extend(if value { b"true" } else { b"false" });
-        self
-    }
-
-    #[inline(always)]
-    fn lsn(&mut self, name: &'static str, lsn: Lsn) -> &mut Self {
-        write_lsn(self.field(name), lsn);
-        self
-    }
-
-    #[inline(always)]
-    fn time(&mut self, name: &'static str, micros: i64) -> &mut Self {
-        event_time(self.field(name), micros);
-        self
-    }
-
-    /// For text that any role can choose, and that must therefore never stop the stream.
-    fn lossy_text(&mut self, name: &'static str, bytes: &[u8], charset: &Charset) -> &mut Self {
-        json::string(self.field(name), &charset.decode_lossy(bytes), charset.escapes());
-        self
-    }
-
-    #[inline(always)]
-    fn end(&mut self) {
-        self.0.push(b'}');
     }
 }
 
-/// One append, which for constants compiles to a store or two.
-#[inline(always)]
-fn enclose(out: &mut Buffer, before: &[u8], name: &str, after: &[u8]) {
-    out.lend(
-        before.len() + name.len() + after.len(),
-        #[inline(always)]
-        |room| {
-            let (start, rest) = room.split_at_mut(before.len());
-            let (middle, end) = rest.split_at_mut(name.len());
-            start.copy_from_slice(before);
-            middle.copy_from_slice(name.as_bytes());
-            end.copy_from_slice(after);
-            room.len()
-        },
-    );
+impl Format for Native {
+    type Template = Template;
+
+    const SENDS_EMPTY_TRANSACTIONS: bool = false;
+    const FILLS_UNCHANGED: bool = true;
+    const HAS_TWO_PHASE: bool = true;
+    const REPORTS_FEED_EDITS: bool = true;
+
+    fn start(context: &Context) -> Result<(Self, Options, Charset)> {
+        let (options, charset) = crate::options::read(&context.options())?;
+        Ok((Self::new(&options, charset.clone()), options, charset))
+    }
+
+    fn delivery(&self, context: &Context) -> Delivery {
+        Delivery::Lines(match self.batch_bytes {
+            _ if !context.is_replication_stream() => 0,
+            // It ends each message with a line break, so its output is the same with batches.
+            None if application_is("pg_recvlogical") => 64 * 1024,
+            chosen => chosen.unwrap_or(0),
+        })
+    }
+
+    fn truncates(&self) -> Truncates {
+        Truncates::Together
+    }
+
+    fn wants_message(&self, prefix: &[u8]) -> bool {
+        self.is_listed(prefix, &self.messages)
+    }
+
+    #[inline]
+    fn description<'a>(&self, plan: &Plan, template: &'a Template) -> Option<&'a Description> {
+        self.relations.then(|| template.description.get_or_init(|| self.describe_table(plan)))
+    }
+
+    #[inline]
+    fn row(
+        &mut self,
+        out: &mut Buffer,
+        tag: &Tag,
+        change: &Change,
+        template: &Template,
+        values: &mut Values,
+    ) -> Result<()> {
+        let labels = template.labels.get_or_init(|| Labels::new(change.plan, &self.charset));
+        unwind::catch(|| self.write_row(out, tag, change, labels, values))
+            .map_err(|error| row::identify(error, change, labels, values))
+    }
+
+    /// Inlined, so that each caller keeps only the arm of its own event.
+    #[inline(always)]
+    fn event(&mut self, out: &mut Buffer, event: Event, values: &mut Values) -> Result<()> {
+        match event {
+            Event::Begin(commit) => self.begin(out, commit),
+            Event::Commit(commit) => transaction::commit(Object::event(out, "commit"), commit),
+            Event::StreamCommit(end) => {
+                transaction::commit(Object::event(out, "stream_commit"), end)
+            }
+            Event::Progress(lsn) => Object::event(out, "progress").lsn("end_lsn", lsn).end(),
+            Event::StreamStart(xid, first, origin) => self.stream_start(out, xid, first, origin),
+            Event::StreamStop(xid) => Object::event(out, "stream_stop").number("xid", xid).end(),
+            Event::StreamAbort(tag) => Object::event(out, "stream_abort").tag(tag).end(),
+            Event::TwoPhase(step, outcome, gid) => self.two_phase(out, step, outcome, gid),
+            Event::Relation(tag, description) => table::relation(out, tag, description),
+            Event::Truncate(tag, _, tables, how) => self.truncate(out, tag, tables, how),
+            Event::Resync(tag, table, reason) => self.resync(out, tag, table, reason),
+            Event::Ddl(tag, record, effect, scratch) => {
+                table::ddl(out, tag, record, effect, scratch, values)
+            }
+            Event::Message(tag, message) => self.message(out, tag, message),
+        }
+        Ok(())
+    }
 }

@@ -3,165 +3,161 @@
 use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
+use walfeed_core::NamedTable;
+use walfeed_core::ddl_record::Record;
+use walfeed_core::json::{self, Buffer, list};
+use walfeed_core::plan::columns::Column;
 
-use super::row::cell_value;
-use super::{Event, Tag};
-use crate::ddl_record::Record;
-use crate::error::Result;
-use crate::filter::Mask;
-use crate::json::{self, Buffer};
+use super::Native;
+use super::object::Object;
+use crate::format::{Description, Tag};
+use crate::pg::catalog::types::{base_type, type_name};
 use crate::pg::charset::Charset;
-use crate::pg::datum::Cell;
 use crate::pg::decoding::Truncation;
-use crate::pg::types::{base_type, type_name};
-use crate::plan::{Column, DdlEffect, DdlTable, Description, Plan, Reported};
+use crate::pg::row::{Cell, Scratch};
+use crate::plan::{DdlEffect, DdlTable, Plan};
 use crate::value::Values;
 
-pub fn truncate(out: &mut Buffer, tag: &Tag, tables: &[Rc<Plan>], truncation: &Truncation) {
-    let mut event = Event::new(out, "truncate");
-    names(event.tag(tag).field("tables"), tables.iter().map(|plan| &plan.reported));
-    event
-        .boolean("cascade", truncation.cascade)
-        .boolean("restart_identity", truncation.restart_identity)
-        .end();
+impl Native {
+    /// Plans that are reported under one name are adjacent.
+    pub fn snapshot_begin<'a>(&self, out: &mut Buffer, plans: impl Iterator<Item = &'a Plan>) {
+        let mut tables: Vec<_> = plans.map(|plan| &plan.reported).collect();
+        tables.dedup_by_key(|table| table.oid);
+        let mut event = Object::event(out, "snapshot_begin");
+        list(event.field("tables"), tables, |out, table| name(out, table, &self.charset));
+        event.end();
+    }
+
+    pub(super) fn truncate(
+        &self,
+        out: &mut Buffer,
+        tag: &Tag,
+        plans: &[Rc<Plan>],
+        how: &Truncation,
+    ) {
+        let mut event = Object::event(out, "truncate");
+        let tables = event.tag(tag).field("tables");
+        list(tables, plans, |out, plan| name(out, &plan.reported, &self.charset));
+        event
+            .boolean("cascade", how.cascade)
+            .boolean("restart_identity", how.restart_identity)
+            .end();
+    }
+
+    pub(super) fn resync(&self, out: &mut Buffer, tag: &Tag, table: &NamedTable, reason: &str) {
+        let mut event = Object::event(out, "resync");
+        event.tag(tag).0.push(b',');
+        name_fields(event.0, table, &self.charset);
+        event.lossy_text("reason", reason.as_bytes(), &self.charset).end();
+    }
+
+    /// The fields of the table's `relation` event. This reads the catalogs.
+    pub(super) fn describe_table(&self, plan: &Plan) -> Description {
+        let bytes = Buffer::collect(|out| {
+            let column = |out: &mut _, column| describe(out, column, &self.charset).end();
+            list(
+                identify(out, &plan.reported, &self.charset).field("columns"),
+                &plan.columns,
+                column,
+            );
+        });
+        Description { digest: Sha256::digest(&bytes).into(), bytes }
+    }
 }
 
-pub fn resync(out: &mut Buffer, tag: &Tag, table: &Reported, reason: &str) {
-    let mut event = Event::new(out, "resync");
+pub fn snapshot_end(out: &mut Buffer, rows: u64) {
+    Object::event(out, "snapshot_end").number("rows", rows).end();
+}
+
+pub fn relation(out: &mut Buffer, tag: &Tag, description: &Description) {
+    let mut event = Object::event(out, "relation");
     event.tag(tag).0.push(b',');
-    event.0.snippet(&table.fields);
-    json::string(event.field("reason"), reason, json::Escapes::NonAscii);
+    event.0.extend(&description.bytes);
     event.end();
 }
 
-pub fn relation(out: &mut Buffer, tag: &Tag, description: &[u8]) {
-    let mut event = Event::new(out, "relation");
-    event.tag(tag).0.push(b',');
-    event.0.extend(description);
-    event.end();
-}
-
-pub fn ddl(
+pub(super) fn ddl(
     out: &mut Buffer,
     tag: &Tag,
     record: &Record,
     effect: &DdlEffect,
+    scratch: Scratch,
     values: &mut Values,
-) -> Result<()> {
-    let mut event = Event::new(out, "ddl");
+) {
+    let mut event = Object::event(out, "ddl");
     event.tag(tag).lossy_text("tag", &record.tag, &values.charset);
     if let Some(sql) = record.sql.as_ref().filter(|_| !effect.is_private) {
         event.lossy_text("sql", sql, &values.charset);
     }
-    let mut written = Ok(());
     list(event.field("tables"), &effect.tables, |out, table| {
-        if written.is_ok() {
-            written = ddl_table(out, table, values);
-        }
+        ddl_table(out, table, scratch, values)
     });
     event.end();
-    written
 }
 
-fn ddl_table(out: &mut Buffer, table: &DdlTable, values: &mut Values) -> Result<()> {
+fn ddl_table(out: &mut Buffer, table: &DdlTable, scratch: Scratch, values: &mut Values) {
     out.push(b'{');
-    let (mut fields, previous) = match table {
-        DdlTable::Selected { plan, previous } => {
-            let mut fields = identify(out, &plan.reported);
-            let mut written = Ok(());
+    let (named, previous) = match table {
+        DdlTable::Selected(plan, previous) => (&plan.reported, previous),
+        DdlTable::Left(now, previous) => (now, previous),
+        DdlTable::Dropped(table) => (table, &None),
+    };
+    let mut fields = identify(out, named, &values.charset);
+    match table {
+        DdlTable::Selected(plan, _) => {
             list(fields.field("columns"), &plan.columns, |out, column| {
                 let mut fields = describe(out, column, &values.charset);
-                if let (cell @ Cell::Value(_), true) =
-                    (plan.layout.backfill(column.source), written.is_ok())
-                {
-                    written = cell_value(fields.field("backfill"), plan, column, &cell, values);
+                if let cell @ Cell::Value(_) = plan.table.backfill(column.source, scratch) {
+                    let written = plan.write_cell(fields.field("backfill"), column, &cell, values);
+                    written.unwrap_or_else(|error| error.throw());
                 }
                 fields.end();
-            });
-            written?;
-            (fields, previous)
+            })
         }
-        DdlTable::Left { now, previous } => {
-            let mut fields = identify(out, now);
-            fields.field("columns").extend(b"[]");
-            fields.boolean("selected", false);
-            (fields, previous)
-        }
-        DdlTable::Dropped(table) => {
-            let mut fields = identify(out, table);
-            fields.boolean("dropped", true);
-            (fields, &None)
-        }
-    };
+        DdlTable::Left(..) => fields.0.extend(br#","columns":[],"selected":false"#),
+        DdlTable::Dropped(_) => _ = fields.boolean("dropped", true),
+    }
     if let Some(previous) = previous {
-        name(fields.field("previous"), previous);
+        name(fields.field("previous"), previous, &values.charset);
     }
     fields.end();
-    Ok(())
 }
 
-/// The fields of the table's `relation` event. The first call reads the catalogs.
-pub fn description<'a>(plan: &'a Plan, charset: &Charset) -> &'a Description {
-    plan.description.get_or_init(|| {
-        let mut out = Buffer::default();
-        let mut fields = identify(&mut out, &plan.reported);
-        list(fields.field("columns"), &plan.columns, |out, column| {
-            describe(out, column, charset).end()
-        });
-        Description { bytes: out.bytes().into(), digest: Sha256::digest(out.bytes()).into() }
-    })
+/// `"schema":"...","table":"..."`
+pub(super) fn name_fields(out: &mut Buffer, table: &NamedTable, charset: &Charset) {
+    out.extend(b"\"schema\":");
+    json::string(out, &table.name.schema, charset.escapes());
+    json::string(Object(out).field("table"), &table.name.table, charset.escapes());
 }
 
-fn identify<'a>(out: &'a mut Buffer, table: &Reported) -> Event<'a> {
-    out.snippet(&table.fields);
-    let mut fields = Event(out);
-    fields.number("table_id", table.oid.to_u32().into());
-    fields
-}
-
-fn name(out: &mut Buffer, table: &Reported) {
+fn name(out: &mut Buffer, table: &NamedTable, charset: &Charset) {
     out.push(b'{');
-    out.snippet(&table.fields);
+    name_fields(out, table, charset);
     out.push(b'}');
 }
 
-pub(super) fn names<'a>(out: &mut Buffer, tables: impl Iterator<Item = &'a Reported>) {
-    list(out, tables, name);
+fn identify<'a>(out: &'a mut Buffer, table: &NamedTable, charset: &Charset) -> Object<'a> {
+    name_fields(out, table, charset);
+    Object(out).number("table_id", table.oid.into());
+    Object(out)
 }
 
 /// Leaves the column's object open.
-fn describe<'a>(out: &'a mut Buffer, column: &Column, charset: &Charset) -> Event<'a> {
+fn describe<'a>(out: &'a mut Buffer, column: &Column, charset: &Charset) -> Object<'a> {
     let attribute = &column.attribute;
     let declared = (attribute.type_oid, attribute.modifier);
-    let [own, base] =
-        [declared, base_type(declared.0, declared.1)].map(|(oid, modifier)| match column.mask {
-            Some(Mask::Hash(_) | Mask::Last4) => b"text".into(),
-            Some(Mask::Null) | None => type_name(oid, modifier),
-        });
+    let [own, base] = [declared, base_type(declared.0, declared.1)].map(|(oid, modifier)| {
+        if column.is_masked_as_text() { b"text".into() } else { type_name(oid, modifier) }
+    });
     out.extend(b"{\"name\":");
     json::string(out, &column.name, charset.escapes());
-    let mut fields = Event(out);
+    let mut fields = Object(out);
     fields
         .number("attnum", attribute.number as u64)
         .lossy_text("type", &own, charset)
         .lossy_text("base_type", &base, charset)
         .boolean("key", column.in_key)
-        .boolean("nullable", !attribute.not_null || matches!(column.mask, Some(Mask::Null)))
+        .boolean("nullable", column.is_nullable())
         .boolean("generated", attribute.generated);
     fields
-}
-
-pub(super) fn list<T>(
-    out: &mut Buffer,
-    items: impl IntoIterator<Item = T>,
-    mut write: impl FnMut(&mut Buffer, T),
-) {
-    out.push(b'[');
-    for (index, item) in items.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write(out, item);
-    }
-    out.push(b']');
 }

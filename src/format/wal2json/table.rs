@@ -2,21 +2,26 @@
 
 use std::rc::Rc;
 
+use walfeed_core::options::wal2json::{Style, Version};
+use walfeed_core::plan::columns::Column;
+use walfeed_core::{Action, Buffer, Oid, Result};
+
 use super::text::quoted;
 use super::value::{Encoders, ValueWriter};
-use crate::error::Result;
-use crate::filter::Mask;
-use crate::json::Buffer;
-use crate::options::wal2json::{Style, Version};
-use crate::pg::Oid;
-use crate::pg::catalog::TableEntry;
 use crate::pg::catalog::defaults::Defaults;
+use crate::pg::catalog::{TableEntry, relation, types};
 use crate::pg::charset::InvalidText;
-use crate::pg::datum::Cell;
-use crate::pg::reader::{self, DefaultStyles};
-use crate::pg::relation::Relation;
-use crate::pg::types::TEXT_TYPE;
-use crate::plan::{Column, Plan};
+use crate::pg::reader::DefaultStyles;
+use crate::pg::row::Cell;
+use crate::plan::Plan;
+
+pub(super) struct Row<'a> {
+    pub action: Action,
+    /// For an insert or an update.
+    pub new: Option<&'a [Cell<'a>]>,
+    /// For an update or a delete: the cells that hold the row's identity before it.
+    pub old: Option<&'a [Cell<'a>]>,
+}
 
 /// All text here is JSON.
 pub(super) struct Table {
@@ -28,9 +33,9 @@ pub(super) struct Table {
 }
 
 pub(super) struct Field {
-    /// Its place among the table's fields.
-    pub place: usize,
-    /// Its place among a row's cells.
+    /// Its index in the table's fields.
+    pub index: usize,
+    /// Its index in a row.
     pub source: usize,
     pub name: Vec<u8>,
     pub type_name: Vec<u8>,
@@ -46,30 +51,28 @@ pub(super) struct Field {
 
 impl Table {
     pub fn new(plan: Rc<Plan>, reported: &TableEntry, style: &Style) -> Result<Self> {
-        let relation = Relation::open(reported.oid)?;
         let defaults = style.defaults.then(|| Defaults::of(reported.oid));
-        let primary_key = shown_primary_key(&plan, &relation);
+        let primary_key = shown_primary_key(&plan)?;
         let styles = DefaultStyles::now();
-        let field = |(place, column): (usize, &Column)| {
+        let field = |(index, column): (usize, &Column)| {
             let attribute = &column.attribute;
             let (type_name, type_oid) = described_type(column, style)?;
             let default = defaults.as_ref().filter(|_| column.mask.is_none());
             let default = default.and_then(|defaults| defaults.sql(attribute));
-            let is_optional = !attribute.not_null || matches!(column.mask, Some(Mask::Null));
-            let writer =
-                || ValueWriter::new(type_oid, &column.encoder, styles, style.numbers_as_strings);
+            let kind = plan.table.column_type(column.source).kind();
+            let writer = ValueWriter::new(type_oid, kind, styles, style.numbers_as_strings);
             Ok(Field {
-                place,
+                index,
                 source: column.source,
                 name: quoted(&attribute.name),
                 type_name: quoted(&type_name),
-                type_oid: type_oid.to_u32().to_string().into(),
-                optional: is_optional.to_string().into(),
+                type_oid: type_oid.to_string().into(),
+                optional: column.is_nullable().to_string().into(),
                 position: attribute.number.to_string().into(),
                 default: default.map_or(b"null".into(), |sql| quoted(&sql)),
                 in_identity: column.in_key || plan.has_old_row,
                 in_primary_key: primary_key.contains(&attribute.number),
-                writer: column.mask.is_none().then(writer).transpose()?,
+                writer: column.mask.is_none().then_some(writer),
             })
         };
         Ok(Self {
@@ -88,20 +91,12 @@ impl Table {
         cells: &[Cell],
         encoders: &mut Encoders,
     ) -> Result<()> {
-        let column = &self.plan.columns[field.place];
-        let written = match (cells[field.source], &field.writer, &column.mask) {
-            (Cell::Value(value), Some(writer), _) => {
-                writer.write(out, &column.encoder, value, encoders)
-            }
-            (Cell::Value(value), None, Some(mask)) => {
-                mask.write(out, &mut encoders.values, &column.encoder, value)
-            }
-            _ => {
-                out.extend(b"null");
-                Ok(())
-            }
-        };
-        written.map_err(|InvalidText| self.plan.invalid_value(column, &encoders.values.charset))
+        let column = &self.plan.columns[field.index];
+        match (&cells[field.source], &field.writer) {
+            (Cell::Value(value), Some(writer)) => (writer.write(out, value, encoders))
+                .map_err(|InvalidText| self.plan.invalid_value(column, &encoders.values.charset)),
+            (cell, _) => self.plan.write_cell(out, column, cell, encoders.values),
+        }
     }
 }
 
@@ -109,33 +104,30 @@ impl Field {
     /// False for a large value that an update left alone, which is left out.
     #[inline]
     pub fn is_logged(&self, cells: &[Cell]) -> bool {
-        !matches!(cells[self.source], Cell::OnDisk(_))
+        !matches!(cells[self.source], Cell::Unchanged)
     }
 }
 
 /// Empty unless the reader sees all of it: a part would pass for the whole.
-fn shown_primary_key(plan: &Plan, relation: &Relation) -> Vec<i16> {
+fn shown_primary_key(plan: &Plan) -> Result<Vec<i16>> {
     let is_shown = |number: &i16| {
-        plan.columns.iter().any(|column| {
-            column.attribute.number == *number && matches!(column.mask, None | Some(Mask::Hash(_)))
-        })
+        plan.columns.iter().any(|each| each.attribute.number == *number && each.can_identify())
     };
-    relation.listed_primary_key().filter(|key| key.iter().all(is_shown)).unwrap_or_default()
+    let key = relation::primary_key(plan.reported.oid)?;
+    Ok(key.filter(|key| key.iter().all(is_shown)).unwrap_or_default())
 }
 
 /// The name to give for a column's type, and the oid to give and to write values by.
 fn described_type(column: &Column, style: &Style) -> Result<(Vec<u8>, Oid)> {
-    let own = match column.mask {
-        Some(Mask::Hash(_) | Mask::Last4) => (TEXT_TYPE, -1),
-        _ => (column.attribute.type_oid, column.attribute.modifier),
-    };
+    let declared = (column.attribute.type_oid, column.attribute.modifier);
+    let own = if column.is_masked_as_text() { (types::TEXT_TYPE, -1) } else { declared };
     let looks_through = style.domain_data_type && style.types;
-    let (oid, modifier) = reader::under_domain(own.0)?.filter(|_| looks_through).unwrap_or(own);
-    let spelled = || unquote(reader::type_name(oid, modifier));
+    let (oid, modifier) = types::under_domain(own.0)?.filter(|_| looks_through).unwrap_or(own);
+    let spelled = || unquote(types::type_name_for_reader(oid, modifier));
     // Format 2 knows nothing of `include-typmod`, and takes only the name from under a domain.
     Ok(match style.version {
         Version::One if style.typmod => (spelled(), oid),
-        Version::One => (reader::stored_type_name(oid)?, oid),
+        Version::One => (types::stored_type_name(oid)?, oid),
         Version::Two => (spelled(), own.0),
     })
 }

@@ -1,17 +1,29 @@
 //! JSON strings as wal2json writes them: in the database's encoding, with the fewest escapes.
 
-use crate::json::Buffer;
-pub(super) use crate::json::raw_string as string;
+use walfeed_core::Buffer;
+pub(super) use walfeed_core::json::raw_string as string;
+use walfeed_core::value::binary::hex;
+
+use crate::pg::reader;
 
 /// A string to keep.
 pub(super) fn quoted(text: &[u8]) -> Vec<u8> {
-    written(|out| string(out, text))
+    Buffer::collect(|out| string(out, text))
 }
 
-pub(super) fn written(write: impl FnOnce(&mut Buffer)) -> Vec<u8> {
-    let mut out = Buffer::default();
-    write(&mut out);
-    out.bytes().to_vec()
+pub(super) fn write_time(out: &mut Buffer, micros: i64) {
+    string(out, &reader::timestamp_text(micros));
+}
+
+/// Content that is no text is written as a `bytea` literal. wal2json would cut it at its first zero
+/// byte, and `\u0000` would stop a reader that casts each record to `jsonb`.
+pub(super) fn write_content(out: &mut Buffer, content: &[u8]) {
+    if reader::is_text(content) {
+        return string(out, content);
+    }
+    out.extend(br#""\\x"#);
+    hex(out, content);
+    out.push(b'"');
 }
 
 /// Writes compact JSON that holds no backslash as a string, spaced as the server spaces `jsonb`.
@@ -42,7 +54,7 @@ mod tests {
 
     #[test]
     fn a_document_is_spaced_outside_its_strings_only() {
-        let spaced = written(|out| spaced_document(out, br#"{"a,:":[1,""],"b":null}"#));
+        let spaced = Buffer::collect(|out| spaced_document(out, br#"{"a,:":[1,""],"b":null}"#));
         assert_eq!(spaced, quoted(br#"{"a,:": [1, ""], "b": null}"#));
     }
 }

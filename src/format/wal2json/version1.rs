@@ -1,14 +1,15 @@
 //! Format 1: a transaction is one object, and a row's columns are parallel lists.
 
-use super::table::{Field, Table};
-use super::text::{string, written};
-use super::{Encoders, Row, write_content, write_lsn, write_time};
-use crate::error::Result;
-use crate::json::Buffer;
-use crate::options::wal2json::Style;
-use crate::pg::datum::Cell;
-use crate::pg::decoding::{Action, Message, Transaction};
-use crate::value::unsigned;
+use walfeed_core::options::wal2json::Style;
+use walfeed_core::value::number::unsigned;
+use walfeed_core::{Action, Buffer, Result, write_lsn};
+
+use super::table::{Field, Row, Table};
+use super::text::{string, write_content, write_time};
+use super::value::Encoders;
+use crate::format::Outcome;
+use crate::pg::decoding::Message;
+use crate::pg::row::Cell;
 
 /// The depths of the members of a transaction, of a change, and of an object in a change.
 const TRANSACTION: usize = 1;
@@ -81,7 +82,7 @@ impl Printer {
     }
 }
 
-pub fn begin(out: &mut Buffer, transaction: &Transaction, style: &Style) {
+pub fn begin(out: &mut Buffer, commit: &Outcome, style: &Style) {
     let printer = Printer::of(style);
     out.push(b'{');
     let mut member = |is_wanted, name, write: &dyn Fn(&mut Buffer)| {
@@ -90,10 +91,10 @@ pub fn begin(out: &mut Buffer, transaction: &Transaction, style: &Style) {
             out.push(b',');
         }
     };
-    member(style.xids, "xid", &|out| unsigned(out, transaction.xid().into()));
-    member(style.lsn, "nextlsn", &|out| write_lsn(out, transaction.end_lsn()));
-    member(style.timestamp, "timestamp", &|out| write_time(out, transaction.recorded_time()));
-    member(style.origin, "origin", &|out| unsigned(out, transaction.origin().into()));
+    member(style.xids, "xid", &|out| unsigned(out, (commit.xid as u32).into()));
+    member(style.lsn, "nextlsn", &|out| write_lsn(out, commit.end_lsn));
+    member(style.timestamp, "timestamp", &|out| write_time(out, commit.recorded_time));
+    member(style.origin, "origin", &|out| unsigned(out, commit.origin.into()));
     printer.first(out, TRANSACTION, "change").push(b'[');
     end_piece(out, style);
 }
@@ -109,13 +110,13 @@ pub fn commit(out: &mut Buffer, style: &Style) {
 #[inline]
 pub fn change(
     out: &mut Buffer,
-    is_first: bool,
+    has_changes: &mut bool,
     style: &Style,
     write: impl FnOnce(&mut Buffer) -> Result<()>,
 ) -> Result<()> {
     let printer = Printer::of(style);
     printer.space(out, b"\t\t");
-    out.extend(if is_first { b"{" } else { b",{" });
+    out.extend(if std::mem::replace(has_changes, true) { b",{" } else { b"{" });
     write(out)?;
     printer.close(out, CHANGE);
     end_piece(out, style);
@@ -131,10 +132,10 @@ fn end_piece(out: &mut Buffer, style: &Style) {
 }
 
 /// The members of a message.
-pub fn message(out: &mut Buffer, message: &Message, is_transactional: bool, style: &Style) {
+pub fn message(out: &mut Buffer, message: &Message, style: &Style) {
     let printer = Printer::of(style);
     printer.first(out, CHANGE, "kind").extend(b"\"message\"");
-    let transactional: &[u8] = if is_transactional { b"true" } else { b"false" };
+    let transactional: &[u8] = if message.source.is_some() { b"true" } else { b"false" };
     printer.next(out, CHANGE, "transactional").extend(transactional);
     string(printer.next(out, CHANGE, "prefix"), message.prefix);
     write_content(printer.next(out, CHANGE, "content"), message.content);
@@ -147,7 +148,7 @@ pub fn lone_message(out: &mut Buffer, lone: &Message, style: &Style) {
     printer.first(out, TRANSACTION, "change").push(b'[');
     printer.line(out, CHANGE - 1);
     out.push(b'{');
-    message(out, lone, false, style);
+    message(out, lone, style);
     printer.close(out, CHANGE);
     printer.space(out, b"\n");
     commit(out, style);
@@ -212,11 +213,11 @@ fn if_typed<'a>(fields: &'a [&'a Field], style: &Style) -> &'a [&'a Field] {
 /// The fields of one part, and their description for a row that leaves none out.
 struct Prepared {
     part: Part,
-    places: Vec<usize>,
+    indexes: Vec<usize>,
     description: Vec<u8>,
 }
 
-pub struct Template {
+pub(super) struct Template {
     table: Table,
     style: Style,
     /// From `kind` to `table`, for an insert, an update and a delete.
@@ -230,7 +231,7 @@ impl Template {
     pub(super) fn new(table: Table, style: &Style) -> Self {
         let printer = Printer::of(style);
         let head = |kind: &str| {
-            written(|out| {
+            Buffer::collect(|out| {
                 string(printer.first(out, CHANGE, "kind"), kind.as_bytes());
                 if style.schemas {
                     printer.next(out, CHANGE, "schema").extend(&table.schema);
@@ -240,18 +241,15 @@ impl Template {
         };
         let prepare = |part: Part| {
             let fields: Vec<_> = table.fields.iter().filter(|field| part.has(field)).collect();
-            let places = fields.iter().map(|field| field.place).collect();
-            Prepared {
-                part,
-                places,
-                description: written(|out| part.describe(out, &fields, style)),
-            }
+            let indexes = fields.iter().map(|field| field.index).collect();
+            let description = Buffer::collect(|out| part.describe(out, &fields, style));
+            Prepared { part, indexes, description }
         };
         Self {
             heads: ["insert", "update", "delete"].map(head),
             columns: prepare(Part::Columns),
             old_keys: prepare(Part::OldKeys),
-            primary_key: written(|out| primary_key(out, &table, style)),
+            primary_key: Buffer::collect(|out| primary_key(out, &table, style)),
             style: *style,
             table,
         }
@@ -284,10 +282,10 @@ impl Template {
         cells: &[Cell],
         encoders: &mut Encoders,
     ) -> Result<()> {
-        let Prepared { part, places, description } = prepared;
-        let fields = places.iter().map(|&place| &self.table.fields[place]);
+        let Prepared { part, indexes, description } = prepared;
+        let fields = indexes.iter().map(|&index| &self.table.fields[index]);
         let shown = fields.filter(|field| part.shows(field, cells));
-        if shown.clone().count() == places.len() {
+        if shown.clone().count() == indexes.len() {
             out.extend(description);
         } else {
             part.describe(out, &shown.clone().collect::<Vec<_>>(), &self.style);

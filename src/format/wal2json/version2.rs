@@ -1,14 +1,15 @@
 //! Format 2: each row is one object, and each of its columns is one too.
 
-use super::table::{Field, Table};
-use super::text::{string, written};
-use super::{Encoders, Row, write_content, write_lsn, write_time};
-use crate::error::Result;
-use crate::json::Buffer;
-use crate::options::wal2json::Style;
-use crate::pg::datum::Cell;
-use crate::pg::decoding::{Action, Lsn, Message, Transaction};
-use crate::value::unsigned;
+use walfeed_core::options::wal2json::Style;
+use walfeed_core::value::number::unsigned;
+use walfeed_core::{Action, Buffer, Lsn, Result, write_lsn};
+
+use super::table::{Field, Row, Table};
+use super::text::{quoted, string, write_content, write_time};
+use super::value::Encoders;
+use crate::format::Outcome;
+use crate::pg::decoding::Message;
+use crate::pg::row::Cell;
 
 /// The members that every record of a transaction repeats.
 #[derive(Default)]
@@ -19,11 +20,11 @@ pub struct Stamp {
 
 impl Stamp {
     /// `None` is for a message outside any transaction.
-    pub fn set(&mut self, transaction: Option<&Transaction>, style: &Style) {
+    pub fn set(&mut self, transaction: Option<&Outcome>, style: &Style) {
         self.has_lsn = style.lsn;
         let out = &mut self.members;
         out.truncate(0);
-        let mut member = |is_wanted, name: &[u8], write: fn(&mut Buffer, &Transaction)| {
+        let mut member = |is_wanted, name: &[u8], write: fn(&mut Buffer, &Outcome)| {
             if is_wanted {
                 out.extend(name);
                 match transaction {
@@ -32,9 +33,9 @@ impl Stamp {
                 }
             }
         };
-        member(style.xids, b",\"xid\":", |out, of| unsigned(out, of.xid().into()));
-        member(style.timestamp, b",\"timestamp\":", |out, of| write_time(out, of.recorded_time()));
-        member(style.origin, b",\"origin\":", |out, of| unsigned(out, of.origin().into()));
+        member(style.xids, b",\"xid\":", |out, of| unsigned(out, (of.xid as u32).into()));
+        member(style.timestamp, b",\"timestamp\":", |out, of| write_time(out, of.recorded_time));
+        member(style.origin, b",\"origin\":", |out, of| unsigned(out, of.origin.into()));
     }
 
     #[inline]
@@ -49,27 +50,32 @@ impl Stamp {
     }
 }
 
-pub fn begin(out: &mut Buffer, stamp: &Stamp, transaction: &Transaction) {
-    boundary(out, b'B', stamp, transaction);
-}
-
-pub fn commit(out: &mut Buffer, stamp: &Stamp, transaction: &Transaction) {
-    boundary(out, b'C', stamp, transaction);
-}
-
-fn boundary(out: &mut Buffer, action: u8, stamp: &Stamp, transaction: &Transaction) {
-    stamp.open(out, action, transaction.final_lsn());
-    if stamp.has_lsn {
-        out.extend(b",\"nextlsn\":");
-        write_lsn(out, transaction.end_lsn());
+/// A begin or a commit, unless `include-transaction` is off.
+pub fn boundary(out: &mut Buffer, action: u8, stamp: &Stamp, commit: &Outcome, style: &Style) {
+    if style.transaction {
+        stamp.open(out, action, commit.lsn);
+        if stamp.has_lsn {
+            out.extend(b",\"nextlsn\":");
+            write_lsn(out, commit.end_lsn);
+        }
+        out.push(b'}');
     }
+}
+
+pub fn truncate(out: &mut Buffer, stamp: &Stamp, lsn: Lsn, table: [&[u8]; 2], style: &Style) {
+    stamp.open(out, b'T', lsn);
+    out.extend(&names(&quoted(table[0]), &quoted(table[1]), style));
     out.push(b'}');
 }
 
-pub fn message(out: &mut Buffer, stamp: &Stamp, message: &Message, is_transactional: bool) {
+fn names(schema: &[u8], table: &[u8], style: &Style) -> Vec<u8> {
+    members(&[(style.schemas, "schema", schema), (true, "table", table)])
+}
+
+pub fn message(out: &mut Buffer, stamp: &Stamp, message: &Message) {
     stamp.open(out, b'M', message.lsn);
     out.extend(b",\"transactional\":");
-    out.extend(if is_transactional { b"true" } else { b"false" });
+    out.extend(if message.source.is_some() { b"true" } else { b"false" });
     out.extend(b",\"prefix\":");
     string(out, message.prefix);
     out.extend(b",\"content\":");
@@ -79,14 +85,14 @@ pub fn message(out: &mut Buffer, stamp: &Stamp, message: &Message, is_transactio
 
 /// A column's object, around its value.
 struct Frame {
-    place: usize,
+    index: usize,
     /// Starts with the comma that all but the first need.
     before: Vec<u8>,
     /// Without the brace, so that it is most often empty.
     after: Vec<u8>,
 }
 
-pub struct Template {
+pub(super) struct Template {
     table: Table,
     names: Vec<u8>,
     columns: Vec<Frame>,
@@ -98,7 +104,7 @@ pub struct Template {
 impl Template {
     pub(super) fn new(table: Table, style: &Style) -> Self {
         let frame = |field: &Field, after| Frame {
-            place: field.place,
+            index: field.index,
             before: [b",", &describe(field, style)[..], b",\"value\":"].concat(),
             after,
         };
@@ -115,10 +121,7 @@ impl Template {
         let key: Vec<_> = key.map(|field| [&describe(field, style)[..], b"}"].concat()).collect();
         let key = [b"[", &key.join(&b',')[..], b"]"].concat();
         Self {
-            names: members(&[
-                (style.schemas, "schema", &table.schema),
-                (true, "table", &table.name),
-            ]),
+            names: names(&table.schema, &table.name, style),
             columns: table.fields.iter().map(column).collect(),
             identity: identity.map(|field| frame(field, Vec::new())).collect(),
             end: [&members(&[(style.primary_key, "pk", &key)])[..], b"}"].concat(),
@@ -154,12 +157,6 @@ impl Template {
         Ok(())
     }
 
-    pub fn truncate(&self, out: &mut Buffer, stamp: &Stamp, lsn: Lsn) {
-        stamp.open(out, b'T', lsn);
-        out.extend(&self.names);
-        out.push(b'}');
-    }
-
     fn list(
         &self,
         out: &mut Buffer,
@@ -169,7 +166,7 @@ impl Template {
     ) -> Result<()> {
         let start = out.len();
         for frame in frames {
-            let field = &self.table.fields[frame.place];
+            let field = &self.table.fields[frame.index];
             if field.is_logged(cells) {
                 out.extend(&frame.before);
                 self.table.write_value(out, field, cells, encoders)?;
@@ -200,7 +197,7 @@ fn describe(field: &Field, style: &Style) -> Vec<u8> {
 
 /// Those that are wanted, each after a comma.
 fn members(all: &[(bool, &str, &[u8])]) -> Vec<u8> {
-    written(|out| {
+    Buffer::collect(|out| {
         for (_, name, value) in all.iter().filter(|(is_wanted, ..)| *is_wanted) {
             [b",\"", name.as_bytes(), b"\":", value].iter().for_each(|piece| out.extend(piece));
         }

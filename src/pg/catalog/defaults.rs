@@ -1,10 +1,10 @@
 //! Column defaults, as SQL.
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys;
+use walfeed_core::{Attribute, Oid};
 
-use super::view::{Index, Row, View};
-use crate::pg::relation::Attribute;
-use crate::pg::{c_bytes, c_string};
+use super::scan::{Catalogs, Index, Row};
+use crate::pg::{text_bytes, text_datum};
 
 const DEFAULTS: Index = Index { catalog: 2604, index: 2656, column: 2 };
 
@@ -15,20 +15,20 @@ impl Defaults {
     pub fn of(table: Oid) -> Self {
         let read =
             |row: &Row| Some((i16::from_le_bytes(row.value("adnum")?.fixed()), row.text("adbin")?));
-        Self(View::NOW.find(DEFAULTS, table, read))
+        Self(Catalogs::NOW.find(DEFAULTS, table, read))
     }
 
     /// Under the reader's settings. A generated column has none.
     pub fn sql(&self, column: &Attribute) -> Option<Vec<u8>> {
-        const PG_GET_EXPR: Oid = Oid::from_u32(1716);
+        const PG_GET_EXPR: Oid = 1716;
         let is_own = |(number, _): &&(i16, _)| *number == column.number && !column.generated;
-        let tree = c_string(&self.0.iter().find(is_own)?.1);
+        let tree = text_datum(&self.0.iter().find(is_own)?.1);
         // SAFETY: the function takes a stored expression and returns text. It is given no table,
         // which it would lock: a default names no column.
         unsafe {
-            let tree = Datum::from(pg_sys::cstring_to_text(tree.as_ptr()));
-            let sql = pg_sys::OidFunctionCall2Coll(PG_GET_EXPR, Oid::INVALID, tree, Datum::from(0));
-            Some(c_bytes(pg_sys::text_to_cstring(sql.cast_mut_ptr())).to_vec())
+            let none = pg_sys::InvalidOid;
+            let sql = pg_sys::OidFunctionCall2Coll(PG_GET_EXPR.into(), none, tree, none.into());
+            Some(text_bytes(sql))
         }
     }
 }

@@ -1,66 +1,43 @@
 //! The catalogs of publications.
 
-use pgrx::pg_sys::Oid;
+use walfeed_core::{Action, Actions, Listings, Membership, Oid, Publication};
 
-use super::view::{Index, View};
-use crate::pg::decoding::Action;
+use super::scan::{Catalogs, Index};
+use super::tables::TableEntry;
 use crate::pg::version;
 
 const PG_PUBLICATION: u32 = 6104;
 const MEMBERS_BY_TABLE: Index = Index { catalog: 6106, index: 6113, column: 3 };
 const MEMBERS_BY_SCHEMA: Index = Index { catalog: 6237, index: 6239, column: 3 };
 
-pub struct Publication {
-    pub oid: Oid,
-    pub name: Vec<u8>,
-    pub all_tables: bool,
-    pub via_root: bool,
-    pub stored_generated: bool,
-    /// Insert, update, delete, truncate.
-    actions: [bool; 4],
-}
-
-impl Publication {
-    /// The existing rows are loaded whatever the actions, as a subscription loads them.
-    pub fn publishes(&self, action: Action) -> bool {
-        action == Action::Read || self.actions[action as usize]
-    }
-}
-
-/// A table's place in a publication.
-#[derive(Clone)]
-pub struct Membership {
-    pub publication: Oid,
-    /// The row filter, in the form that the server stores expressions in.
-    pub filter: Option<Vec<u8>>,
-    pub columns: Option<Vec<i16>>,
-}
-
-pub fn all(view: View) -> Vec<Publication> {
-    view.all(PG_PUBLICATION, |row| {
+pub fn all(catalogs: Catalogs) -> Vec<Publication> {
+    catalogs.all(PG_PUBLICATION, |row| {
         Some(Publication {
             oid: row.oid("oid"),
             name: row.name("pubname"),
             all_tables: row.flag("puballtables"),
             via_root: row.flag("pubviaroot"),
             stored_generated: row.byte("pubgencols") == b's',
-            actions: ["pubinsert", "pubupdate", "pubdelete", "pubtruncate"]
-                .map(|name| row.flag(name)),
+            actions: Actions::matching(|action| match action {
+                Action::Insert => row.flag("pubinsert"),
+                Action::Update => row.flag("pubupdate"),
+                Action::Delete => row.flag("pubdelete"),
+                Action::Truncate => row.flag("pubtruncate"),
+                Action::Read => false,
+            }),
         })
     })
 }
 
-/// Whether this process applies a subscription, so that what it writes comes from a publisher.
-pub fn is_subscriber() -> bool {
-    unsafe extern "C" {
-        fn IsLogicalWorker() -> bool;
+pub fn listings(catalogs: Catalogs, table: &TableEntry) -> Listings {
+    Listings {
+        by_name: of_table(catalogs, table.oid),
+        by_schema: of_schema(catalogs, table.schema),
     }
-    // SAFETY: only reads a variable of this process.
-    unsafe { IsLogicalWorker() }
 }
 
-pub fn of_table(view: View, table: Oid) -> Vec<Membership> {
-    view.find(MEMBERS_BY_TABLE, table, |row| {
+pub(in crate::pg) fn of_table(catalogs: Catalogs, table: Oid) -> Vec<Membership> {
+    catalogs.find(MEMBERS_BY_TABLE, table, |row| {
         Some(Membership {
             publication: row.oid("prpubid"),
             filter: row.text("prqual"),
@@ -69,9 +46,9 @@ pub fn of_table(view: View, table: Oid) -> Vec<Membership> {
     })
 }
 
-pub fn of_schema(view: View, schema: Oid) -> Vec<Oid> {
+fn of_schema(catalogs: Catalogs, schema: Oid) -> Vec<Oid> {
     if !version::PUBLISHES_SCHEMAS {
         return Vec::new();
     }
-    view.find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
+    catalogs.find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
 }

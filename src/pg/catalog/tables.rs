@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pgrx::pg_sys::Oid;
+use walfeed_core::{NamedTable, Oid};
 
-use super::view::{Index, Row, View};
+use super::scan::{Catalogs, Index, Row};
+use crate::pg::charset::Charset;
 use crate::pg::is_built_in;
 
 const CLASSES: Index = Index { catalog: 1259, index: 2662, column: 1 };
@@ -23,7 +24,7 @@ pub struct TableEntry {
     pub schema_name: Vec<u8>,
     pub name: Vec<u8>,
     /// An ordinary or partitioned table that a user made, and whose changes are logged. Not a
-    /// materialized view, say, or the copy that a rewrite fills.
+    /// materialized view, say, or the transient table of a rewrite.
     pub is_logged_table: bool,
     pub is_materialized_view: bool,
     pub is_partitioned: bool,
@@ -32,6 +33,12 @@ pub struct TableEntry {
 }
 
 impl TableEntry {
+    pub fn named(&self, charset: &Charset) -> NamedTable {
+        let Self { oid, is_partitioned, is_partition, .. } = *self;
+        let name = charset.table_name(&self.schema_name, &self.name);
+        NamedTable { oid, name, is_partitioned, is_partition }
+    }
+
     fn read(row: &Row) -> Self {
         let (oid, kind) = (row.oid("oid"), row.byte("relkind"));
         Self {
@@ -41,7 +48,7 @@ impl TableEntry {
             name: row.name("relname"),
             is_logged_table: matches!(kind, b'r' | b'p')
                 && row.byte("relpersistence") == b'p'
-                && row.oid("relrewrite") == Oid::INVALID
+                && row.oid("relrewrite") == 0
                 && !is_built_in(oid),
             is_materialized_view: kind == b'm',
             is_partitioned: kind == b'p',
@@ -51,7 +58,7 @@ impl TableEntry {
     }
 }
 
-impl View<'_> {
+impl Catalogs<'_> {
     pub fn table(self, oid: Oid) -> Option<TableEntry> {
         let entry = self.find(CLASSES, oid, |row| Some(TableEntry::read(row))).pop()?;
         let schema_name =
@@ -76,15 +83,15 @@ impl View<'_> {
     /// The table, then its ancestors from the nearest up; empty if there is no such table. Among
     /// several parents the first comes last, as the highest.
     pub fn lineage(self, table: Oid) -> Vec<TableEntry> {
-        self.climb(table, false)
+        self.ancestors(table, false)
     }
 
-    /// As [`View::lineage`], but a partition that is being detached still has its parent.
+    /// As [`Catalogs::lineage`], but a partition that is being detached still has its parent.
     pub fn lineage_until_detached(self, table: Oid) -> Vec<TableEntry> {
-        self.climb(table, true)
+        self.ancestors(table, true)
     }
 
-    fn climb(self, table: Oid, through_pending: bool) -> Vec<TableEntry> {
+    fn ancestors(self, table: Oid, through_pending: bool) -> Vec<TableEntry> {
         let mut lineage = Vec::from_iter(self.table(table));
         let mut next = 0;
         while let Some(member) = lineage.get(next) {
@@ -107,15 +114,11 @@ impl View<'_> {
         })
     }
 
-    /// Bytes for each column, and for each part of the table's identity, to compare between views.
+    /// Bytes for each column, and for each part of the table's identity, to compare between snapshots.
     pub fn shape(self, table: Oid) -> BTreeSet<Vec<u8>> {
         let bytes = |row: &Row, names: &[&str]| -> Vec<u8> {
-            names
-                .iter()
-                .filter_map(|name| row.value(name))
-                .flat_map(|value| value.bytes())
-                .copied()
-                .collect()
+            let values = names.iter().filter_map(|name| row.value(name));
+            values.flat_map(|value| value.bytes()).copied().collect()
         };
         let columns = ["attname", "attnum", "atttypid", "atttypmod", "attnotnull", "attgenerated"];
         let mut parts = self.find(COLUMNS, table, |row| Some(bytes(row, &columns)));
@@ -130,20 +133,20 @@ impl View<'_> {
 
 /// The column numbers that a table is partitioned by, with 0 for an expression.
 pub fn partition_key(table: Oid) -> Vec<i16> {
-    View::NOW.find(PARTITION_KEYS, table, |row| row.numbers("partattrs")).concat()
+    Catalogs::NOW.find(PARTITION_KEYS, table, |row| row.numbers("partattrs")).concat()
 }
 
 /// The numbers of a unique index's key columns, unless it is deferrable and so may hold duplicates.
-pub fn immediate_key(index: Oid) -> Option<Vec<i16>> {
+pub(super) fn immediate_key(index: Oid) -> Option<Vec<i16>> {
     index_key(index).and_then(|(columns, is_immediate)| is_immediate.then_some(columns))
 }
 
 /// The numbers of an index's key columns, and whether it is checked at once.
-pub fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
+pub(super) fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
     let read = |row: &Row| {
         let mut columns = row.numbers("indkey")?;
         columns.truncate(i16::from_le_bytes(row.value("indnkeyatts")?.fixed()) as usize);
         Some((columns, row.flag("indimmediate")))
     };
-    (index != Oid::INVALID).then(|| View::NOW.find(INDEXES, index, read).pop())?
+    (index != 0).then(|| Catalogs::NOW.find(INDEXES, index, read).pop())?
 }

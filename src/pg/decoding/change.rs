@@ -1,14 +1,18 @@
 //! Transactions and changes, as the server hands them over.
 
-use std::ffi::CStr;
 use std::num::NonZeroU32;
+use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Oid, ReorderBufferChange, ReorderBufferTXN};
+use pgrx::pg_sys::{self, ReorderBufferChange, ReorderBufferTXN};
+use walfeed_core::{Action, Lsn, Oid, Result};
 
-use super::{LOCAL_ORIGIN, Lsn};
-use crate::pg::catalog::name_bytes;
-use crate::pg::tuple::Tuple;
-use crate::pg::{c_bytes, version};
+use crate::pg::catalog::feeds;
+use crate::pg::row::{Draft, Entry, Row, RowBuffer, TableCache, Toasted};
+use crate::pg::storage::Tuple;
+use crate::pg::{c_bytes, ffi, name_bytes, version};
+
+/// The origin of what was not replayed from elsewhere.
+pub const LOCAL_ORIGIN: u16 = 0;
 
 /// A top-level transaction.
 pub struct Transaction(pub(super) *mut ReorderBufferTXN);
@@ -54,10 +58,10 @@ impl Transaction {
         version::end_time(self.raw())
     }
 
-    /// Drops what the caches hold of objects that this transaction has changed so far. The server
-    /// does so only at the end of a block, and other transactions fill the caches again, with the
-    /// old definitions, before the next.
-    pub fn forget_what_it_changed(&self) {
+    /// Executes this transaction's invalidations so far. `ReorderBufferProcessTXN` (14 to 18) does
+    /// so at the end of a streamed block, but not at the start of the next. In between, other
+    /// transactions fill the caches again with the old definitions.
+    pub fn execute_invalidations(&self) {
         let (messages, count) = (self.raw().invalidations, self.raw().ninvalidations);
         // SAFETY: the transaction holds that many messages, and each may be executed at any time.
         (0..count as usize).for_each(|index| unsafe {
@@ -65,15 +69,17 @@ impl Transaction {
         });
     }
 
-    /// Makes sure that the server reports the abort of each subtransaction that `was_sent`. It
-    /// reports only those it has marked as streamed, and fails to mark one read back from disk.
+    /// Marks each subtransaction that `was_sent` as streamed. `ReorderBufferAbort` (14 to 18) calls
+    /// `stream_abort_cb` only for those, and `ReorderBufferTruncateTXN` does not mark one whose
+    /// changes were read back from disk. The reader would keep its aborted rows.
     pub fn expect_aborts(&self, was_sent: impl Fn(u32) -> bool) {
         self.flag_subtransactions(pg_sys::RBTXN_IS_STREAMED, was_sent);
     }
 
-    /// Makes the server notice that this prepared transaction has been rolled back meanwhile. It
-    /// looks for the flag on each change's own transaction, but sets it only on the top one, and
-    /// then fails for good on catalog rows that are gone. The prepare may then be reported twice.
+    /// Marks the subtransactions as prepared, so that a concurrent ROLLBACK PREPARED is noticed.
+    /// `ReorderBufferProcessTXN` (14 to 18) looks for the flag on each change's own transaction,
+    /// but `ReorderBufferPrepare` sets it only on the top one. Decoding would then fail for good on
+    /// catalog rows that are gone. With the flag, the prepare may be reported twice.
     pub fn expect_rollback(&self) {
         self.flag_subtransactions(version::IS_PREPARED, |_| true);
         // SAFETY: the callback's argument, and no other reference to it is alive.
@@ -100,22 +106,9 @@ impl Transaction {
 
 /// The xid with its epoch. A slot keeps the server within 2^31 transactions of what it decodes.
 pub fn full_xid(xid: u32) -> u64 {
-    unsafe extern "C-unwind" {
-        fn ReadNextFullTransactionId() -> pg_sys::FullTransactionId;
-    }
     // SAFETY: has no precondition, and raises no error that a guard would have to catch.
-    let next = unsafe { ReadNextFullTransactionId() }.value;
+    let next = unsafe { ffi::ReadNextFullTransactionId() }.value;
     next.wrapping_add_signed(i64::from(xid.wrapping_sub(next as u32) as i32))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Insert,
-    Update,
-    Delete,
-    Truncate,
-    /// An existing row, in an initial load.
-    Read,
 }
 
 /// Where in its transaction a change comes from.
@@ -137,9 +130,9 @@ impl Source {
         }
     }
 
-    /// The server names only the top transaction for a message. But while it streams, it watches
-    /// the one that made the current change for an abort, unless that has already committed.
-    /// It does not tell a message's origin.
+    /// `message_cb` gets only the top transaction, and no origin. But while streaming,
+    /// `SetupCheckXidLive` puts the xid of the current change in `CheckXidAlive`, unless that has
+    /// already committed.
     pub(super) fn of_message() -> Self {
         // SAFETY: a backend has one thread.
         let watched: u32 = unsafe { pg_sys::CheckXidAlive }.into();
@@ -155,26 +148,83 @@ pub struct RowChange<'a> {
     pub(super) relation: pg_sys::Relation,
 }
 
-impl RowChange<'_> {
+impl<'a> RowChange<'a> {
+    /// Whether it is a change to `walfeed.feeds`.
     #[inline]
-    pub fn table_is_named(&self, name: &CStr) -> bool {
+    pub fn is_to_feeds(&self) -> bool {
         // SAFETY: the server holds the relation open for the callback. Any catalog access may
-        // replace `rd_rel`, so the reference ends here.
+        // replace `rd_rel`, so the name is compared before one.
         let own = unsafe { &(*(*self.relation).rd_rel).relname.data };
-        own.iter().zip(name.to_bytes_with_nul()).all(|(own, other)| *own as u8 == *other)
+        own.iter().zip(feeds::TABLE_NAME.to_bytes_with_nul()).all(|(own, name)| *own as u8 == *name)
+            && feeds::is_extension_table(self.table)
+    }
+
+    /// The name and the rules in the old and the new row of a change to `walfeed.feeds`.
+    pub fn feed_rows(&self) -> [Option<[Vec<u8>; 2]>; 2] {
+        // SAFETY: the tuples are of this relation, which is open.
+        self.tuples().map(|tuple| unsafe { feeds::row(self.relation, tuple?) })
     }
 
     /// Without its schema, which would take a catalog access.
     pub(super) fn table_name(&self) -> Vec<u8> {
-        // SAFETY: as above.
+        // SAFETY: the relation is open, and the name is copied at once.
         name_bytes(unsafe { &(*(*self.relation).rd_rel).relname }).to_vec()
     }
 
-    /// The old and the new tuple, as far as the log holds them.
+    /// Whether the log holds either version of the row. A delete without an identity has none.
+    pub fn has_row(&self) -> bool {
+        self.tuples().iter().any(Option::is_some)
+    }
+
+    /// Joins the change with its table's entry, as by [`TableCache::get`].
+    #[inline(always)]
+    pub fn look_up<P>(
+        &'a self,
+        cache: &mut TableCache<P>,
+        build: impl FnOnce(&Draft) -> Result<Option<P>>,
+    ) -> Result<Option<Rows<'a, P>>> {
+        Ok(cache.get(self.table, build)?.map(|entry| Rows { entry, change: self }))
+    }
+
     #[inline]
-    pub fn tuples(&self) -> [Option<Tuple<'_>>; 2] {
+    fn tuples(&self) -> [Option<Tuple<'a>>; 2] {
         // SAFETY: this is a change to a row, whose tuples last as long as it does.
         unsafe { version::tuples(self.raw).map(|tuple| Tuple::from_heap(tuple)) }
+    }
+}
+
+/// A change with the current description of its own table.
+pub struct Rows<'a, P> {
+    entry: Rc<Entry<P>>,
+    change: &'a RowChange<'a>,
+}
+
+#[derive(Default)]
+pub struct RowBuffers([RowBuffer; 2]);
+
+impl<P> Rows<'_, P> {
+    #[inline]
+    pub fn plan(&self) -> &P {
+        &self.entry.plan
+    }
+
+    /// The old and the new row, as far as the log holds them. With `fill`, the new row takes its
+    /// unchanged TOAST values from the old one, where that has them.
+    #[inline(always)]
+    pub fn deform<'a>(&'a self, buffers: &'a mut RowBuffers, fill: bool) -> [Option<Row<'a>>; 2] {
+        let (table, [old, new]) = (&self.entry.table, self.change.tuples());
+        let [old_buffer, new_buffer] = &mut buffers.0;
+        // SAFETY: `look_up` got the description for this change's table, within this callback.
+        unsafe {
+            let old = old.map(|old| table.deform(old, Toasted::Unchanged, None, old_buffer));
+            let source = old.filter(|_| fill);
+            [old, new.map(|new| table.deform(new, Toasted::Unchanged, source, new_buffer))]
+        }
+    }
+
+    /// Stands in for a row that the log lacks, for a filter that reads no column.
+    pub fn no_row(&self) -> Row<'_> {
+        self.entry.table.no_row()
     }
 }
 

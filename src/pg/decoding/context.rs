@@ -1,52 +1,44 @@
 //! The reader's side of decoding: its options, its slot and its connection.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
+use std::marker::PhantomData;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, LogicalDecodingContext};
+use walfeed_core::options::RawOption;
+use walfeed_core::{Buffer, Lsn};
 
-use super::{Lsn, Transaction};
-use crate::json::Buffer;
-use crate::pg::catalog::{View, name_bytes};
-use crate::pg::{c_bytes, list_cells, version};
-
-// Declared without pgrx's guard, so that one guard can cover all three.
-unsafe extern "C-unwind" {
-    fn OutputPluginPrepareWrite(context: *mut LogicalDecodingContext, last: bool);
-    fn appendBinaryStringInfo(out: pg_sys::StringInfo, data: *const c_char, len: c_int);
-    fn OutputPluginWrite(context: *mut LogicalDecodingContext, last: bool);
-}
-
-/// An option's name, and its value unless it is bare, in the server's encoding.
-pub type RawOption = (Vec<u8>, Option<Vec<u8>>);
-
-/// The plugin of the slot that is about to be decoded. Empty outside decoding.
-pub fn plugin_name() -> Vec<u8> {
-    // SAFETY: the server acquires the slot, and sets its plugin, before it loads that.
-    let slot = unsafe { pg_sys::MyReplicationSlot.as_ref() };
-    slot.map_or(Vec::new(), |slot| name_bytes(&slot.data.plugin).to_vec())
-}
+use super::Transaction;
+use crate::pg::catalog::Catalogs;
+use crate::pg::row::Scratch;
+use crate::pg::{c_bytes, ffi, list_cells, version};
 
 /// The position that a message carries.
 #[derive(Clone, Copy, Default)]
 pub struct Position {
     pub lsn: Lsn,
-    /// False when more follows for the same record. A replication client then sees 0/0, and so
-    /// cannot confirm too early.
+    /// `last_write`: false when more follows for the same record. A replication client then sees
+    /// 0/0, and so cannot confirm too early.
     pub last: bool,
 }
 
+impl Position {
+    pub fn at(lsn: Lsn) -> Self {
+        Self { lsn, last: true }
+    }
+
+    pub fn last(self, last: bool) -> Self {
+        Self { last, ..self }
+    }
+}
+
 pub enum Record {
-    Message {
-        end: Lsn,
-    },
-    Prepare {
-        xid: u32,
-    },
-    /// A commit or an abort, of a prepared transaction too.
-    Outcome {
-        time: i64,
-    },
+    /// With its end.
+    Message(Lsn),
+    /// With its xid.
+    Prepare(u32),
+    /// A commit or an abort, of a prepared transaction too, with its time.
+    Outcome(i64),
     /// The delete that takes back a row of `INSERT ... ON CONFLICT` which lost its race.
     SpeculativeAbort,
     Other,
@@ -65,6 +57,10 @@ impl Context {
         unsafe { &*self.0 }
     }
 
+    pub fn scratch(&self) -> Scratch<'_> {
+        Scratch(PhantomData)
+    }
+
     pub fn options(&self) -> Vec<RawOption> {
         self.each_option().map(|(name, value)| (name.into(), value.map(Into::into))).collect()
     }
@@ -78,10 +74,8 @@ impl Context {
         unsafe {
             list_cells(self.raw().output_plugin_options).iter().map(|cell| {
                 let option = &*cell.ptr_value.cast::<pg_sys::DefElem>();
-                (
-                    c_bytes(option.defname),
-                    option.arg.as_ref().map(|arg| c_bytes(version::string_value(arg))),
-                )
+                let value = option.arg.as_ref().map(|arg| c_bytes(version::string_value(arg)));
+                (c_bytes(option.defname), value)
             })
         }
     }
@@ -120,7 +114,7 @@ impl Context {
         unsafe { (*self.0).streaming = true };
     }
 
-    /// At startup: saves a call for each record.
+    /// At startup: removes `filter_by_origin_cb`, which saves a call for each record.
     pub fn accept_all_origins(&self) {
         // SAFETY: the callback's argument; this callback is optional.
         unsafe { (*self.0).callbacks.filter_by_origin_cb = None };
@@ -129,7 +123,7 @@ impl Context {
     /// The position of the record that this callback is about, for its last message.
     #[inline]
     pub fn position(&self) -> Position {
-        Position { lsn: Lsn(self.raw().write_location), last: true }
+        Position::at(Lsn(self.raw().write_location))
     }
 
     /// Sends the buffer as one message, or adds it as one row to a SQL function's result. The
@@ -145,11 +139,11 @@ impl Context {
             }
         }
         let len = payload.len() as c_int;
-        // The server's own buffers end so.
+        // A `StringInfo` ends in a NUL.
         payload.push(0);
-        let (context, data) = (self.0, payload.bytes().as_ptr().cast());
+        let (context, data) = (self.0, payload.bytes().as_ptr());
         let mut lent =
-            pg_sys::StringInfoData { data: <*const _>::cast_mut(data), len, maxlen: 0, cursor: 0 };
+            pg_sys::StringInfoData { data: data.cast_mut().cast(), len, maxlen: 0, cursor: 0 };
         // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server refuses
         // the write, with an error, in a callback that may not write. The SQL functions put no
         // header before a row and only copy it out, so they can read it where it lies.
@@ -158,15 +152,15 @@ impl Context {
             let _restore = Restore(context, out, (*context).write_location);
             (*context).write_location = position.lsn.0;
             pg_guard_ffi_boundary(|| {
-                OutputPluginPrepareWrite(context, position.last);
+                ffi::OutputPluginPrepareWrite(context, position.last);
                 if (*out).len == 0 && !self.is_replication_stream() {
                     (*context).out = &raw mut lent;
                 } else {
-                    appendBinaryStringInfo(out, data, len);
+                    ffi::appendBinaryStringInfo(out, data.cast(), len);
                 }
-                OutputPluginWrite(context, position.last);
+                ffi::OutputPluginWrite(context, position.last);
             });
-            // The server's buffer only ever grows.
+            // A `StringInfo` never shrinks by itself, so one large row would keep its memory.
             let out = &mut *out;
             if out.maxlen > KEEP {
                 out.data = pg_sys::repalloc(out.data.cast(), KEEP as usize).cast();
@@ -186,9 +180,9 @@ impl Context {
     }
 
     /// The catalogs after every commit that has been read so far.
-    pub fn latest_view(&self) -> View<'_> {
+    pub fn latest_catalogs(&self) -> Catalogs<'_> {
         // SAFETY: the builder keeps its snapshot until the next record is decoded.
-        unsafe { View::of(version::latest_snapshot(self.raw().snapshot_builder)) }
+        unsafe { Catalogs::of(version::latest_snapshot(self.raw().snapshot_builder)) }
     }
 
     /// What is being read from the log.
@@ -206,34 +200,31 @@ impl Context {
         match (u32::from(header.xl_rmid), u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK) {
             (pg_sys::RmgrIds::RM_LOGICALMSG_ID, _) => {
                 // SAFETY: as above.
-                Record::Message { end: Lsn(unsafe { (*reader).EndRecPtr }) }
+                Record::Message(Lsn(unsafe { (*reader).EndRecPtr }))
             }
             (pg_sys::RmgrIds::RM_XACT_ID, pg_sys::XLOG_XACT_PREPARE) => {
-                Record::Prepare { xid: header.xl_xid.into() }
+                Record::Prepare(header.xl_xid.into())
             }
             (pg_sys::RmgrIds::RM_XACT_ID, ..=pg_sys::XLOG_XACT_ABORT_PREPARED) => {
                 // SAFETY: each of these records starts with its time.
-                Record::Outcome { time: unsafe { data.cast::<i64>().read_unaligned() } }
+                Record::Outcome(unsafe { data.cast::<i64>().read_unaligned() })
             }
             (pg_sys::RmgrIds::RM_HEAP_ID, XLOG_HEAP_DELETE) => {
                 // SAFETY: the record's main data starts with an `xl_heap_delete`.
-                let flags = unsafe { *data.add(DELETE_FLAGS_OFFSET) };
-                if flags & XLH_DELETE_IS_SUPER == 0 {
-                    Record::Other
-                } else {
-                    Record::SpeculativeAbort
-                }
+                let is_super = unsafe { *data.add(DELETE_FLAGS_OFFSET) } & XLH_DELETE_IS_SUPER != 0;
+                if is_super { Record::SpeculativeAbort } else { Record::Other }
             }
             _ => Record::Other,
         }
     }
 
-    /// When the transaction ended. Under an origin that told nothing of it, the server reports zero
-    /// or the time of the session's previous commit, and then the local time is taken.
+    /// When the transaction ended. Under an origin, `DecodeCommit` (14 to 18) reports the origin's
+    /// timestamp even if none was set, which is then zero or that of the session's previous commit.
+    /// In that case this takes the local time from the record.
     #[inline]
     pub fn end_time(&self, transaction: &Transaction) -> i64 {
         match transaction.lacks_time().then(|| self.record()) {
-            Some(Record::Outcome { time }) => time,
+            Some(Record::Outcome(time)) => time,
             _ => transaction.recorded_time(),
         }
     }

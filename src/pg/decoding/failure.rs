@@ -1,9 +1,9 @@
 //! Tells the reader where an error stopped decoding, and how to get past it.
 
-use super::{Context, Decoder, Lsn, RowChange, Transaction, full_xid};
-use crate::error::{Error, Result};
+use walfeed_core::{Error, Lsn};
+
+use super::{Context, Decoder, RowChange, Transaction, full_xid};
 use crate::pg::charset::Charset;
-use crate::pg::guard;
 
 /// What was being decoded.
 #[derive(Clone, Copy)]
@@ -15,22 +15,9 @@ pub(super) enum Subject<'a> {
     Boundary,
 }
 
-/// Runs `body`, and adds the subject and its position to a failure. A non-transactional message
-/// has no transaction.
-#[inline(always)]
-pub(super) fn locating<D: Decoder>(
-    decoder: &mut D,
-    context: &Context,
-    transaction: Option<&Transaction>,
-    subject: Subject,
-    body: impl FnOnce(&mut D) -> Result<()>,
-) -> Result<()> {
-    guard::catch(|| body(decoder))
-        .map_err(|error| locate(error, decoder, context, transaction, subject))
-}
-
+/// Adds the subject and its position to an error. A non-transactional message has no transaction.
 #[cold]
-fn locate(
+pub(super) fn locate(
     error: Error,
     decoder: &impl Decoder,
     context: &Context,
@@ -41,7 +28,7 @@ fn locate(
         table out with the option \"tables\" or \"exclude-tables\", which skips it for good.";
     const LEAVE_MESSAGE_OUT: &str = "The slot has not passed it. To read on, leave it out with the \
         option \"messages\", or \"ddl\" if it is a DDL record.";
-    let (what, way_past) = match subject {
+    let (what, hint) = match subject {
         Subject::Row(change) => {
             let bare =
                 || format!("\"{}\"", Charset::of_database().decode_lossy(&change.table_name()));
@@ -52,17 +39,17 @@ fn locate(
         Subject::Message => ("a message".into(), Some(LEAVE_MESSAGE_OUT)),
         Subject::Boundary => ("the record".into(), None),
     };
-    let mut place = format!("walfeed was decoding {what} at {}", context.position().lsn);
+    let mut location = format!("walfeed was decoding {what} at {}", context.position().lsn);
     if let Some(transaction) = transaction {
-        place += &format!(", in transaction {}", full_xid(transaction.xid()));
+        location += &format!(", in transaction {}", full_xid(transaction.xid()));
         // `final_lsn` is also set when a transaction spills, and `end_lsn` only by its last record.
         if transaction.end_lsn() != Lsn::default() {
-            place += &format!(", which commits or is prepared at {}", transaction.final_lsn());
+            location += &format!(", which commits or is prepared at {}", transaction.final_lsn());
         }
     }
     let report = error.report();
-    match way_past.filter(|_| report.hint.is_none() && !report.state.interrupts()) {
-        Some(hint) => error.hint(hint).context(place),
-        None => error.context(place),
+    match hint.filter(|_| report.hint.is_none() && !report.state.interrupts()) {
+        Some(hint) => error.hint(hint).context(location),
+        None => error.context(location),
     }
 }

@@ -6,31 +6,18 @@ mod context;
 mod failure;
 mod stale_caches;
 
-use std::fmt;
-
-pub use callbacks::register;
-pub use change::{Action, RowChange, Source, Transaction, Truncation, full_xid};
-pub use context::{Context, Position, RawOption, Record, plugin_name};
-
-use super::Oid;
-use crate::error::Result;
-
-/// The origin of what was not replayed from elsewhere.
-pub const LOCAL_ORIGIN: u16 = 0;
-
-/// A place in the log.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lsn(pub u64);
-
-impl fmt::Display for Lsn {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{:X}/{:X}", self.0 >> 32, self.0 as u32)
-    }
-}
+pub use callbacks::Callbacks;
+pub use change::{
+    LOCAL_ORIGIN, RowBuffers, RowChange, Rows, Source, Transaction, Truncation, full_xid,
+};
+pub use context::{Context, Position, Record};
+use walfeed_core::{Lsn, Oid, Result};
 
 pub struct Message<'a> {
     /// The end of its record.
     pub lsn: Lsn,
+    /// `None` for a non-transactional message.
+    pub source: Option<Source>,
     pub prefix: &'a [u8],
     pub content: &'a [u8],
 }
@@ -43,16 +30,12 @@ pub enum Step {
     BeginPrepare,
     Prepare,
     CommitPrepared,
-    RollbackPrepared {
-        prepare_end: Lsn,
-        prepare_time: i64,
-    },
+    /// With the end and the time of the prepare.
+    RollbackPrepared(Lsn, i64),
     StreamStart,
     StreamStop,
-    /// Of the whole transaction, or of one subtransaction.
-    StreamAbort {
-        subtransaction: Option<u32>,
-    },
+    /// Of one subtransaction, or else of the whole transaction.
+    StreamAbort(Option<u32>),
     StreamPrepare,
     StreamCommit,
 }
@@ -60,8 +43,8 @@ pub enum Step {
 /// One reader's decoding. Only rows, truncates and transactional messages are sure to come inside a
 /// transaction, so only they may read catalogs.
 ///
-/// A server error unwinds out of any method, and after a concurrent abort the server goes on with
-/// the same value.
+/// A server error unwinds out of any method, and after a concurrent abort the server goes on
+/// calling the same decoder.
 pub trait Decoder: Sized {
     fn start(context: &Context) -> Result<Self>;
 
@@ -71,13 +54,7 @@ pub trait Decoder: Sized {
 
     fn truncate(&mut self, context: &Context, truncation: &Truncation) -> Result<()>;
 
-    /// `source` is `None` for a message that stands outside any transaction.
-    fn message(
-        &mut self,
-        context: &Context,
-        source: Option<Source>,
-        message: &Message,
-    ) -> Result<()>;
+    fn message(&mut self, context: &Context, message: &Message) -> Result<()>;
 
     /// Whether to drop the record that is being read, which came from `origin`.
     fn drops_origin(&mut self, context: &Context, origin: u16) -> bool;

@@ -6,7 +6,7 @@
 
 use pgrx::pg_sys;
 
-use crate::pg::catalog::{self, View};
+use crate::pg::catalog::{self, Catalogs};
 use crate::pg::version;
 
 pub(super) struct StaleCaches {
@@ -26,7 +26,7 @@ impl StaleCaches {
         if !catalog::is_readable() {
             return;
         }
-        let now = View::NOW.fingerprint().commits();
+        let now = Catalogs::NOW.fingerprint().commits;
         if self.visible.replace(now).is_some_and(|before| before != now) {
             // SAFETY: the server may do the same at any catalog access, and keeps open relations.
             unsafe { pg_sys::InvalidateSystemCaches() }

@@ -1,19 +1,19 @@
-//! The second gate: names become columns and built-in objects.
+//! The second check: names become columns and built-in objects.
 //!
-//! Columns come from a hook, since a range-table entry would want a lock on the table.
+//! Columns come from `p_pre_columnref_hook`, since a range-table entry needs a lock on the table.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Node, Oid};
 use rustc_hash::FxHashMap;
+use walfeed_core::{Attribute, Error, Result, SqlState};
 
 use super::parse::Parsed;
 use super::{LABEL_VARNO, not_allowed};
-use crate::error::{Error, Result, SqlState};
+use crate::pg::catalog::relation::Relation;
+use crate::pg::catalog::types::{Class, TypeEntry, base_type};
 use crate::pg::charset::Charset;
-use crate::pg::relation::{Attribute, Relation};
-use crate::pg::types::{Kind, Type, base_type};
+use crate::pg::guard::callback;
 use crate::pg::{c_string, is_built_in, version};
 
 const SYSTEM_COLUMNS: [&[u8]; 6] = [b"ctid", b"xmin", b"xmax", b"cmin", b"cmax", b"tableoid"];
@@ -36,12 +36,12 @@ pub(super) fn analyse(
     }
     let attributes = relation.attributes();
     let mut columns = Columns::default();
-    for (place, names) in &parsed.columns {
+    for (location, names) in &parsed.columns {
         let attribute = find_column(names, &attributes, qualifiers, charset)?;
-        columns
-            .insert(*place, variable(attribute, parsed.compared_as_text.contains(place), charset)?);
+        let as_text = parsed.compared_as_text.contains(location);
+        columns.insert(*location, variable(attribute, as_text, charset)?);
     }
-    // SAFETY: the tree passed the first gate, and the hook's state outlives the analysis.
+    // SAFETY: the tree passed the first check, and the hook's state outlives the analysis.
     unsafe {
         let state = pg_sys::make_parsestate(null_mut());
         (*state).p_pre_columnref_hook = Some(resolve_column);
@@ -79,10 +79,10 @@ fn find_column<'a>(
 /// An enum that is compared with literals is seen as its label, so that an absent one is no error.
 fn variable(attribute: &Attribute, as_text: bool, charset: &Charset) -> Result<*mut pg_sys::Var> {
     let (base, modifier) = base_type(attribute.type_oid, attribute.modifier);
-    let is_enum = matches!(Type::get(base)?.kind, Kind::Enum);
+    let is_enum = matches!(TypeEntry::get(base)?.class, Class::Enum);
     let (source, type_oid, collation) = match (is_enum, as_text) {
         (true, true) => (LABEL_VARNO, pg_sys::TEXTOID, pg_sys::DEFAULT_COLLATION_OID),
-        _ if is_enum || is_built_in(base) => (1, base, attribute.collation),
+        _ if is_enum || is_built_in(base) => (1, base.into(), attribute.collation.into()),
         _ => {
             let name = charset.decode_lossy(&attribute.name);
             return Err(not_allowed(&format!("the user-defined type of column \"{name}\" is")));
@@ -94,22 +94,16 @@ fn variable(attribute: &Attribute, as_text: bool, charset: &Charset) -> Result<*
     })
 }
 
-/// # Safety
-/// The state's hook data is a `Columns`.
-unsafe extern "C-unwind" fn resolve_column(
-    state: *mut pg_sys::ParseState,
-    reference: *mut pg_sys::ColumnRef,
-) -> *mut Node {
-    // Without pgrx's guard: an error may jump over this frame, which owns nothing.
-    unsafe extern "C-unwind" {
-        fn copyObjectImpl(node: *const c_void) -> *mut c_void;
-    }
-    // SAFETY: the caller's promise. Null makes the server report the column as missing.
-    unsafe {
-        let columns = &*(*state).p_ref_hook_state.cast::<Columns>();
-        match columns.get(&(*reference).location) {
-            Some(&variable) => copyObjectImpl(variable.cast()).cast(),
-            None => null_mut(),
+callback!(
+    fn resolve_column(
+        state: *mut pg_sys::ParseState,
+        reference: *mut pg_sys::ColumnRef,
+    ) -> Result<*mut Node> {
+        // SAFETY: `analyse` has set the hook's state. Null makes the server report a missing column.
+        unsafe {
+            let columns = &*(*state).p_ref_hook_state.cast::<Columns>();
+            let variable = columns.get(&(*reference).location);
+            Ok(variable.map_or(null_mut(), |found| pg_sys::copyObjectImpl(found.cast()).cast()))
         }
     }
-}
+);

@@ -1,6 +1,6 @@
 //! Row filters, through the server's parser and executor.
 //!
-//! A reader's text runs inside the server under a historic snapshot, so it passes three gates
+//! A reader's text runs inside the server under a historic snapshot, so it passes three checks
 //! before anything is evaluated: [`parse`] admits only harmless syntax, [`analyse`] resolves it
 //! against built-in objects, and [`verify`] admits only immutable, built-in code.
 
@@ -9,13 +9,12 @@ mod parse;
 mod predicate;
 mod verify;
 
+pub use parse::check_syntax;
 use pgrx::pg_sys::{Node, NodeTag};
-
-pub use parse::{MAX_DEPTH, check_syntax};
-pub use predicate::{Argument, Input, Predicate};
+pub use predicate::Predicate;
+use walfeed_core::{Error, Result, SqlState};
 
 use super::version::{self, Tree};
-use crate::error::{Error, Result, SqlState};
 
 /// A `Var` of this range-table index stands for an enum column's label, as text.
 const LABEL_VARNO: u8 = 2;

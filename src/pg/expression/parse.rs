@@ -1,21 +1,20 @@
-//! The first gate: one expression, of syntax whose analysis locks no table and runs no user's code.
+//! The first check: one expression, of syntax whose analysis locks no table and runs no user's code.
 
 use pgrx::pg_sys::{self, Node, NodeTag};
 use rustc_hash::{FxHashMap, FxHashSet};
+use walfeed_core::options::MAX_DEPTH;
+use walfeed_core::{Error, Result, SqlState};
 
 use super::{not_allowed, walk};
-use crate::error::{Error, Result, SqlState};
 use crate::pg::styles::with_default_styles;
 use crate::pg::version::{self, Tree};
-use crate::pg::{c_bytes, c_string, guard, list_cells};
+use crate::pg::{c_bytes, c_string, list_cells, unwind};
 
-/// How deep an expression may nest. The server recurses on it, with a stack of 2 MB by default.
-pub const MAX_DEPTH: usize = 200;
-
-/// Places are offsets in the text: analysis copies nodes, but keeps those.
+/// Nodes go by their `location` in the text, which analysis keeps when it copies them.
+#[derive(Default)]
 pub(super) struct Parsed {
     pub root: *mut Node,
-    /// Each column reference: its place and its dotted names.
+    /// Each column reference: its location and its dotted names.
     pub columns: Vec<(i32, Vec<Vec<u8>>)>,
     /// The column references that are only tested for equality with literals, or cast to text.
     pub compared_as_text: FxHashSet<i32>,
@@ -25,7 +24,7 @@ pub(super) struct Parsed {
 
 /// Checks what can be checked without catalogs.
 pub fn check_syntax(text: &[u8]) -> Result<()> {
-    guard::catch(|| parse(text).map(drop))
+    unwind::catch(|| parse(text).map(drop))
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Parsed> {
@@ -36,13 +35,7 @@ pub(super) fn parse(text: &[u8]) -> Result<Parsed> {
         let statements = with_default_styles(|| pg_sys::raw_parser(query.as_ptr(), mode));
         let root = only_condition(list_cells(statements))
             .ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, "expected one expression"))?;
-        let mut parsed = Parsed {
-            root,
-            columns: Vec::new(),
-            compared_as_text: FxHashSet::default(),
-            strings: FxHashMap::default(),
-            type_names: Vec::new(),
-        };
+        let mut parsed = Parsed { root, ..Parsed::default() };
         walk(Tree::Raw, root, |node, depth| {
             if depth > MAX_DEPTH {
                 let message = format!("the expression nests more than {MAX_DEPTH} levels deep");
@@ -97,18 +90,20 @@ impl Parsed {
                     let name = built_in_name(operation.name, "user-defined operators are")?;
                     let gives_operand = operation.kind == pg_sys::A_Expr_Kind::AEXPR_NULLIF;
                     if (name == b"=" || name == b"<>") && !gives_operand {
-                        self.note_comparison(operation.lexpr, operation.rexpr);
-                        self.note_comparison(operation.rexpr, operation.lexpr);
+                        let (left, right) = (operation.lexpr, operation.rexpr);
+                        for (one, other) in [(left, right), (right, left)] {
+                            if is_untyped_literal(other, 0) {
+                                self.note_as_text(one);
+                            }
+                        }
                     }
                 }
                 NodeTag::T_CaseExpr => {
                     let case = &*node.cast::<pg_sys::CaseExpr>();
                     let test =
                         |arm: &pg_sys::ListCell| (*arm.ptr_value.cast::<pg_sys::CaseWhen>()).expr;
-                    if list_cells(case.args)
-                        .iter()
-                        .all(|arm| is_untyped_literal(test(arm).cast(), 0))
-                    {
+                    let is_literal = |arm| is_untyped_literal(test(arm).cast(), 0);
+                    if list_cells(case.args).iter().all(is_literal) {
                         self.note_as_text(case.arg.cast());
                     }
                 }
@@ -156,17 +151,6 @@ impl Parsed {
             }
         }
         Ok(())
-    }
-
-    /// # Safety
-    /// Each is null or a node of a raw tree.
-    unsafe fn note_comparison(&mut self, one: *mut Node, other: *mut Node) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if is_untyped_literal(other, 0) {
-                self.note_as_text(one);
-            }
-        }
     }
 
     /// # Safety

@@ -3,40 +3,33 @@
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, Datum, Node, NodeTag, Oid};
+use pgrx::pg_sys::{self, Datum, Node, NodeTag};
 use rustc_hash::FxHashSet;
+use walfeed_core::{Attribute, Oid, Result};
 
 use super::analyse::analyse;
 use super::parse::parse;
 use super::verify::verify;
 use super::{LABEL_VARNO, not_allowed, walk};
-use crate::error::Result;
+use crate::pg::catalog::relation::Relation;
+use crate::pg::catalog::types::{Labels, base_type};
+use crate::pg::catalog::{Catalogs, publication};
 use crate::pg::charset::Charset;
-use crate::pg::datum::{Storage, Value};
 use crate::pg::memory::MemoryContext;
-use crate::pg::relation::Relation;
 use crate::pg::styles::{BUILT_IN_PATH, with_default_styles, with_settings};
 use crate::pg::version::{self, Tree};
-use crate::pg::{c_bytes, c_string, guard, is_built_in};
+use crate::pg::{c_bytes, c_string, is_built_in, text_datum, unwind};
 
 /// A column that a predicate reads.
-pub struct Input {
-    pub column: Vec<u8>,
-    /// An enum, to be passed as [`Argument::Label`].
-    pub as_label: bool,
-    /// Whether the predicate may hold values of this column's enum, which a rename outdates.
-    pub is_user_type: bool,
-    storage: Storage,
-    type_oid: Oid,
+struct Input {
+    column: Attribute,
+    /// The type that the expression sees: the column's, its base type, or `text` for a label.
+    seen_as: pg_sys::Oid,
+    as_label: bool,
 }
 
-pub enum Argument<'a> {
-    Null,
-    Value(Value<'a>),
-    Label(&'a [u8]),
-}
-
-/// It reads a row of its own that holds only its inputs, so one form serves any column order.
+/// It reads a virtual slot that holds only its inputs, so it serves partitions with any order of
+/// columns. Only a row of the table that it has been attached to can run it.
 pub struct Predicate {
     inputs: Vec<Input>,
     program: *mut pg_sys::ExprState,
@@ -48,12 +41,13 @@ impl Predicate {
     /// Compiles a reader's text. `qualifiers` are the table names that it may put before a column.
     pub fn from_text(
         text: &[u8],
-        relation: &Relation,
+        table: Oid,
         qualifiers: &[Vec<u8>],
         charset: &Charset,
     ) -> Result<Self> {
         let settings = [BUILT_IN_PATH, (c"timezone_abbreviations", c"Default")];
-        guard::catch(|| {
+        let relation = &Relation::open(table)?;
+        unwind::catch(|| {
             with_settings(&settings, || {
                 with_default_styles(|| {
                     let parsed = parse(text)?;
@@ -69,15 +63,21 @@ impl Predicate {
     }
 
     /// Compiles the OR of publications' filters, which the server checked when they were made.
-    /// Also gives the SQL for it, except while decoding, since spelling it locks the table.
-    pub fn from_stored(
-        filters: &[Vec<u8>],
-        relation: &Relation,
+    /// Also gives the SQL for it, except while decoding, since deparsing it locks the table.
+    pub fn from_publications(
+        catalogs: Catalogs,
+        table: Oid,
+        publications: &[Oid],
     ) -> Result<(Self, Option<Vec<u8>>)> {
+        let (relation, listed) = (&Relation::open(table)?, publication::of_table(catalogs, table));
+        let filter =
+            |oid: &Oid| listed.iter().find(|each| each.publication == *oid)?.filter.as_ref();
+        let filters: Vec<_> =
+            publications.iter().map(|oid| filter(oid).expect("it has a filter")).collect();
         // SAFETY: the filters are stored expressions over this relation.
         unsafe {
             let mut arms = null_mut();
-            for filter in filters {
+            for filter in &filters {
                 arms = pg_sys::lappend(arms, pg_sys::stringToNode(c_string(filter).as_ptr()));
             }
             let node: *mut Node = match filters.len() {
@@ -85,7 +85,7 @@ impl Predicate {
                 _ => pg_sys::make_orclause(arms).cast(),
             };
             let sql = (!pg_sys::HistoricSnapshotActive()).then(|| {
-                let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), relation.oid());
+                let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), table.into());
                 c_bytes(pg_sys::deparse_expression(node, scope, false, false)).to_vec()
             });
             let node = version::expand_virtual_columns(node, relation.raw());
@@ -104,15 +104,8 @@ impl Predicate {
             let planned = pg_sys::expression_planner(node.cast());
             memory.run(|| {
                 let descriptor = pg_sys::CreateTemplateTupleDesc(inputs.len() as i32);
-                for (number, input) in (1..).zip(&inputs) {
-                    pg_sys::TupleDescInitEntry(
-                        descriptor,
-                        number,
-                        null_mut(),
-                        input.type_oid,
-                        -1,
-                        0,
-                    );
+                for (number, Input { seen_as, .. }) in (1..).zip(&inputs) {
+                    pg_sys::TupleDescInitEntry(descriptor, number, null_mut(), *seen_as, -1, 0);
                 }
                 let row =
                     pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
@@ -126,33 +119,43 @@ impl Predicate {
         Ok(Self { inputs, program, context, _memory: memory })
     }
 
-    pub fn inputs(&self) -> &[Input] {
-        &self.inputs
+    /// The columns that it reads, among those of its table or of a partition of that.
+    pub fn inputs<'a>(&self, columns: &'a [Attribute]) -> impl Iterator<Item = &'a Attribute> {
+        self.inputs.iter().map(|Input { column, .. }| {
+            let is_same =
+                |own: &&Attribute| own.name == column.name && own.type_oid == column.type_oid;
+            columns.iter().find(is_same).expect("a partition has its ancestors' columns")
+        })
     }
 
-    /// Sets input number `index` to a value of its column. It must be set anew for each row.
+    /// Whether a constant in it may be a value of an enum, which a renamed label outdates.
+    pub(in crate::pg) fn holds_enum_values(&self) -> bool {
+        self.inputs.iter().any(|input| !is_built_in(input.seen_as))
+    }
+
+    /// # Safety
+    /// `datum` is of the type of that input's column.
     #[inline]
-    pub fn bind(&self, index: usize, argument: Argument<'_>) {
-        let storage = self.inputs[index].storage;
-        // SAFETY: the row has a place for each input.
+    pub(in crate::pg) unsafe fn bind(
+        &self,
+        input: usize,
+        datum: Option<Datum>,
+        labels: &mut Labels,
+    ) {
+        let label = |value: Datum| text_datum(labels.of(value.value() as Oid));
+        let datum = if self.inputs[input].as_label { datum.map(label) } else { datum };
+        // SAFETY: the caller's promise; the slot has room for each input.
         unsafe {
-            let datum = match argument {
-                Argument::Null => None,
-                Argument::Value(value) => Some(value.datum(storage)),
-                Argument::Label(label) => Some(Datum::from(pg_sys::cstring_to_text_with_len(
-                    label.as_ptr().cast(),
-                    label.len() as i32,
-                ))),
-            };
-            let row = (*self.context).ecxt_scantuple;
-            *(*row).tts_isnull.add(index) = datum.is_none();
-            *(*row).tts_values.add(index) = datum.unwrap_or(Datum::from(0));
+            let slot = (*self.context).ecxt_scantuple;
+            *(*slot).tts_isnull.add(input) = datum.is_none();
+            *(*slot).tts_values.add(input) = datum.unwrap_or(Datum::from(0));
         }
     }
 
-    /// Whether the condition is true of the inputs, all of which were just bound. Null is false.
+    /// # Safety
+    /// Every input is bound to a value that is still in memory.
     #[inline]
-    pub fn holds(&self) -> bool {
+    pub(in crate::pg) unsafe fn holds(&self) -> bool {
         let (program, context, mut is_null) = (self.program, self.context, false);
         // SAFETY: a compiled program has its function, and the closure owns nothing.
         let result = with_default_styles(|| unsafe {
@@ -168,7 +171,7 @@ impl Predicate {
 /// # Safety
 /// `root` is an analysed expression over `relation`.
 unsafe fn renumber_variables(root: *mut Node, relation: &Relation) -> Result<Vec<Input>> {
-    let (attributes, layout) = (relation.attributes(), relation.layout());
+    let attributes = relation.attributes();
     let mut inputs: Vec<Input> = Vec::new();
     // Analysis may link one node from two places.
     let mut seen = FxHashSet::default();
@@ -182,17 +185,14 @@ unsafe fn renumber_variables(root: *mut Node, relation: &Relation) -> Result<Vec
             let attribute =
                 attributes.iter().find(|attribute| attribute.number == variable.varattno);
             let attribute = attribute.ok_or_else(|| not_allowed("system columns are"))?;
-            let same = |input: &Input| {
-                input.column == attribute.name && input.type_oid == variable.vartype
-            };
+            let seen_as = variable.vartype;
+            let as_label = i64::from(variable.varno) == i64::from(LABEL_VARNO);
+            let [own, seen] = [attribute.type_oid, seen_as.into()].map(|oid| base_type(oid, -1).0);
+            assert!(as_label || own == seen, "a filter has the types of its table");
+            let same =
+                |input: &Input| input.column.name == attribute.name && input.seen_as == seen_as;
             let index = inputs.iter().position(same).unwrap_or_else(|| {
-                inputs.push(Input {
-                    column: attribute.name.clone(),
-                    as_label: i64::from(variable.varno) == i64::from(LABEL_VARNO),
-                    is_user_type: !is_built_in(variable.vartype),
-                    storage: layout.storage(attribute.index()),
-                    type_oid: variable.vartype,
-                });
+                inputs.push(Input { column: attribute.clone(), seen_as, as_label });
                 inputs.len() - 1
             });
             (variable.varno, variable.varattno) = (1, index as i16 + 1);

@@ -1,14 +1,15 @@
-//! The third gate: only built-in, immutable code, so that a filter reads no table and gives the
+//! The third check: only built-in, immutable code, so that a filter reads no table and gives the
 //! same answer on every replay.
 
 use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
+use walfeed_core::Result;
 
 use super::parse::Parsed;
 use super::{not_allowed, walk};
-use crate::error::Result;
-use crate::pg::types::{Kind, Type, base_type};
+use crate::pg::catalog::types::{Class, TypeEntry, base_type};
+use crate::pg::guard::callback;
 use crate::pg::version::Tree;
 use crate::pg::{c_bytes, is_built_in};
 
@@ -68,11 +69,13 @@ pub(super) unsafe fn verify(root: *mut Node, parsed: &Parsed) -> Result<()> {
 /// # Safety
 /// `node` is a node of an analysed tree.
 unsafe fn functions(node: *mut Node) -> Vec<Oid> {
-    extern "C-unwind" fn collect(function: Oid, found: *mut c_void) -> bool {
-        // SAFETY: the state is the vector below.
-        unsafe { &mut *found.cast::<Vec<Oid>>() }.push(function);
-        false
-    }
+    callback!(
+        fn collect(function: Oid, found: *mut c_void) -> Result<bool> {
+            // SAFETY: the state is the vector below.
+            unsafe { &mut *found.cast::<Vec<Oid>>() }.push(function);
+            Ok(false)
+        }
+    );
     let mut found = Vec::new();
     // SAFETY: the caller's promise.
     unsafe { pg_sys::check_functions_in_node(node, Some(collect), (&raw mut found).cast()) };
@@ -94,11 +97,11 @@ fn check_function(function: Oid) -> Result<()> {
 }
 
 fn check_type(oid: Oid) -> Result<()> {
-    let base = base_type(oid, -1).0;
-    match Type::get(base)?.kind {
+    let base = base_type(oid.into(), -1).0;
+    match TypeEntry::get(base)?.class {
         _ if is_built_in(base) => Ok(()),
-        Kind::Enum => Ok(()),
-        Kind::Array { element } if matches!(Type::get(element)?.kind, Kind::Enum) => Ok(()),
+        Class::Enum => Ok(()),
+        Class::Array { element } if matches!(TypeEntry::get(element)?.class, Class::Enum) => Ok(()),
         _ => Err(not_allowed("user-defined types are")),
     }
 }
@@ -117,23 +120,13 @@ fn check_constant(constant: &pg_sys::Const, parsed: &Parsed) -> Result<()> {
 }
 
 fn holds_time(oid: Oid) -> Result<bool> {
-    Ok(match (oid, Type::get(oid)?.kind) {
-        (_, Kind::Array { element }) => holds_time(element)?,
-        (_, Kind::Composite { .. }) => true,
-        (
-            pg_sys::DATEOID
-            | pg_sys::TIMEOID
-            | pg_sys::TIMETZOID
-            | pg_sys::TIMESTAMPOID
-            | pg_sys::TIMESTAMPTZOID
-            | pg_sys::DATERANGEOID
-            | pg_sys::TSRANGEOID
-            | pg_sys::TSTZRANGEOID
-            | pg_sys::DATEMULTIRANGEOID
-            | pg_sys::TSMULTIRANGEOID
-            | pg_sys::TSTZMULTIRANGEOID,
-            _,
-        ) => true,
-        _ => false,
+    use pg_sys::*;
+    let times = [DATEOID, TIMEOID, TIMETZOID, TIMESTAMPOID, TIMESTAMPTZOID];
+    let ranges = [DATERANGEOID, TSRANGEOID, TSTZRANGEOID];
+    let multiranges = [DATEMULTIRANGEOID, TSMULTIRANGEOID, TSTZMULTIRANGEOID];
+    Ok(match TypeEntry::get(oid.into())?.class {
+        Class::Array { element } => holds_time(element.into())?,
+        Class::Composite { .. } => true,
+        _ => times.contains(&oid) || ranges.contains(&oid) || multiranges.contains(&oid),
     })
 }

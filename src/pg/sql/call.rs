@@ -2,57 +2,74 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, FunctionCallInfo, NodeTag};
+use pgrx::pg_sys::{self, FunctionCallInfo, NodeTag};
+use walfeed_core::{Error, Oid, Result, SqlState};
 
-use crate::error::{Error, Result, SqlState};
-use crate::pg::catalog::View;
-use crate::pg::relation::Relation;
-use crate::pg::tuple::Tuple;
-use crate::pg::{allocator, c_bytes, guard};
+use crate::pg::catalog::feeds;
+use crate::pg::storage::Tuple;
+use crate::pg::unwind::catch;
+use crate::pg::{allocator, text_bytes};
 
 /// Lives within one call.
 pub struct Call(pub(super) FunctionCallInfo);
 
-pub enum TriggerEvent<'a> {
-    /// The new row of an insert or an update.
-    Written(Relation, Tuple<'a>),
+pub enum TriggerEvent {
+    /// The table of an insert or an update, and its new row as [`feeds::row`] reads it.
+    Written(Oid, Option<[Vec<u8>; 2]>),
     Truncate,
 }
 
 impl Call {
-    /// The only argument, of type `text[]`, which is not null.
-    pub fn texts(&self) -> Result<Vec<Option<Vec<u8>>>> {
-        let (mut items, mut nulls, mut count) = (null_mut(), null_mut(), 0);
-        // SAFETY: the extension's script declares the argument so, and the function strict.
-        unsafe {
-            let array = pg_sys::pg_detoast_datum((*(*self.0).args.as_ptr()).value.cast_mut_ptr());
-            allocator::set_aside(pgrx::varlena::varsize_any(array))?;
-            let align = b'i' as std::ffi::c_char;
-            pg_sys::deconstruct_array(
-                array.cast(),
-                pg_sys::TEXTOID,
-                -1,
-                false,
-                align,
-                &mut items,
-                &mut nulls,
-                &mut count,
-            );
-            let text = |index| {
-                c_bytes(pg_sys::text_to_cstring((*items.add(index)).cast_mut_ptr())).to_vec()
-            };
-            Ok((0..count as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect())
+    /// Runs `body` in a subtransaction, so that one can go on after its failure, which is the inner
+    /// error. The outer one is an interruption, such as a cancel.
+    pub fn attempt<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+        // SAFETY: the subtransaction that starts here ends here, whatever `body` does.
+        let result = unsafe {
+            let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+            pg_sys::BeginInternalSubTransaction(std::ptr::null());
+            pg_sys::CurrentMemoryContext = memory;
+            let result = catch(body);
+            match result {
+                Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
+                Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+            }
+            (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
+            result
+        };
+        match result {
+            Err(error) if error.report().state.interrupts() => Err(error),
+            result => Ok(result),
         }
     }
 
-    /// What the calling query sees. Only for a [`super::RowSource`], which cannot outlive that query.
-    pub fn view(&self) -> View<'_> {
-        // SAFETY: `return_rows` has checked that an executor calls, which holds its snapshot.
+    /// # Safety
+    /// The first argument is a `text[]` that is not null.
+    pub(super) unsafe fn texts(&self) -> Result<Vec<Option<Vec<u8>>>> {
+        let (mut items, mut nulls, mut len) = (null_mut(), null_mut(), 0);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let array = pg_sys::pg_detoast_datum((*(*self.0).args.as_ptr()).value.cast_mut_ptr());
+            allocator::set_aside(pgrx::varlena::varsize_any(array))?;
+            let (array, text, align) = (array.cast(), pg_sys::TEXTOID, b'i' as std::ffi::c_char);
+            pg_sys::deconstruct_array(
+                array, text, -1, false, align, &mut items, &mut nulls, &mut len,
+            );
+            let text = |index| text_bytes(*items.add(index));
+            Ok((0..len as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect())
+        }
+    }
+
+    /// The snapshot of the calling query.
+    ///
+    /// # Safety
+    /// `init_MultiFuncCall` has accepted the call, so an executor makes it.
+    pub(super) unsafe fn snapshot(&self) -> pg_sys::Snapshot {
+        // SAFETY: the caller's promise.
         unsafe {
             let info = (*self.0).resultinfo.cast::<pg_sys::ReturnSetInfo>();
             match (*(*info).econtext).ecxt_estate.as_ref() {
-                Some(executor) if !executor.es_snapshot.is_null() => View::of(executor.es_snapshot),
-                _ => View::of(pg_sys::GetActiveSnapshot()),
+                Some(executor) if !executor.es_snapshot.is_null() => executor.es_snapshot,
+                _ => pg_sys::GetActiveSnapshot(),
             }
         }
     }
@@ -66,7 +83,7 @@ impl Call {
         }
     }
 
-    pub fn trigger_event(&self) -> Result<TriggerEvent<'_>> {
+    pub fn trigger_event(&self) -> Result<TriggerEvent> {
         // SAFETY: the node's tag is checked, and its tuples last for the call.
         unsafe {
             let trigger = &*self.context::<pg_sys::TriggerData>(NodeTag::T_TriggerData)?;
@@ -76,21 +93,12 @@ impl Call {
                 _ => trigger.tg_trigtuple,
             };
             let tuple = Tuple::from_heap(tuple).ok_or_else(misused)?;
-            Ok(TriggerEvent::Written(Relation::open((*trigger.tg_relation).rd_id)?, tuple))
+            let table = trigger.tg_relation;
+            Ok(TriggerEvent::Written((*table).rd_id.into(), feeds::row(table, tuple)))
         }
     }
 }
 
 fn misused() -> Error {
     Error::new(SqlState::FEATURE_NOT_SUPPORTED, "this function is only for walfeed's own triggers")
-}
-
-/// Runs a trigger.
-///
-/// # Safety
-/// The server called the caller, with `call`.
-pub unsafe fn return_nothing(call: FunctionCallInfo, body: fn(&Call) -> Result<()>) -> Datum {
-    // SAFETY: the caller's promise.
-    unsafe { guard::entry(|| body(&Call(call))) };
-    Datum::from(0)
 }

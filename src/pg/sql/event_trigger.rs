@@ -1,21 +1,22 @@
 //! Following a DDL statement from its start to its end.
 //!
-//! The server tells its own caches of every table that a statement changes, by whatever cascade,
-//! so listening to that finds them all.
+//! A statement sends a relcache invalidation for every table that it changes, by whatever cascade,
+//! so collecting those finds them all.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, Datum, Node, NodeTag, Oid};
+use pgrx::pg_sys::{self, Datum, Node, NodeTag};
 use rustc_hash::FxHashSet;
+use walfeed_core::{Oid, Result};
 
 use super::Call;
-use crate::error::Result;
-use crate::pg::catalog::View;
-use crate::pg::relation::Relation;
+use crate::pg::catalog::Catalogs;
+use crate::pg::guard::callback;
 use crate::pg::{c_bytes, is_built_in, list_cells, version};
 
 /// A statement that is running, or has just ended.
+#[derive(Default)]
 pub struct Statement {
     pub tag: Vec<u8>,
     /// Absent inside a function, where only the outer statement's text is known.
@@ -32,7 +33,7 @@ pub struct Statement {
     pub is_concurrent: bool,
     tree: *mut Node,
     nesting: i32,
-    /// The first command that is its own.
+    /// The first command id that is its own.
     command: pg_sys::CommandId,
 }
 
@@ -46,7 +47,7 @@ fn with_running(change: impl FnOnce(&mut Vec<Statement>)) {
     let _ = RUNNING.try_with(|running| change(&mut running.borrow_mut()));
 }
 
-/// Takes note of an event, and returns the statement if this is its end.
+/// Records an event, and returns the statement if this is its end.
 pub fn follow(call: &Call) -> Result<Option<Statement>> {
     // SAFETY: the node's tag is checked, and it lasts for the call.
     let event = unsafe { &*call.context::<pg_sys::EventTriggerData>(NodeTag::T_EventTriggerData)? };
@@ -76,17 +77,14 @@ unsafe fn start(event: &pg_sys::EventTriggerData) {
         Statement {
             tag: c_bytes(pg_sys::GetCommandTagName(event.tag)).to_vec(),
             sql: statement_text(event.parsetree),
-            touched: FxHashSet::default(),
-            rewritten: FxHashSet::default(),
-            target: None,
             has_query: matches!(
                 (*event.parsetree).type_,
                 NodeTag::T_CreateTableAsStmt | NodeTag::T_CreateSchemaStmt
             ),
-            is_concurrent: false,
             tree: event.parsetree,
             nesting: pg_sys::GetCurrentTransactionNestLevel(),
             command: pg_sys::GetCurrentCommandId(false),
+            ..Statement::default()
         }
     };
     with_running(|running| running.push(statement));
@@ -97,15 +95,10 @@ unsafe fn statement_text(tree: *mut Node) -> Option<Vec<u8>> {
     // SAFETY: an active portal keeps its text and its planned statements.
     unsafe {
         let portal = pg_sys::ActivePortal.as_ref()?;
-        let planned = list_cells(portal.stmts)
-            .iter()
-            .map(|cell| &*cell.ptr_value.cast::<pg_sys::PlannedStmt>());
-        let own = planned
-            .into_iter()
+        let own = (list_cells(portal.stmts).iter())
+            .map(|cell| &*cell.ptr_value.cast::<pg_sys::PlannedStmt>())
             .find(|planned| pg_sys::equal(planned.utilityStmt.cast(), tree.cast()))?;
-        let text = CStr::from_ptr(portal.sourceText)
-            .to_bytes()
-            .get(usize::try_from(own.stmt_location).ok()?..)?;
+        let text = c_bytes(portal.sourceText).get(usize::try_from(own.stmt_location).ok()?..)?;
         // A length of zero means the rest.
         let text = if own.stmt_len > 0 { text.get(..own.stmt_len as usize)? } else { text };
         Some(text.trim_ascii().to_vec())
@@ -118,13 +111,11 @@ unsafe fn note_rewrite() {
     const NEW_ACCESS_METHOD: usize = 8;
     let [table, reason] = [REWRITE_OID, REWRITE_REASON].map(|function| {
         // SAFETY: both take no argument, and this is the event that they are for.
-        unsafe { pg_sys::OidFunctionCall0Coll(function.into(), Oid::INVALID) }.value()
+        unsafe { pg_sys::OidFunctionCall0Coll(function.into(), pg_sys::InvalidOid) }.value()
     });
     if reason != NEW_ACCESS_METHOD {
         with_running(|running| {
-            _ = running
-                .last_mut()
-                .map(|statement| statement.rewritten.insert((table as u32).into()))
+            _ = running.last_mut().map(|statement| statement.rewritten.insert(table as Oid))
         });
     }
 }
@@ -132,8 +123,8 @@ unsafe fn note_rewrite() {
 unsafe fn end(tree: *mut Node) -> Option<Statement> {
     let mut ended = None;
     with_running(|running| {
-        if let Some(place) = running.iter().rposition(|statement| statement.tree == tree) {
-            ended = running.drain(place..).next();
+        if let Some(index) = running.iter().rposition(|statement| statement.tree == tree) {
+            ended = running.drain(index..).next();
         }
     });
     let mut statement = ended?;
@@ -148,49 +139,52 @@ unsafe fn end(tree: *mut Node) -> Option<Statement> {
             (pg_sys::NoLock as pg_sys::LOCKMODE, pg_sys::RVROption::RVR_MISSING_OK);
         let table =
             pg_sys::RangeVarGetRelidExtended(name, lock, missing_ok, None, std::ptr::null_mut());
-        statement.target = (table != Oid::INVALID).then_some(table);
+        statement.target = (table != pg_sys::InvalidOid).then_some(table.into());
     }
     Some(statement)
 }
 
-extern "C-unwind" fn relation_changed(_: Datum, relation: Oid) {
-    if !is_built_in(relation) {
+callback!(
+    fn relation_changed(_unused: Datum, relation: pg_sys::Oid) {
         with_running(|running| {
-            _ = running.last_mut().map(|statement| statement.touched.insert(relation))
+            if let Some(statement) = running.last_mut().filter(|_| !is_built_in(relation)) {
+                statement.touched.insert(relation.into());
+            }
         });
     }
-}
+);
 
-extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c_void) {
-    with_running(|running| match event {
-        pg_sys::XactEvent::XACT_EVENT_ABORT => running.clear(),
-        // A statement that works CONCURRENTLY goes on in a new transaction, which counts from zero.
-        pg_sys::XactEvent::XACT_EVENT_COMMIT => running
-            .iter_mut()
-            .for_each(|statement| (statement.command, statement.is_concurrent) = (0, true)),
-        _ => {}
-    });
-}
+callback!(
+    fn transaction_ended(event: pg_sys::XactEvent::Type, _unused: *mut c_void) {
+        with_running(|running| match event {
+            pg_sys::XactEvent::XACT_EVENT_ABORT => running.clear(),
+            // A statement with CONCURRENTLY goes on in a new transaction, from command 0.
+            pg_sys::XactEvent::XACT_EVENT_COMMIT => running
+                .iter_mut()
+                .for_each(|statement| (statement.command, statement.is_concurrent) = (0, true)),
+            _ => {}
+        });
+    }
+);
 
-extern "C-unwind" fn subtransaction_ended(
-    event: pg_sys::SubXactEvent::Type,
-    _: u32,
-    _: u32,
-    _: *mut c_void,
-) {
-    unsafe extern "C" {
-        fn GetCurrentTransactionNestLevel() -> i32;
+callback!(
+    fn subtransaction_ended(
+        event: pg_sys::SubXactEvent::Type,
+        _own: u32,
+        _parent: u32,
+        _unused: *mut c_void,
+    ) {
+        if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+            // SAFETY: only reads a variable.
+            let aborted = unsafe { pg_sys::GetCurrentTransactionNestLevel() };
+            with_running(|running| running.retain(|statement| statement.nesting < aborted));
+        }
     }
-    if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-        // SAFETY: only reads a variable.
-        let aborted = unsafe { GetCurrentTransactionNestLevel() };
-        with_running(|running| running.retain(|statement| statement.nesting < aborted));
-    }
-}
+);
 
 impl Statement {
-    /// Lends two views that differ only by what this statement did.
-    pub fn before_and_after<T>(&self, compare: impl FnOnce(View, View) -> T) -> T {
+    /// Lends two snapshots that differ only by what this statement did.
+    pub fn before_and_after<T>(&self, compare: impl FnOnce(Catalogs, Catalogs) -> T) -> T {
         // SAFETY: both are private copies, which last until they are popped here or by an abort.
         unsafe {
             pg_sys::PushCopiedSnapshot(pg_sys::GetLatestSnapshot());
@@ -198,20 +192,12 @@ impl Statement {
             pg_sys::PushCopiedSnapshot(after);
             let before = pg_sys::GetActiveSnapshot();
             (*before).curcid = self.command;
-            let result = compare(View::of(before), View::of(after));
+            let result = compare(Catalogs::of(before), Catalogs::of(after));
             pg_sys::PopActiveSnapshot();
             pg_sys::PopActiveSnapshot();
             result
         }
     }
-}
-
-/// Whether this transaction has a lock on the table, as it has on all that a statement uses.
-pub fn holds_lock_on(table: Oid) -> bool {
-    let weakest = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
-    // SAFETY: the relation is open.
-    Relation::open(table)
-        .is_ok_and(|table| unsafe { pg_sys::CheckRelationLockedByMe(table.raw(), weakest, true) })
 }
 
 /// The xid of the top transaction, which gets one if it has none.

@@ -1,17 +1,14 @@
 //! What the calling role may read.
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, AclMaskHow, AclResult, Oid};
+use pgrx::pg_sys::{self, AclMaskHow, AclResult};
+use walfeed_core::Oid;
 
-use crate::pg::version;
-
-unsafe extern "C-unwind" {
-    fn check_enable_rls(table: Oid, role: Oid, no_error: bool) -> std::ffi::c_int;
-}
+use crate::pg::{ffi, version};
 
 /// Whether `SELECT` of these columns, by number, would be allowed.
 pub fn may_select(table: Oid, columns: &[i16]) -> bool {
-    let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
+    let (table, select) = (table.into(), pg_sys::ACL_SELECT as pg_sys::AclMode);
     let ok = |result| result == AclResult::ACLCHECK_OK;
     // SAFETY: these only read the catalogs.
     unsafe {
@@ -32,7 +29,9 @@ pub fn may_select(table: Oid, columns: &[i16]) -> bool {
 pub fn row_security_applies(table: Oid) -> bool {
     const ENABLED: std::ffi::c_int = 2;
     // SAFETY: only reads the catalogs.
-    unsafe { pg_guard_ffi_boundary(|| check_enable_rls(table, Oid::INVALID, true)) == ENABLED }
+    unsafe {
+        pg_guard_ffi_boundary(|| ffi::check_enable_rls(table.into(), 0.into(), true)) == ENABLED
+    }
 }
 
 pub fn may_replicate() -> bool {

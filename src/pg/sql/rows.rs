@@ -3,11 +3,13 @@
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
+use walfeed_core::Result;
 
-use super::Call;
-use crate::error::Result;
+use super::{Call, Scan};
+use crate::pg::catalog::Catalogs;
+use crate::pg::guard::callback;
 use crate::pg::memory::{self, MemoryContext};
-use crate::pg::{c_string, guard};
+use crate::pg::{c_string, text_datum};
 
 /// A row of a function's result, in the server's encoding.
 pub enum Output<'a> {
@@ -17,87 +19,77 @@ pub enum Output<'a> {
 }
 
 pub trait RowSource: Sized {
-    fn start(call: &Call) -> Result<Self>;
+    /// `catalogs` are as the calling query sees them.
+    fn start(call: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self>;
 
-    fn next(&mut self, call: &Call) -> Result<Option<Output<'_>>>;
-
-    /// Gives back what the server lent. After an error the server takes it back itself, and this is
-    /// not called.
-    fn close(&mut self) {}
+    fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>>;
 }
 
 struct State<S> {
     source: S,
-    scratch: MemoryContext,
+    scan: Scan,
+    returns_text: bool,
 }
 
 /// Serves one call of a set-returning function.
 ///
 /// # Safety
-/// The server called the caller, with `call`.
-pub unsafe fn return_rows<S: RowSource>(call: FunctionCallInfo) -> Datum {
+/// `call` is the server's argument, for a strict function of one `text[]`.
+pub(super) unsafe fn next<S: RowSource>(call: FunctionCallInfo) -> Result<Datum> {
     // SAFETY: the server's protocol for such functions. The state lasts as long as the memory that
-    // spans the calls, and the source keeps nothing that lies in the scratch memory.
+    // spans the calls.
     unsafe {
-        guard::entry(|| {
-            if (*(*call).flinfo).fn_extra.is_null() {
-                start::<S>(call)?;
-            }
-            let calls = (*(*call).flinfo).fn_extra.cast::<pg_sys::FuncCallContext>();
-            let info = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
-            let state = (*calls).user_fctx;
-            let State { source, scratch } = &mut *state.cast::<State<S>>();
-            scratch.reset();
-            if let Some(output) = scratch.run(|| source.next(&Call(call)))? {
-                (*info).isDone = pg_sys::ExprDoneCond::ExprMultipleResult;
-                return Ok(datum(call, output));
-            }
-            source.close();
-            pg_sys::UnregisterExprContextCallback(
-                (*info).econtext,
-                Some(close::<S>),
-                Datum::from(state),
-            );
-            pg_sys::end_MultiFuncCall(call, calls);
-            ((*info).isDone, (*call).isnull) = (pg_sys::ExprDoneCond::ExprEndResult, true);
-            Ok(Datum::from(0))
-        })
+        if (*(*call).flinfo).fn_extra.is_null() {
+            start::<S>(call)?;
+        }
+        let calls = (*(*call).flinfo).fn_extra.cast::<pg_sys::FuncCallContext>();
+        let info = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+        let state = (*calls).user_fctx;
+        let State { source, scan, returns_text } = &mut *state.cast::<State<S>>();
+        if let Some(output) = scan.serve(Call(call), |scan| source.next(scan))? {
+            assert_eq!(matches!(output, Output::Text(_)), *returns_text);
+            (*info).isDone = pg_sys::ExprDoneCond::ExprMultipleResult;
+            return Ok(datum(call, output));
+        }
+        scan.close();
+        pg_sys::UnregisterExprContextCallback((*info).econtext, Some(close::<S>), state.into());
+        pg_sys::end_MultiFuncCall(call, calls);
+        ((*info).isDone, (*call).isnull) = (pg_sys::ExprDoneCond::ExprEndResult, true);
+        Ok(Datum::from(0))
     }
 }
 
-unsafe fn start<S: RowSource>(call: FunctionCallInfo) -> Result<()> {
-    // SAFETY: as for `return_rows`. The server refuses a call from where no set can be returned.
+unsafe fn start<S: RowSource>(raw: FunctionCallInfo) -> Result<()> {
+    // SAFETY: as for `next`. The server refuses a call from where no set can be returned.
     unsafe {
-        let calls = pg_sys::init_MultiFuncCall(call);
+        let (calls, call) = (pg_sys::init_MultiFuncCall(raw), Call(raw));
         let scratch = MemoryContext::scratch(c"walfeed scratch");
-        let source = scratch.run(|| S::start(&Call(call)))?;
-        let state = memory::tie((*calls).multi_call_memory_ctx, State { source, scratch });
+        let source =
+            scratch.run(|| S::start(&call, &call.texts()?, Catalogs::of(call.snapshot())))?;
+        let returns_text = pg_sys::get_func_rettype((*(*raw).flinfo).fn_oid) == pg_sys::TEXTOID;
+        let state = State { source, scan: Scan::new(call, scratch), returns_text };
+        let state = memory::tie((*calls).multi_call_memory_ctx, state);
         (*calls).user_fctx = state.cast();
-        let info = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
-        pg_sys::RegisterExprContextCallback((*info).econtext, Some(close::<S>), Datum::from(state));
+        let info = (*raw).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+        pg_sys::RegisterExprContextCallback((*info).econtext, Some(close::<S>), state.into());
     }
     Ok(())
 }
 
-/// For a query that stops before the last row.
-unsafe extern "C-unwind" fn close<S: RowSource>(state: Datum) {
-    // SAFETY: the state that `start` registered. The latest callback runs first, so it is alive.
-    unsafe {
-        guard::entry(|| {
-            (*state.cast_mut_ptr::<State<S>>()).source.close();
-            Ok(())
-        });
+callback!(
+    /// For a query that stops before the last row. After an error the server closes the scan itself.
+    fn close<S: RowSource>(state: Datum) -> Result<()> {
+        // SAFETY: the state that `start` registered. The latest callback runs first, so it is alive.
+        unsafe { (*state.cast_mut_ptr::<State<S>>()).scan.close() };
+        Ok(())
     }
-}
+);
 
 unsafe fn datum(call: FunctionCallInfo, output: Output) -> Datum {
-    // SAFETY: the script declares the result that the source gives, and a text is under 1 GB.
+    // SAFETY: the caller has checked the kind of result.
     unsafe {
         match output {
-            Output::Text(text) => Datum::from(pg_sys::cstring_to_text_with_len(
-                text.as_ptr().cast(),
-                text.len() as i32,
-            )),
+            Output::Text(text) => text_datum(text),
             Output::Record(columns) => {
                 let mut descriptor = null_mut();
                 pg_sys::get_call_result_type(call, null_mut(), &mut descriptor);
@@ -108,10 +100,8 @@ unsafe fn datum(call: FunctionCallInfo, output: Output) -> Datum {
                     text.as_ref().map_or(null_mut(), |text| text.as_ptr().cast_mut())
                 };
                 let mut pointers: Vec<_> = texts.iter().map(pointer).collect();
-                let tuple = pg_sys::BuildTupleFromCStrings(
-                    pg_sys::TupleDescGetAttInMetadata(descriptor),
-                    pointers.as_mut_ptr(),
-                );
+                let inputs = pg_sys::TupleDescGetAttInMetadata(descriptor);
+                let tuple = pg_sys::BuildTupleFromCStrings(inputs, pointers.as_mut_ptr());
                 pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data)
             }
         }

@@ -1,92 +1,110 @@
-//! Reading a table's rows.
+//! Reading a table's rows, as the calling query sees them.
 
 use std::ptr::null_mut;
+use std::rc::Rc;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, Oid, ScanOptions};
+use pgrx::pg_sys::{self, ScanOptions};
+use walfeed_core::Oid;
 
 use super::Call;
-use crate::pg::datum::Cell;
 use crate::pg::memory::MemoryContext;
-use crate::pg::tuple::{Layout, RowBuffer, Tuple};
+use crate::pg::row::{Row, RowBuffer, Table, Toasted};
+use crate::pg::storage::Tuple;
+use crate::pg::{ffi, version};
 
 /// Keeps the table's definition and files as they are, until the transaction ends.
 pub fn lock(table: Oid) {
     // SAFETY: any oid can be locked.
-    unsafe { pg_sys::LockRelationOid(table, pg_sys::AccessShareLock as pg_sys::LOCKMODE) }
+    unsafe { pg_sys::LockRelationOid(table.into(), pg_sys::AccessShareLock as pg_sys::LOCKMODE) }
 }
 
-/// It has no `Drop`: after an error the server releases the scan, otherwise [`TableScan::close`] does.
-pub struct TableScan {
+/// A set-returning function's scan. The function only borrows it, so it cannot outlive the query.
+pub struct Scan {
+    call: Call,
+    open: Option<Open>,
+    buffer: RowBuffer,
+    /// The current memory context during a call. It is reset for each row.
+    scratch: MemoryContext,
+}
+
+/// It has no `Drop`: after an error the server releases the scan, otherwise [`Scan::close`] does.
+struct Open {
+    table: Rc<Table>,
     scan: pg_sys::TableScanDesc,
     slot: *mut pg_sys::TupleTableSlot,
-    row: RowBuffer,
     memory: MemoryContext,
-    row_memory: MemoryContext,
 }
 
-impl TableScan {
-    /// Scans an ordinary table that is locked, as the calling query sees it.
-    pub fn open(table: Oid, call: &Call) -> Self {
+impl Scan {
+    pub(super) fn new(call: Call, scratch: MemoryContext) -> Self {
+        Self { call, open: None, buffer: RowBuffer::default(), scratch }
+    }
+
+    /// Runs one call of the function, in scratch memory.
+    #[inline]
+    pub(super) fn serve<T>(&mut self, call: Call, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.call = call;
+        // SAFETY: a row borrows the scan, so none is left. The scan owns the memory context.
+        unsafe {
+            self.scratch.reset();
+            MemoryContext::run_in(self.scratch.raw(), || body(self))
+        }
+    }
+
+    /// Starts on an ordinary table. The caller has locked it, and has checked that its columns are
+    /// as they were described.
+    pub fn open(&mut self, table: Rc<Table>) {
+        self.close();
         let memory = MemoryContext::small(c"walfeed scan");
         let flags = ScanOptions::SO_TYPE_SEQSCAN
             | ScanOptions::SO_ALLOW_STRAT
             | ScanOptions::SO_ALLOW_PAGEMODE;
-        let snapshot = call.view().snapshot();
-        // SAFETY: every table has these methods, and the closure owns nothing.
+        // SAFETY: an executor makes the call. A table's methods are set, and the closure owns nothing.
         let (scan, slot) = memory.run(|| unsafe {
-            let table = pg_sys::table_open(table, pg_sys::NoLock as pg_sys::LOCKMODE);
-            let begin = (*(*table).rd_tableam).scan_begin.unwrap_unchecked();
-            let scan =
-                pg_guard_ffi_boundary(|| begin(table, snapshot, 0, null_mut(), null_mut(), flags));
-            (scan, pg_sys::table_slot_create(table, null_mut()))
+            let relation = pg_sys::table_open(table.oid.into(), pg_sys::NoLock as pg_sys::LOCKMODE);
+            let types = version::attributes((*relation).rd_att).iter().map(|each| each.atttypid);
+            assert!(Vec::from_iter(types).starts_with(&table.column_types));
+            let methods = (*relation).rd_tableam.as_ref().expect("it is an ordinary table");
+            let (begin, snapshot) = (methods.scan_begin.unwrap_unchecked(), self.call.snapshot());
+            let scan = pg_guard_ffi_boundary(|| {
+                begin(relation, snapshot, 0, null_mut(), null_mut(), flags)
+            });
+            (scan, pg_sys::table_slot_create(relation, null_mut()))
         });
-        let row_memory = MemoryContext::scratch(c"walfeed row");
-        Self { scan, slot, row: RowBuffer::default(), memory, row_memory }
+        self.open = Some(Open { table, scan, slot, memory });
     }
 
-    /// Lends the next row to `take`, with its large values in reach. `layout` is the table's.
+    /// `None` at the end of the table, or if none is open.
     #[inline]
-    pub fn next<T>(&mut self, layout: &Layout, take: impl FnOnce(&[Cell]) -> T) -> Option<T> {
-        unsafe extern "C-unwind" {
-            fn ExecFetchSlotHeapTuple(
-                slot: *mut pg_sys::TupleTableSlot,
-                copy: bool,
-                copied: *mut bool,
-            ) -> pg_sys::HeapTuple;
-        }
-        let (scan, slot) = (self.scan, self.slot);
-        // SAFETY: the scan is open, and the closures own nothing. The tuple lasts until the next is
-        // fetched, and the scan's snapshot keeps its large values on disk.
+    pub fn next_row(&mut self) -> Option<Row<'_>> {
+        let &Open { ref table, scan, slot, ref memory } = self.open.as_ref()?;
+        // SAFETY: the scan is open, and the closures own nothing. The last row's borrow has ended,
+        // and this one's ends before the next fetch. The snapshot keeps TOASTed values on disk.
         unsafe {
-            self.row_memory.reset();
+            self.scratch.reset();
             let fetch = (*(*(*scan).rs_rd).rd_tableam).scan_getnextslot.unwrap_unchecked();
             let forward = pg_sys::ScanDirection::ForwardScanDirection;
-            if !self.memory.run(|| pg_guard_ffi_boundary(|| fetch(scan, forward, slot))) {
+            if !memory.run(|| pg_guard_ffi_boundary(|| fetch(scan, forward, slot))) {
                 return None;
             }
-            self.row_memory.run(|| {
-                let tuple =
-                    pg_guard_ffi_boundary(|| ExecFetchSlotHeapTuple(slot, false, null_mut()));
-                let cells = self.row.deform(layout, Tuple::from_heap(tuple)?);
-                for cell in cells.iter_mut() {
-                    if let Cell::OnDisk(pointer) = *cell {
-                        *cell = Cell::Value(pointer.follow());
-                    }
-                }
-                Some(take(cells))
-            })
+            let tuple =
+                pg_guard_ffi_boundary(|| ffi::ExecFetchSlotHeapTuple(slot, false, null_mut()));
+            Some(table.deform(Tuple::from_heap(tuple)?, Toasted::OnDisk, None, &mut self.buffer))
         }
     }
 
-    pub fn close(self) {
+    pub fn close(&mut self) {
+        let Some(Open { scan, slot, memory: _kept_until_closed, .. }) = self.open.take() else {
+            return;
+        };
         // SAFETY: undoes `open`; the closure owns nothing.
         unsafe {
-            let table = (*self.scan).rs_rd;
-            let end = (*(*table).rd_tableam).scan_end.unwrap_unchecked();
-            pg_sys::ExecDropSingleTupleTableSlot(self.slot);
-            pg_guard_ffi_boundary(|| end(self.scan));
-            pg_sys::table_close(table, pg_sys::NoLock as pg_sys::LOCKMODE);
+            let relation = (*scan).rs_rd;
+            let end = (*(*relation).rd_tableam).scan_end.unwrap_unchecked();
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+            pg_guard_ffi_boundary(|| end(scan));
+            pg_sys::table_close(relation, pg_sys::NoLock as pg_sys::LOCKMODE);
         }
     }
 }

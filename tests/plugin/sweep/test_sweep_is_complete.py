@@ -63,16 +63,20 @@ def test_the_row_types_of_the_catalogs(db, reader):
 
 
 def test_every_native_option_is_swept():
-    assert quoted_words("src/options/names.rs", r"NAMES: .*?\];") == options_of(options.NATIVE)
+    assert quoted_words("crates/core/src/options/names.rs", r"NAMES: .*?\];") == options_of(
+        options.NATIVE
+    )
 
 
 def test_every_option_of_the_wal2json_formats_is_swept():
-    known = quoted_words("src/options/wal2json/mod.rs", r'SELECTING: .*?\];|(?<!b)"[a-z-]+" =>')
+    known = quoted_words(
+        "crates/core/src/options/wal2json/mod.rs", r'SELECTING: .*?\];|(?<!b)"[a-z-]+" =>'
+    )
     assert known == options_of(options.WAL2JSON) | REFUSED
 
 
 def test_every_mask_is_swept():
-    source = (CHECKOUT / "src/options/tables.rs").read_text()
+    source = (CHECKOUT / "crates/core/src/options/tables.rs").read_text()
     [variants] = re.findall(r"enum MaskMethod \{(.*?)\}", source, re.DOTALL)
     methods = {name.lower() for name in re.findall(r"^ +(\w+)", variants, re.MULTILINE)}
     assert methods == set(filter(None, options.NATIVE["MASK"]))

@@ -1,0 +1,19 @@
+//! The parts of walfeed that need no PostgreSQL server. This interface is internal, and may change
+//! in any release.
+
+mod action;
+mod catalog;
+pub mod ddl_record;
+mod error;
+pub mod json;
+mod lsn;
+pub mod options;
+pub mod parse;
+pub mod plan;
+pub mod value;
+
+pub use action::*;
+pub use catalog::*;
+pub use error::*;
+pub use json::Buffer;
+pub use lsn::*;

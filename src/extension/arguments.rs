@@ -1,0 +1,33 @@
+//! The plugin's options, given as a function's arguments.
+
+use walfeed_core::options::Options;
+use walfeed_core::{Error, Result, SqlState};
+
+use crate::pg::catalog::{Catalogs, feeds};
+use crate::pg::sql::privileges;
+use crate::plan::Planner;
+
+/// Reads the options, and finds the feed and the publications that they name.
+pub(super) fn read(arguments: &[Option<Vec<u8>>], at: Catalogs) -> Result<(Options, Planner)> {
+    let pair = |pair: &[Option<Vec<u8>>]| match pair {
+        [Some(name), Some(value)] => Ok((name.clone(), Some(value.clone()))),
+        _ => {
+            let message = "options must be pairs of a name and a value, without nulls";
+            Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+                .hint("Write them as for pg_logical_slot_get_changes: 'tables', 'orders', 'values', 'text'."))
+        }
+    };
+    let (options, charset) =
+        crate::options::read(&arguments.chunks(2).map(pair).collect::<Result<Vec<_>>>()?)?;
+    if options.selection.feed.is_some()
+        && feeds::table().is_some_and(|table| !privileges::may_select(table, &[1, 2]))
+    {
+        let message = "permission denied for table \"walfeed.feeds\"";
+        return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+            .hint("The option \"feed\" needs SELECT on it."));
+    }
+    let mut planner = Planner::new(options.selection.clone(), charset);
+    planner.read_feed(at)?;
+    planner.resolve(at)?;
+    Ok((options, planner))
+}

@@ -1,0 +1,180 @@
+//! Scans of the catalogs, under a chosen snapshot.
+
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys;
+use walfeed_core::Oid;
+use walfeed_core::value::binary::bytes_at;
+
+use crate::pg::storage::{Form, Layout, Tuple};
+use crate::pg::{name_bytes, text_bytes, until_nul, version};
+
+/// False after a concurrent abort, when the server still calls `stream_stop_cb` or `prepare_cb`.
+pub fn is_readable() -> bool {
+    // SAFETY: has no precondition.
+    unsafe { pg_sys::IsTransactionState() && pg_sys::HistoricSnapshotActive() }
+}
+
+/// A catalog and one of its indexes, whose first column is the catalog's column number `column`.
+#[derive(Clone, Copy)]
+pub(super) struct Index {
+    pub catalog: u32,
+    pub index: u32,
+    pub column: i16,
+}
+
+/// The catalogs as one snapshot sees them. `'a` is that snapshot's lifetime.
+#[derive(Clone, Copy)]
+pub struct Catalogs<'a>(pg_sys::Snapshot, PhantomData<&'a ()>);
+
+/// Equal for two historic snapshots that see the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// Which other transactions' commits are seen.
+    pub(in crate::pg) commits: [u32; 3],
+    own: [u32; 4],
+}
+
+impl Catalogs<'_> {
+    /// The present; or while decoding, the time of the change.
+    pub const NOW: Self = Self(null_mut(), PhantomData);
+
+    /// # Safety
+    /// The snapshot outlives the result.
+    pub(in crate::pg) unsafe fn of(snapshot: pg_sys::Snapshot) -> Self {
+        Self(snapshot, PhantomData)
+    }
+
+    /// Only while decoding.
+    #[inline]
+    pub fn fingerprint(self) -> Fingerprint {
+        // SAFETY: a snapshot lists `subxcnt` xids: here, those of the transaction being decoded.
+        unsafe {
+            let current = || &*pg_sys::GetCatalogSnapshot(pg_sys::InvalidOid);
+            let pg_sys::SnapshotData { xmin, xmax, xcnt, curcid, subxcnt, subxip, .. } =
+                *self.0.as_ref().unwrap_or_else(current);
+            let own =
+                |index: i32| if subxcnt > 0 { (*subxip.add(index as usize)).into() } else { 0 };
+            let own = [curcid, subxcnt as u32, own(0), own(subxcnt - 1)];
+            Fingerprint { commits: [xmin.into(), xmax.into(), xcnt], own }
+        }
+    }
+
+    /// The rows of a catalog whose indexed column is `key`.
+    pub(super) fn find<T>(
+        self,
+        index: Index,
+        key: Oid,
+        read: impl FnMut(&Row) -> Option<T>,
+    ) -> Vec<T> {
+        self.scan_catalog(index.catalog, Some((index, key)), read)
+    }
+
+    pub(super) fn all<T>(self, catalog: u32, read: impl FnMut(&Row) -> Option<T>) -> Vec<T> {
+        self.scan_catalog(catalog, None, read)
+    }
+
+    fn scan_catalog<T>(
+        self,
+        catalog: u32,
+        search: Option<(Index, Oid)>,
+        read: impl FnMut(&Row) -> Option<T>,
+    ) -> Vec<T> {
+        let lock = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
+        // SAFETY: the table is open for the scan. After an error, the abort closes it.
+        unsafe {
+            let table = pg_sys::table_open(catalog.into(), lock);
+            let found = self.scan(table, search, read);
+            pg_sys::table_close(table, lock);
+            found
+        }
+    }
+
+    /// # Safety
+    /// The table is open, and the index is one of its own.
+    pub(super) unsafe fn scan<T>(
+        self,
+        table: pg_sys::Relation,
+        search: Option<(Index, Oid)>,
+        mut read: impl FnMut(&Row) -> Option<T>,
+    ) -> Vec<T> {
+        const EQUAL: u16 = 3;
+        const OID_EQ: pg_sys::Oid = pg_sys::Oid::from_u32(184);
+        let mut found = Vec::new();
+        // SAFETY: the server's order of calls; each tuple is read before the next is fetched.
+        unsafe {
+            let layout = Layout::new((*table).rd_att);
+            let mut key = pg_sys::ScanKeyData::default();
+            let (index, keys) = search.map_or((0, 0), |(Index { index, column, .. }, oid)| {
+                pg_sys::ScanKeyInit(&mut key, column, EQUAL, OID_EQ, oid.into());
+                (index, 1)
+            });
+            let scan =
+                pg_sys::systable_beginscan(table, index.into(), keys > 0, self.0, keys, &mut key);
+            loop {
+                let tuple = pg_sys::systable_getnext(scan);
+                let Some(stored) = Tuple::from_heap(tuple) else { break };
+                let descriptor = (*table).rd_att;
+                let columns = version::attributes(descriptor);
+                let cells = layout.deform(stored).map(|(_, form)| form).collect();
+                found.extend(read(&Row { columns, cells, tuple, descriptor }));
+            }
+            pg_sys::systable_endscan(scan);
+        }
+        found
+    }
+}
+
+/// A catalog's row. Columns go by name, so one that this version lacks reads as null.
+pub(super) struct Row<'a> {
+    columns: &'a [pg_sys::FormData_pg_attribute],
+    cells: Vec<Option<Form<'a>>>,
+    tuple: pg_sys::HeapTuple,
+    descriptor: pg_sys::TupleDesc,
+}
+
+impl Row<'_> {
+    fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| name_bytes(&column.attname) == name.as_bytes())
+    }
+
+    /// `None` also for a value that is stored out of line.
+    pub fn value(&self, name: &str) -> Option<Form<'_>> {
+        self.cells[self.position(name)?].filter(|form| !matches!(form, Form::OnDisk(_)))
+    }
+
+    /// A column of type `text` or the like, fetched if it is stored out of line.
+    pub fn text(&self, name: &str) -> Option<Vec<u8>> {
+        let mut is_null = false;
+        let number = self.position(name)? as i32 + 1;
+        // SAFETY: the tuple is of this descriptor, and a catalog's TOAST table is kept for decoding.
+        unsafe {
+            let datum = pg_sys::SPI_getbinval(self.tuple, self.descriptor, number, &mut is_null);
+            (!is_null).then(|| text_bytes(datum))
+        }
+    }
+
+    pub fn oid(&self, name: &str) -> Oid {
+        self.value(name).map_or(0, |value| Oid::from_le_bytes(value.fixed()))
+    }
+
+    pub fn byte(&self, name: &str) -> u8 {
+        self.value(name).map_or(0, |value| value.fixed::<1>()[0])
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.byte(name) != 0
+    }
+
+    pub fn name(&self, name: &str) -> Vec<u8> {
+        self.value(name).map(|value| until_nul(value.bytes()).to_vec()).unwrap_or_default()
+    }
+
+    /// A column of type `int2vector`.
+    pub fn numbers(&self, name: &str) -> Option<Vec<i16>> {
+        const HEADER: usize = 20;
+        let items = self.value(name)?.bytes().get(HEADER..).unwrap_or_default();
+        Some(items.chunks_exact(2).map(|item| i16::from_le_bytes(bytes_at(item, 0))).collect())
+    }
+}

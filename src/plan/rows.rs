@@ -1,0 +1,103 @@
+//! Applying a plan's filters and masks to a row.
+
+use walfeed_core::options::MaskMethod;
+use walfeed_core::plan::columns::Column;
+use walfeed_core::plan::mask;
+use walfeed_core::{Action, Buffer, Error, Result};
+
+use super::Plan;
+use crate::pg::charset::{Charset, InvalidText};
+use crate::pg::row::{Cell, Row, Value};
+use crate::pg::unwind;
+use crate::value::{Values, Written};
+
+impl Plan {
+    /// The action to report for a change with this old and new row, or `None` to send nothing.
+    /// `no_row` stands in for one that the log lacks.
+    #[inline(never)]
+    pub fn judge<'a>(
+        &self,
+        action: Action,
+        rows: [Option<Row<'a>>; 2],
+        no_row: Row<'a>,
+        values: &mut Values,
+    ) -> Result<Option<Action>> {
+        self.filters.judge(action, rows, |row, filter| {
+            unwind::catch(|| Ok(row.unwrap_or(no_row).satisfies(filter, &mut values.labels)))
+        })
+    }
+
+    /// Writes a cell of `column` as JSON, through its mask.
+    #[inline(always)]
+    pub fn write_cell(
+        &self,
+        out: &mut Buffer,
+        column: &Column,
+        cell: &Cell,
+        values: &mut Values,
+    ) -> Result<()> {
+        let written = match (cell, column.mask) {
+            (Cell::Value(value), None) => values.write(out, value),
+            (Cell::Value(value), Some(method @ (MaskMethod::Hash | MaskMethod::Last4))) => {
+                self.write_masked(out, method, value, values)
+            }
+            _ => {
+                out.extend(b"null");
+                Ok(())
+            }
+        };
+        written.map_err(|InvalidText| self.invalid_value(column, &values.charset))
+    }
+
+    #[inline(never)]
+    fn write_masked(
+        &self,
+        out: &mut Buffer,
+        method: MaskMethod,
+        value: &Value,
+        values: &mut Values,
+    ) -> Written {
+        values.with_literal(value, |literal, charset| {
+            let text = charset.decode(literal)?;
+            match method {
+                MaskMethod::Last4 => mask::last_four(out, &text, charset.escapes()),
+                _ => mask::hash(out, &text, self.mask_key.as_ref().expect("a hash has its key")),
+            }
+            Ok(())
+        })
+    }
+
+    #[cold]
+    pub fn invalid_value(&self, column: &Column, charset: &Charset) -> Error {
+        let (column, table) = (&column.name, &self.reported.name);
+        charset.invalid(format_args!("a value in column \"{column}\" of table {table}"))
+    }
+
+    /// Sets for each column whether the reader would see it change.
+    pub fn find_changes(
+        &self,
+        changed: &mut Vec<bool>,
+        [old, new]: [&[Cell]; 2],
+        values: &mut Values,
+    ) -> Result<()> {
+        changed.clear();
+        for column in &self.columns {
+            let (before, after) = (&old[column.source], &new[column.source]);
+            let differs = match (before, after) {
+                (Cell::Null, Cell::Null) | (_, Cell::Unchanged) => false,
+                (Cell::Value(before), Cell::Value(after)) => !before.has_bytes_of(after),
+                _ => true,
+            };
+            // That a value changed behind its mask is hidden too.
+            let mut masked = |cell| {
+                let mut out = Buffer::default();
+                self.write_cell(&mut out, column, cell, values).map(|()| out)
+            };
+            changed.push(
+                differs
+                    && (column.mask.is_none() || masked(before)?.bytes() != masked(after)?.bytes()),
+            );
+        }
+        Ok(())
+    }
+}

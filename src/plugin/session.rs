@@ -1,0 +1,236 @@
+//! A reader's session: takes each change from the server's callback to the output.
+
+use walfeed_core::options::{Options, contradiction};
+use walfeed_core::{Action, Error, Oid, Result, SqlState, ddl_record};
+
+use super::feed_edits::FeedEdits;
+use super::framing::Framer;
+use super::keep_alive::KeepAlive;
+use super::origins::OriginFilter;
+use super::output::Output;
+use crate::format::{Change, Event, Format, Tag};
+use crate::pg::catalog;
+use crate::pg::decoding::{
+    Context, Decoder, LOCAL_ORIGIN, Message, RowBuffers, RowChange, Source, Step, Transaction,
+    Truncation,
+};
+use crate::pg::row::Row;
+use crate::plan::{PlanCache, Planner};
+use crate::value::Values;
+
+pub struct Session<F: Format> {
+    plans: PlanCache<F::Template>,
+    feed_edits: Option<FeedEdits>,
+    origins: OriginFilter,
+    framer: Framer<F>,
+    buffers: RowBuffers,
+    /// Under `updates=changed`, room to mark the columns that an update changed.
+    changed: Option<Vec<bool>>,
+    sends_ddl: bool,
+    keep_alive: KeepAlive,
+}
+
+impl<F: Format> Decoder for Session<F> {
+    fn start(context: &Context) -> Result<Self> {
+        let (format, options, charset) = F::start(context)?;
+        let is_two_phase = F::HAS_TWO_PHASE && negotiate_two_phase(context, &options)?;
+        if !F::HAS_TWO_PHASE {
+            context.refuse_two_phase();
+        }
+        if options.streaming {
+            context.request_streaming();
+        } else if options.origins.is_any() {
+            context.accept_all_origins();
+        }
+        let feed = options.selection.feed.clone().filter(|_| F::REPORTS_FEED_EDITS);
+        let output = Output::new(context, format, Values::new(charset.clone(), options.values));
+        let sends_early = options.streaming || is_two_phase;
+        Ok(Self {
+            framer: Framer::new(&options, output),
+            plans: PlanCache::new(Planner::new(options.selection, charset)),
+            origins: OriginFilter::new(options.origins, sends_early, feed.is_some()),
+            feed_edits: feed.map(FeedEdits::new),
+            buffers: RowBuffers::default(),
+            changed: options.changed_only.then(Vec::new),
+            sends_ddl: options.ddl,
+            keep_alive: KeepAlive::default(),
+        })
+    }
+
+    fn step(&mut self, context: &Context, transaction: &Transaction, step: Step) -> Result<()> {
+        if self.origins.drops_step(transaction.xid(), step) {
+            context.report_progress(true);
+            return Ok(());
+        }
+        match step {
+            Step::StreamStart => transaction.execute_invalidations(),
+            Step::BeginPrepare => transaction.expect_rollback(),
+            Step::Commit | Step::Prepare | Step::StreamStop => self.settle_feed(context)?,
+            _ => {}
+        }
+        if let Some(feed) = &mut self.feed_edits {
+            feed.step(transaction.xid(), step);
+        }
+        self.framer.step(context, transaction, step)
+    }
+
+    #[inline]
+    fn row(&mut self, context: &Context, change: &RowChange) -> Result<()> {
+        if change.is_to_feeds() {
+            return self.note_feed_edit(context, change);
+        }
+        if !self.admit(context, change.source)? {
+            return Ok(());
+        }
+        let Output { format, values, .. } = &mut self.framer.output;
+        let rows = self.plans.look_up(change, values)?;
+        if let Some(feed) = &mut self.feed_edits {
+            feed.note_row(context, change.table, &mut self.plans.planner)?;
+        }
+        let Some(rows) = rows else { return Ok(()) };
+        let (plan, template) = rows.plan();
+        if !plan.actions.has(change.action) || !format.wants_row(change, plan, template)? {
+            return Ok(());
+        }
+
+        // A filter needs unchanged TOAST values in any format, and so does a row that enters it.
+        let is_filtered = !plan.filters.all.is_empty();
+        let mut versions = rows.deform(&mut self.buffers, F::FILLS_UNCHANGED || is_filtered);
+        let mut action = change.action;
+        if is_filtered {
+            let Some(reported) = plan.judge(action, versions, rows.no_row(), values)? else {
+                return Ok(());
+            };
+            action = reported;
+            if !F::FILLS_UNCHANGED && action == Action::Update {
+                versions = rows.deform(&mut self.buffers, false);
+            }
+        }
+        let [old, new] = versions.map(|row| row.map(Row::cells));
+        let mut row = Change { plan, action, lsn: context.position().lsn, old, new, only: None };
+        if let Some(changed) = &mut self.changed
+            && let (Action::Update, true, Some(old), Some(new)) =
+                (action, plan.has_old_row, old, new)
+        {
+            plan.find_changes(changed, [old, new], values)?;
+            if !changed.contains(&true) {
+                return Ok(());
+            }
+            row.only = Some(changed);
+        }
+
+        let mut tag = self.framer.open(context, change.source)?;
+        if let Some(description) = self.framer.output.format.description(plan, template) {
+            self.framer.describe(context, &tag, plan.reported.oid, description)?;
+        }
+        self.framer.count(&mut tag);
+        self.framer.output.row(context, &tag, &row, template)
+    }
+
+    fn truncate(&mut self, context: &Context, truncation: &Truncation) -> Result<()> {
+        if self.admit(context, truncation.source)? {
+            self.framer.send_truncation(context, truncation, &mut self.plans)?;
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, context: &Context, message: &Message) -> Result<()> {
+        let origin = self.origins.origin_of_message(message.lsn);
+        let Output { format, values, .. } = &self.framer.output;
+        let is_ddl = message.prefix == ddl_record::PREFIX.to_bytes();
+        let is_wanted = !is_ddl && format.wants_message(message.prefix);
+        let Some(source) = message.source.map(|source| Source { origin, ..source }) else {
+            self.origins.forget_names();
+            if is_wanted && self.origins.admits(origin, &values.charset) {
+                self.framer
+                    .output
+                    .closing_event(context, Event::Message(&Tag::default(), message))?;
+            }
+            return Ok(());
+        };
+        if is_ddl && !self.sends_ddl {
+            self.keep_alive.count_change(context);
+            return Ok(());
+        }
+        match self.admit(context, source)? {
+            true if is_ddl => self.framer.send_ddl(context, source, message, &mut self.plans),
+            true if is_wanted => {
+                let mut tag = self.framer.open(context, source)?;
+                self.framer.count(&mut tag);
+                self.framer.output.event(context, context.position(), Event::Message(&tag, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn drops_origin(&mut self, context: &Context, origin: u16) -> bool {
+        self.origins.drops_record(context, origin, |xid| self.framer.was_streamed(xid))
+    }
+
+    fn known_name(&self, table: Oid) -> Option<String> {
+        self.plans.known_name(table)
+    }
+}
+
+impl<F: Format> Session<F> {
+    /// Comes before each change, sent or not, and tells whether its origin lets it through.
+    #[inline]
+    fn admit(&mut self, context: &Context, source: Source) -> Result<bool> {
+        // Tested here too, to spare most readers a call for each row.
+        if self.feed_edits.is_some() {
+            self.send_feed_edit(context)?;
+        }
+        self.keep_alive.count_change(context);
+        let mut admits = |origin| self.origins.admits(origin, &self.framer.output.values.charset);
+        Ok(admits(source.origin) && self.framer.final_origin().is_none_or(admits))
+    }
+
+    #[cold]
+    fn note_feed_edit(&mut self, context: &Context, change: &RowChange) -> Result<()> {
+        if let Some(feed) = &mut self.feed_edits {
+            feed.note_edit(change, &self.plans.planner);
+        }
+        // In a block it cannot wait: the next change may be of a subtransaction that has aborted.
+        if self.framer.is_in_block() { self.send_feed_edit(context) } else { Ok(()) }
+    }
+
+    /// Sends the `resync` events of the edit that has been recorded, if any.
+    fn send_feed_edit(&mut self, context: &Context) -> Result<()> {
+        let Some(feed) = &mut self.feed_edits else { return Ok(()) };
+        let Some((tables, source)) = feed.take_edit(&mut self.plans.planner)? else {
+            return Ok(());
+        };
+        self.framer.send_resyncs(context, source, tables.iter().map(|table| (table, "feed")))
+    }
+
+    /// Sends the `resync` events that are left, before a commit, a prepare or the end of a block.
+    fn settle_feed(&mut self, context: &Context) -> Result<()> {
+        if self.feed_edits.is_none() || !catalog::is_readable() {
+            return Ok(());
+        }
+        self.send_feed_edit(context)?;
+        let tables =
+            self.feed_edits.as_mut().map(|feed| feed.take_superseded()).unwrap_or_default();
+        let source = Source { xid: None, origin: LOCAL_ORIGIN };
+        self.framer.send_resyncs(context, source, tables.iter().map(|table| (table, "feed")))
+    }
+}
+
+/// Holds the option `two-phase` against the slot, and returns whether decoding is two-phase.
+fn negotiate_two_phase(context: &Context, options: &Options) -> Result<bool> {
+    match (context.slot_is_two_phase(), options.two_phase) {
+        (true, Some(false)) => {
+            return Err(contradiction("option \"two-phase\" off", "a two-phase slot").hint(
+                "A slot stays two-phase once it is. Leave the option out, or make another slot.",
+            ));
+        }
+        (true, _) => options.refuse_commit_details("a two-phase slot")?,
+        (false, Some(true)) if !context.request_two_phase() => {
+            let message = "option \"two-phase\" needs a two-phase slot on PostgreSQL 14";
+            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+                .hint("Create the slot with pg_create_logical_replication_slot(name, 'walfeed', false, true)."));
+        }
+        (false, _) => {}
+    }
+    Ok(context.slot_is_two_phase() || options.two_phase == Some(true))
+}
