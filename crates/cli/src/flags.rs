@@ -6,6 +6,7 @@ use std::time::Duration;
 use walfeed_client::Control;
 use walfeed_client::pq::Database;
 use walfeed_client::settings::{Settings, SourceReplaced};
+use walfeed_core::parse;
 
 /// The flag that every command has.
 #[derive(clap::Args)]
@@ -90,21 +91,21 @@ fn option(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
-/// With PostgreSQL's units, as in the plugin's options.
 fn timeout(text: &str) -> Result<Duration, &'static str> {
-    const SECOND: u64 = 1000;
-    const DAY: u64 = 86_400 * SECOND;
-    let units =
-        [("", SECOND), ("ms", 1), ("s", SECOND), ("min", 60 * SECOND), ("h", DAY / 24), ("d", DAY)];
-    let milliseconds = quantity(text, &units).filter(|time| matches!(time, 0 | SECOND..=DAY));
-    milliseconds.map(Duration::from_millis).ok_or("give 1s to 1d, such as 90s or 5min, or 0")
+    let range = Duration::from_secs(1)..=Duration::from_hours(24);
+    let time = parse::duration(&plain_spaces(text));
+    time.filter(|time| time.is_zero() || range.contains(time))
+        .ok_or("give 1s to 1d, such as 90s or 5min, or 0")
 }
 
-/// A whole number, times the unit after it.
-pub fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
-    digits.parse::<u64>().ok()?.checked_mul(*factor)
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes = parse::size(&plain_spaces(text)).filter(|&bytes| bytes > 0);
+    bytes.ok_or("give a size above zero, such as 500kB, 100MB or 1GB")
+}
+
+/// A value that was pasted from a document may have a no-break space before its unit.
+fn plain_spaces(text: &str) -> String {
+    text.replace(char::is_whitespace, " ")
 }
 
 fn slot_name(text: &str) -> Result<String, &'static str> {
@@ -112,5 +113,22 @@ fn slot_name(text: &str) -> Result<String, &'static str> {
     match (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) {
         true => Ok(text.into()),
         false => Err("a slot's name has 1 to 63 lower-case letters, digits and underscores"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_zero_or_from_a_second_to_a_day() {
+        let seconds = |text| timeout(text).ok().map(|time| time.as_secs());
+        assert_eq!(["0", "1000ms", "5 MIN", "1d"].map(seconds), [0, 1, 300, 86_400].map(Some));
+        assert_eq!(["999ms", "86401"].map(seconds), [None; 2]);
+    }
+
+    #[test]
+    fn any_space_may_come_before_a_unit() {
+        assert_eq!(size("2\u{a0}kB"), Ok(2048));
     }
 }

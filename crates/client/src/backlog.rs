@@ -3,8 +3,9 @@
 
 use std::collections::VecDeque;
 
+use walfeed_core::Lsn;
+
 use crate::control::{Control, Wait};
-use crate::lsn::Lsn;
 
 pub struct Backlog {
     /// For each [unit](crate::sink::Sink) not yet delivered: the count at its end, and its

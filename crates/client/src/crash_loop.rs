@@ -3,8 +3,9 @@
 
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::pq::{Connection, unless_refused};
 
 const MAX_CRASHES: u32 = 3;

@@ -22,7 +22,6 @@ pub mod event;
 pub mod file;
 pub mod health;
 pub mod load;
-mod lsn;
 pub mod mutex;
 pub mod options;
 pub mod pq;
@@ -36,4 +35,4 @@ pub mod stop;
 
 pub use client::Client;
 pub use control::Control;
-pub use lsn::Lsn;
+pub use walfeed_core::Lsn;

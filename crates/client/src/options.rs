@@ -1,6 +1,8 @@
 //! The options for the output plugin, as the user wrote them. The plugin validates them; the client
 //! only reads and overrides a few.
 
+use walfeed_core::parse;
+
 /// The methods take a name in lower case with hyphens, and match every spelling of it that the
 /// plugin accepts.
 #[derive(Clone, Default)]
@@ -28,11 +30,15 @@ impl PluginOptions {
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name).and_then(boolean) == Some(true)
+        self.boolean(name) == Some(true)
     }
 
     pub fn is_off(&self, name: &str) -> bool {
-        self.get(name).and_then(boolean) == Some(false)
+        self.boolean(name) == Some(false)
+    }
+
+    fn boolean(&self, name: &str) -> Option<bool> {
+        parse::boolean(self.get(name)?.trim())
     }
 
     /// Whether the option is given with this keyword as its value.
@@ -68,16 +74,6 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for PluginOptions {
 
 fn is_spelling(given: &str, name: &str) -> bool {
     given.trim().replace('_', "-").eq_ignore_ascii_case(name)
-}
-
-/// As PostgreSQL reads one.
-fn boolean(text: &str) -> Option<bool> {
-    let text = text.trim().to_ascii_lowercase();
-    let abbreviates = |words: [&str; 4]| words.iter().any(|word| word.starts_with(&text));
-    match (abbreviates(["true", "yes", "on", "1"]), abbreviates(["false", "no", "off", "0"])) {
-        (is_true, is_false) if is_true != is_false => Some(is_true),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

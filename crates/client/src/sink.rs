@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use walfeed_core::Lsn;
+
 use crate::error::{Error, Result};
 use crate::event::{Event, Payload, Relation, TableName};
-use crate::lsn::Lsn;
 use crate::source::Source;
 
 /// A sink sees only committed work, in commit order, in *units*. A unit is the least that can be

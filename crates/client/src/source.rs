@@ -1,7 +1,8 @@
 //! The server and the slot, as they are when a connection begins.
 
+use walfeed_core::Lsn;
+
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::pq::{Connection, OBJECT_IN_USE, literal};
 use crate::settings::SourceReplaced;
 

@@ -13,7 +13,7 @@ use walfeed_client::{Client, reader};
 use walfeed_kafka::{KafkaSettings, KafkaSink, Template};
 
 use crate::console::Console;
-use crate::flags::{ReaderFlags, quantity};
+use crate::flags::{ReaderFlags, size};
 use crate::signals;
 use stdout::StandardOutput;
 
@@ -111,12 +111,4 @@ pub fn run(Arguments { reader, file, kafka }: Arguments, console: &Arc<Console>)
 fn read(client: &Client, mut sink: impl Sink, console: &Arc<Console>) -> Result<()> {
     signals::listen(&client.control.stop, console)?;
     reader::run(client, &mut sink)
-}
-
-/// With PostgreSQL's units, as in the plugin's options.
-fn size(text: &str) -> std::result::Result<u64, &'static str> {
-    let units =
-        [("", 1), ("B", 1), ("kB", 1 << 10), ("MB", 1 << 20), ("GB", 1 << 30), ("TB", 1 << 40)];
-    let bytes = quantity(text, &units).filter(|&bytes| bytes > 0);
-    bytes.ok_or("give a size above zero, such as 500kB, 100MB or 1GB")
 }

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use serde::Deserialize;
+use walfeed_core::Lsn;
 
 use super::raw::{Event, Op};
 use super::row::{RowHeader, TextRow};
 use super::table::{Ddl, Relation, TableName, Truncate};
 use crate::error::Result;
-use crate::lsn::Lsn;
 
 pub enum Body<'a> {
     Begin(Begin<'a>),

@@ -2,9 +2,9 @@
 //! the WAL positions are found without a JSON parser, and a row's values are never looked at.
 
 use serde::Deserialize;
+use walfeed_core::Lsn;
 
 use crate::error::{Context, Error, Result};
-use crate::lsn::Lsn;
 
 /// The kinds of event that a sink can get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,10 +7,11 @@ use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use walfeed_core::Lsn;
+
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::event::{Event, Op};
-use crate::lsn::Lsn;
 
 /// What a reported wait for a write or a sync is for.
 pub const DISK: &str = "the disk to take the file";

@@ -6,10 +6,11 @@ mod state;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use walfeed_core::Lsn;
+
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
 use crate::event::Event;
-use crate::lsn::Lsn;
 use crate::sink::{Load, Scope, Sink};
 use crate::source::Source;
 use lines::Lines;

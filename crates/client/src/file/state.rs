@@ -6,11 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use walfeed_core::Lsn;
 
 use super::lines::DISK;
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::lsn::Lsn;
 use crate::source::Source;
 
 const VERSION: u32 = 1;

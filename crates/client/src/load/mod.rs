@@ -9,9 +9,10 @@ mod snapshot;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use crate::client::Client;
 use crate::error::Result;
-use crate::lsn::Lsn;
 use crate::sink::{Load, Sink};
 use snapshot::Snapshot;
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
+use walfeed_core::Lsn;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Op};
-use crate::lsn::Lsn;
 use crate::options::PluginOptions;
 use crate::pq::{Connection, Database, Received, literal, literal_pairs, wait_for_input};
 use crate::sink::Scope;

@@ -3,10 +3,11 @@
 
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use super::stream::Stream;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::pq::OBJECT_IN_USE;
 use crate::slot::RELEASE_TIMEOUT;
 use crate::source::Source;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use walfeed_core::Lsn;
 
 use super::confirm::Confirmer;
 use super::spool::Spool;
@@ -12,7 +13,6 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::{Body, Event, Op};
 use crate::load::Loader;
-use crate::lsn::Lsn;
 use crate::sink::Sink;
 
 pub struct Assembler<'a> {

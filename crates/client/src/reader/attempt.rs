@@ -1,5 +1,7 @@
 //! One attempt to read: connect, create the slot if need be, and follow its stream.
 
+use walfeed_core::Lsn;
+
 use super::assemble::Assembler;
 use super::confirm::Confirmer;
 use super::follow::{Ending, Follower};
@@ -11,7 +13,6 @@ use crate::client::Client;
 use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result};
 use crate::load::Loader;
-use crate::lsn::Lsn;
 use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::slot;

@@ -1,7 +1,7 @@
 //! Decides which position may be confirmed to the server. To confirm too early loses data, and
 //! never to confirm fills the server's disk with WAL.
 
-use crate::lsn::Lsn;
+use walfeed_core::Lsn;
 
 /// It lasts for one connection, and knows only positions that the server sent on it.
 pub struct Confirmer {

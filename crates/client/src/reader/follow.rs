@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use super::assemble::Assembler;
 use super::protocol::Message;
 use super::stall::Stall;
@@ -10,7 +12,6 @@ use super::stream::Stream;
 use super::timeline::Timeline;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::lsn::Lsn;
 use crate::sink::Sink;
 use crate::stop::StopToken;
 

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use walfeed_core::Lsn;
+
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::pq::identifier;
 
 /// The type byte, two positions and a timestamp.

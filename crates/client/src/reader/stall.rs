@@ -4,8 +4,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use crate::control::{Control, Wait};
-use crate::lsn::Lsn;
 use crate::pq::{Backend, BackendState, Connection};
 
 const FIRST_PROBE: Duration = Duration::from_secs(3);

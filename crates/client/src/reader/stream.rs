@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use super::protocol::{start_command, status_update};
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::mutex::lock;
 use crate::options::PluginOptions;
 use crate::pq::{Awaiting, Connection, CopyData, Received, wait_for_input};

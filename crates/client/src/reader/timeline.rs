@@ -8,9 +8,10 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use walfeed_core::Lsn;
+
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::lsn::Lsn;
 use crate::pq::{Connection, Database, is_unreachable, literal};
 use crate::source::Source;
 
