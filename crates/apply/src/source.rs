@@ -7,6 +7,7 @@ use walfeed_client::Client;
 use walfeed_client::error::Result;
 use walfeed_client::event::{Column, Relation, TableName};
 use walfeed_client::pq::{Connection, identifier, literal_pairs, unless_refused};
+use walfeed_core::options::parse_tables;
 
 pub struct SourceQueries<'a> {
     client: &'a Client,
@@ -102,16 +103,17 @@ impl<'a> SourceQueries<'a> {
         Ok(Some((0..wanted.len()).map(|index| row.get(index).map(String::from)).collect()))
     }
 
-    /// Events do not say which columns are masked, only that such a column is of type text.
+    /// Whether the selection has any mask, or has a feed that this role cannot read. Events do not
+    /// say which columns are masked, only that such a column is of type text.
     fn may_mask(&mut self) -> Result<bool> {
         let options = &self.client.settings.options;
-        if options.get("tables").is_some_and(|text| text.to_lowercase().contains("mask")) {
+        if options.get("tables").is_some_and(may_have_mask) {
             return Ok(true);
         }
         let Some(feed) = options.get("feed") else { return Ok(false) };
-        let unmasked = "SELECT FROM walfeed.feeds WHERE name = $1 AND tables !~* 'mask'";
-        let rows = unless_refused(self.connection()?.query(unmasked, &[feed]))?;
-        Ok(rows.is_none_or(|rows| rows.one().is_err()))
+        let query = "SELECT tables FROM walfeed.feeds WHERE name = $1";
+        let rows = unless_refused(self.connection()?.query(query, &[feed]))?;
+        Ok(rows.as_ref().and_then(|rows| rows.one().ok()?.get(0)).is_none_or(may_have_mask))
     }
 
     fn still_has(&mut self, relation: &Relation, columns: &[&Column]) -> Result<bool> {
@@ -126,5 +128,28 @@ impl<'a> SourceQueries<'a> {
             let expected = [&column.attnum.to_string(), &column.name, &column.type_name];
             rows.iter().any(|row| (0..3).all(|index| row.get(index) == Some(expected[index])))
         }))
+    }
+}
+
+/// For a list in the grammar of the option `tables`. One that does not parse may be for a later
+/// plugin, which could mask anything.
+fn may_have_mask(tables: &str) -> bool {
+    let items = parse_tables(tables, &str::to_owned).ok();
+    items.is_none_or(|items| items.iter().any(|item| !item.masks.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mask_clause_is_a_mask() {
+        assert!(may_have_mask("a, b WHERE (id > 1) mask(card LAST4)"));
+        assert!(!may_have_mask("masks (netmask) WHERE (note <> 'MASK (a hash)') -- MASK"));
+    }
+
+    #[test]
+    fn a_list_that_does_not_parse_may_have_one() {
+        assert!(may_have_mask("t REDACT (card)"));
     }
 }

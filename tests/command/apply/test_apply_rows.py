@@ -140,6 +140,22 @@ def test_a_fetch_does_not_bypass_a_mask(source, target, make_apply):
     apply.assert_copied("t", columns="id, '****' || right(card, 4) AS card")
 
 
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_only_a_mask_in_a_feed_prevents_a_fetch(source, target, make_apply, is_masked):
+    source.run(
+        "CREATE TABLE masks (id int PRIMARY KEY, card text)",
+        f"INSERT INTO masks VALUES (1, {LARGE})",
+    )
+    mask = "MASK (card last4)" if is_masked else ""
+    source.run(f"INSERT INTO walfeed.feeds VALUES ('f', 'masks {mask} WHERE (id > 1)')")
+    apply = make_apply(source, target, "--snapshot", "-o", "feed=f")
+    apply.run()
+    source.run("UPDATE masks SET id = 2")
+    assert ("reloading" in apply.run()) == is_masked
+    card = "'****' || right(card, 4)" if is_masked else "card"
+    apply.assert_copied("masks", columns=f"id, {card} AS card")
+
+
 @pytest.mark.parametrize(
     ("local", "change", "named"),
     [
