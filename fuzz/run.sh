@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh SECONDS [TARGET...]
-# Runs each target, or all, for that long. It needs a nightly toolchain and cargo-fuzz.
+# Runs each target, or all, for that long. It needs a nightly toolchain, cargo-fuzz and libpq.
 set -euo pipefail
 cd "$(dirname "$0")"
 

@@ -3,11 +3,8 @@
 
 #![no_main]
 
-#[path = "../../src/ddl_record.rs"]
-mod ddl_record;
-
-use ddl_record::{PREFIX, Record, Unreadable};
 use hmac::{Hmac, KeyInit, Mac};
+use walfeed_core::ddl_record::{PREFIX, Record, Unreadable};
 
 const SECRET: &[u8] = b"secret";
 const XID: u32 = 7;
@@ -20,8 +17,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             let mut sealed = record.seal(SECRET, XID);
             assert_eq!(Record::open(&sealed, SECRET, XID), Ok(record));
             assert_eq!(Record::open(&sealed, SECRET, XID + 1), Err(Unreadable::Forged));
-            let place = input.iter().map(|&byte| usize::from(byte)).sum::<usize>() % sealed.len();
-            sealed[place] ^= 1;
+            let index = input.iter().map(|&byte| usize::from(byte)).sum::<usize>() % sealed.len();
+            sealed[index] ^= 1;
             assert_eq!(Record::open(&sealed, SECRET, XID), Err(Unreadable::Forged));
         }
         Err(Unreadable::Forged) => assert_eq!(version, 1, "the signature was not accepted"),

@@ -4,16 +4,15 @@
 
 #![no_main]
 
-#[path = "../command/mod.rs"]
-mod command;
-
 use std::fs;
 use std::path::Path;
 
-use command::file::EventFile;
-use command::lsn::Lsn;
-use command::reader::{Event, Sink, Source};
-use command::*;
+use walfeed_client::error::Result;
+use walfeed_client::event::Event;
+use walfeed_client::file::{FileSettings, FileSink};
+use walfeed_client::sink::Sink;
+use walfeed_client::source::Source;
+use walfeed_client::{Control, Lsn};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
@@ -21,10 +20,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if input.starts_with(b"{") { recover_anything(&path, input) } else { run_steps(&path, input) }
 });
 
-fn open(path: &Path, slot_position: Lsn) -> error::Result<(EventFile, Lsn)> {
-    let slot_position = Some(slot_position);
-    let mut sink = EventFile::new(path.into(), None, false);
-    let source = Source { system: 1, timeline: 1, slot: "s".into(), slot_position, replaces: None };
+fn open(path: &Path, slot_position: Lsn) -> Result<(FileSink, Lsn)> {
+    let settings = FileSettings { path: path.into(), rotate_size: None };
+    let mut sink = FileSink::new(settings, false, &Control::silent());
+    let mut source = Source::default();
+    (source.system, source.timeline, source.wal_end) = (1, 1, Lsn(u64::MAX));
+    (source.slot, source.slot_position) = ("s".into(), Some(slot_position));
     let end = sink.open(&source)?;
     Ok((sink, end))
 }

@@ -2,12 +2,8 @@
 
 #![no_main]
 
-#[path = "../plugin/mod.rs"]
-mod plugin;
-
-use plugin::json::{Buffer, Escapes};
-use plugin::*;
 use serde_json::Value;
+use walfeed_core::json::{self, Buffer, Escapes};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_short_path(input);

@@ -3,18 +3,14 @@
 
 #![no_main]
 
-#[path = "../plugin/mod.rs"]
-mod plugin;
-
-use plugin::options::Options;
-use plugin::pg::decoding::RawOption;
-use plugin::*;
+use walfeed_core::options::RawOption;
+use walfeed_fuzz::{parse_options, split_options};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let given = split_options(input);
-    let result = Options::read(&given);
+    let result = parse_options(&given);
     match &result {
-        Ok((options, _)) => {
+        Ok(options) => {
             assert!(options.batch_bytes.is_none_or(|bytes| bytes <= 256 << 20));
             assert!(options.max_value_bytes.is_none_or(|bytes| (1..=1 << 30).contains(&bytes)));
             assert!(options.transactions || !options.streaming);
@@ -23,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Err(error) => assert!(error.report().hint.is_some(), "{error:?}"),
     }
     let respelled: Vec<_> = given.iter().rev().map(respell).collect();
-    assert_eq!(Options::read(&respelled).is_ok(), result.is_ok());
+    assert_eq!(parse_options(&respelled).is_ok(), result.is_ok());
 });
 
 fn respell((name, value): &RawOption) -> RawOption {

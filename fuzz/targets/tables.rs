@@ -3,22 +3,19 @@
 
 #![no_main]
 
-#[path = "../plugin/mod.rs"]
-mod plugin;
-
-use plugin::options::{Glob, Item, parse_stored_tables};
-use plugin::pg::charset::Charset;
-use plugin::*;
+use walfeed_core::options::{Glob, Item, parse_tables};
+use walfeed_fuzz::truncate_name;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Ok(items) = parse_stored_tables("f", input, &Charset) else { return };
+    let Ok(text) = str::from_utf8(input) else { return };
+    let Ok(items) = parse_tables(text, &truncate_name) else { return };
     let globs = || items.iter().flat_map(|item| [&item.pattern.schema, &item.pattern.table]);
     // As it is displayed, a pattern does not tell a quoted star from a wildcard.
     if input.contains(&b'"') && globs().any(|glob| glob.exact().is_none()) {
         return;
     }
     let written = list(&items, item);
-    let again = parse_stored_tables("f", written.as_bytes(), &Charset);
+    let again = parse_tables(&written, &truncate_name);
     assert_eq!(again.expect(&written), items, "{written}");
     for pattern in globs().filter(|glob| glob.exact().is_none()).take(8) {
         for name in globs().filter_map(Glob::exact).take(8) {
