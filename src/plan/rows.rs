@@ -6,7 +6,7 @@ use walfeed_core::plan::mask;
 use walfeed_core::{Action, Buffer, Error, Result};
 
 use super::Plan;
-use crate::pg::charset::{Charset, InvalidText};
+use crate::pg::charset::InvalidText;
 use crate::pg::row::{Cell, Row, Value};
 use crate::pg::unwind;
 use crate::value::{Values, Written};
@@ -46,7 +46,7 @@ impl Plan {
                 Ok(())
             }
         };
-        written.map_err(|InvalidText| self.invalid_value(column, &values.charset))
+        written.map_err(|InvalidText| self.invalid_value(column.source, values))
     }
 
     #[inline(never)]
@@ -67,10 +67,12 @@ impl Plan {
         })
     }
 
+    /// The error for invalid text in the cell at this index of a row.
     #[cold]
-    pub fn invalid_value(&self, column: &Column, charset: &Charset) -> Error {
-        let (column, table) = (&column.name, &self.reported.name);
-        charset.invalid(format_args!("a value in column \"{column}\" of table {table}"))
+    pub fn invalid_value(&self, source: usize, values: &Values) -> Error {
+        let column = self.columns.iter().find(|column| column.source == source);
+        let (column, table) = (column.map_or("", |column| &column.name), &self.reported.name);
+        values.charset.invalid(format_args!("a value in column \"{column}\" of table {table}"))
     }
 
     /// Sets for each column whether the reader would see it change.

@@ -90,9 +90,12 @@ impl OriginFilter {
         after.checked_sub(1).map_or(LOCAL_ORIGIN, |entry| self.message_origins[entry].1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn admits(&mut self, origin: u16, charset: &Charset) -> bool {
-        self.admits_id(origin).unwrap_or_else(|| self.admits_name(origin, charset))
+        match origin {
+            LOCAL_ORIGIN => self.wanted.local != self.wanted.exclude,
+            _ => self.admits_name(origin, charset),
+        }
     }
 
     pub fn forget_names(&mut self) {
@@ -108,8 +111,10 @@ impl OriginFilter {
         }
     }
 
+    #[inline(never)]
     fn admits_name(&mut self, origin: u16, charset: &Charset) -> bool {
-        if let Some((_, admits)) = self.last_named.filter(|(id, _)| *id == origin) {
+        let known = self.last_named.filter(|(id, _)| *id == origin).map(|(_, admits)| admits);
+        if let Some(admits) = self.admits_id(origin).or(known) {
             return admits;
         }
         let name = catalog::origin_name_anywhere(origin).map(|name| charset.decode_lossy(&name));

@@ -18,8 +18,9 @@ use crate::value::Values;
 /// The constant parts of a table's rows, ready to copy.
 pub(super) struct Labels {
     table: Snippet<64>,
-    /// `,"name":` for each of the plan's columns.
-    columns: Box<[Snippet]>,
+    /// For each of the plan's columns, its index in a row and `,"name":`.
+    columns: Box<[(u16, Snippet)]>,
+    has_masks: bool,
 }
 
 impl Labels {
@@ -32,9 +33,10 @@ impl Labels {
             out.push(b',');
             json::string(&mut out, &column.name, charset.escapes());
             out.push(b':');
-            Snippet::new(out.bytes())
+            (column.source as u16, Snippet::new(out.bytes()))
         };
-        Self { table, columns: plan.columns.iter().map(label).collect() }
+        let has_masks = plan.columns.iter().any(|column| column.mask.is_some());
+        Self { table, columns: plan.columns.iter().map(label).collect(), has_masks }
     }
 }
 
@@ -85,20 +87,35 @@ impl Native {
     ) -> Result<bool> {
         let start = out.len();
         let mut is_whole = true;
-        let sends_all = row.only.is_none() && self.max_value_bytes.is_none();
-        for (index, (column, label)) in row.plan.columns.iter().zip(&labels.columns).enumerate() {
-            let cell = &cells[column.source];
-            if !(sends_all && matches!(cell, Cell::Value(_))) {
-                if !row.sends(index) {
-                    continue;
-                }
+        if labels.has_masks || row.only.is_some() || self.max_value_bytes.is_some() {
+            for (index, column) in
+                row.plan.columns.iter().enumerate().filter(|(at, _)| row.sends(*at))
+            {
+                let cell = &cells[column.source];
                 if is_unchanged(column, cell) || self.is_oversize(column, cell) {
                     is_whole = false;
                     continue;
                 }
+                out.snippet(&labels.columns[index].1);
+                row.plan.write_cell(out, column, cell, values)?;
             }
-            out.snippet(label);
-            row.plan.write_cell(out, column, cell, values)?;
+        } else {
+            // Most rows take this loop, which tests no option.
+            for (source, label) in &labels.columns {
+                match &cells[usize::from(*source)] {
+                    Cell::Value(value) => {
+                        out.snippet(label);
+                        if values.write(out, value).is_err() {
+                            return Err(row.plan.invalid_value(usize::from(*source), values));
+                        }
+                    }
+                    Cell::Null => {
+                        out.snippet(label);
+                        out.extend(b"null");
+                    }
+                    Cell::Unchanged => is_whole = false,
+                }
+            }
         }
         close_object(out, start);
         Ok(is_whole)
@@ -196,7 +213,7 @@ fn key(out: &mut Buffer, row: &Change, labels: &Labels, values: &mut Values) -> 
             out.extend(b"null");
             return Ok(());
         };
-        out.snippet(&labels.columns[index]);
+        out.snippet(&labels.columns[index].1);
         row.plan.write_cell(out, column, cell, values)?;
     }
     close_object(out, start);

@@ -14,6 +14,7 @@ use crate::pg::charset::InvalidText;
 use crate::pg::reader::DefaultStyles;
 use crate::pg::row::Cell;
 use crate::plan::Plan;
+use crate::value::Values;
 
 pub(super) struct Row<'a> {
     pub action: Action,
@@ -83,7 +84,19 @@ impl Table {
         })
     }
 
-    #[inline]
+    /// A null or a masked value. It is kept out of the loop over the columns.
+    #[inline(never)]
+    fn write_other(
+        &self,
+        out: &mut Buffer,
+        of: &Field,
+        cell: &Cell,
+        values: &mut Values,
+    ) -> Result<()> {
+        self.plan.write_cell(out, &self.plan.columns[of.index], cell, values)
+    }
+
+    #[inline(always)]
     pub fn write_value(
         &self,
         out: &mut Buffer,
@@ -91,11 +104,10 @@ impl Table {
         cells: &[Cell],
         encoders: &mut Encoders,
     ) -> Result<()> {
-        let column = &self.plan.columns[field.index];
         match (&cells[field.source], &field.writer) {
             (Cell::Value(value), Some(writer)) => (writer.write(out, value, encoders))
-                .map_err(|InvalidText| self.plan.invalid_value(column, &encoders.values.charset)),
-            (cell, _) => self.plan.write_cell(out, column, cell, encoders.values),
+                .map_err(|InvalidText| self.plan.invalid_value(field.source, encoders.values)),
+            (cell, _) => self.write_other(out, field, cell, encoders.values),
         }
     }
 }

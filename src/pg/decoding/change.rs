@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, ReorderBufferChange, ReorderBufferTXN};
 use walfeed_core::{Action, Lsn, Oid, Result};
 
 use crate::pg::catalog::feeds;
-use crate::pg::row::{Draft, Entry, Row, RowBuffer, TableCache, Toasted};
+use crate::pg::row::{Draft, Entry, Row, RowBuffer, TableCache};
 use crate::pg::storage::Tuple;
 use crate::pg::{c_bytes, ffi, name_bytes, version};
 
@@ -216,9 +216,9 @@ impl<P> Rows<'_, P> {
         let [old_buffer, new_buffer] = &mut buffers.0;
         // SAFETY: `look_up` got the description for this change's table, within this callback.
         unsafe {
-            let old = old.map(|old| table.deform(old, Toasted::Unchanged, None, old_buffer));
+            let old = old.map(|old| table.deform::<true>(old, None, old_buffer));
             let source = old.filter(|_| fill);
-            [old, new.map(|new| table.deform(new, Toasted::Unchanged, source, new_buffer))]
+            [old, new.map(|new| table.deform::<true>(new, source, new_buffer))]
         }
     }
 

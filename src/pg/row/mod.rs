@@ -12,8 +12,8 @@ mod value;
 
 pub use cache::{Entry, TableCache};
 pub use function::{float4_text, float8_text, money_as_numeric};
+pub(super) use table::RowBuffer;
 pub use table::{Draft, Row, Scratch, Table};
-pub(super) use table::{RowBuffer, Toasted};
 pub use types::{Kind, ScalarType};
 pub use value::{Array, Cell, Composite, Content, Scalar, Value};
 

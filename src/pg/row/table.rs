@@ -69,15 +69,6 @@ impl Draft {
 #[derive(Clone, Copy)]
 pub struct Scratch<'a>(pub(in crate::pg) PhantomData<&'a ()>);
 
-/// What a TOAST pointer in a tuple stands for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Toasted {
-    /// In the log, a value that an update left alone.
-    Unchanged,
-    /// In a scan, a value that the snapshot keeps on disk.
-    OnDisk,
-}
-
 /// Room for one row's cells, used again for each row.
 #[derive(Default)]
 pub struct RowBuffer(Vec<Cell<'static>>);
@@ -97,16 +88,15 @@ impl Table {
         Row { table: self, cells: &[] }
     }
 
-    /// Where the tuple has [`Cell::Unchanged`], the cell is taken from `old`, if that is given.
+    /// With `IN_LOG`, a TOAST pointer is [`Cell::Unchanged`], unless `old` has that value.
     ///
     /// # Safety
     /// `tuple` and `old` are rows of this table as it is described here, and `'a` ends before the
-    /// current memory context is reset.
+    /// current memory context is reset. Unless `IN_LOG`, a snapshot keeps TOASTed values on disk.
     #[inline]
-    pub(in crate::pg) unsafe fn deform<'a>(
+    pub(in crate::pg) unsafe fn deform<'a, const IN_LOG: bool>(
         &'a self,
         tuple: Tuple<'a>,
-        toasted: Toasted,
         old: Option<Row<'a>>,
         buffer: &'a mut RowBuffer,
     ) -> Row<'a> {
@@ -117,16 +107,19 @@ impl Table {
         // SAFETY: only the lifetime changes. Each cell is overwritten below before it is read, and
         // is reachable through the returned borrow alone.
         let cells = unsafe { std::slice::from_raw_parts_mut(buffer.0.as_mut_ptr().cast(), count) };
-        for (index, (of_type, form)) in self.layout.deform(tuple).enumerate() {
-            cells[index] = match (Cell::new(of_type, form), form, old) {
-                (Cell::Unchanged, Some(form), _) if toasted == Toasted::OnDisk => {
-                    Cell::Value(Value { form, of_type })
-                }
-                (Cell::Unchanged, _, Some(old)) if matches!(old.cells[index], Cell::Value(_)) => {
-                    old.cells[index]
-                }
-                (cell, ..) => cell,
-            };
+        self.layout.deform_into(
+            tuple,
+            cells,
+            #[inline(always)]
+            |of_type, form| match form {
+                Some(form) if !IN_LOG => Cell::Value(Value { form, of_type }),
+                _ => Cell::new(of_type, form),
+            },
+        );
+        for (cell, before) in cells.iter_mut().zip(old.map_or(&[][..], Row::cells)) {
+            if let (Cell::Unchanged, Cell::Value(_)) = (&cell, before) {
+                *cell = *before;
+            }
         }
         Row { table: self, cells }
     }

@@ -9,7 +9,7 @@ use walfeed_core::Oid;
 
 use super::Call;
 use crate::pg::memory::MemoryContext;
-use crate::pg::row::{Row, RowBuffer, Table, Toasted};
+use crate::pg::row::{Row, RowBuffer, Table};
 use crate::pg::storage::Tuple;
 use crate::pg::{ffi, version};
 
@@ -90,7 +90,7 @@ impl Scan {
             }
             let tuple =
                 pg_guard_ffi_boundary(|| ffi::ExecFetchSlotHeapTuple(slot, false, null_mut()));
-            Some(table.deform(Tuple::from_heap(tuple)?, Toasted::OnDisk, None, &mut self.buffer))
+            Some(table.deform::<false>(Tuple::from_heap(tuple)?, None, &mut self.buffer))
         }
     }
 

@@ -92,19 +92,33 @@ impl Layout {
 
 impl<C: AsRef<Storage>> Layout<C> {
     /// Each column with its value, or `None` for a null. `tuple` must be of this descriptor.
-    #[inline(always)]
     pub fn deform<'a>(
         &'a self,
         tuple: Tuple<'a>,
     ) -> impl Iterator<Item = (&'a C, Option<Form<'a>>)> {
         let mut stored = Columns::new(tuple);
-        self.columns.iter().enumerate().map(
-            #[inline(always)]
-            move |(index, column)| match index < stored.count {
-                true => (column, stored.next(index, *column.as_ref())),
-                false => (column, self.missing(index)),
-            },
-        )
+        self.columns.iter().enumerate().map(move |(index, column)| match index < stored.count {
+            true => (column, stored.next(index, *column.as_ref())),
+            false => (column, self.missing(index)),
+        })
+    }
+
+    /// As [`Layout::deform`], into one cell for each column. Its loops are tighter.
+    #[inline(always)]
+    pub fn deform_into<'a, T>(
+        &'a self,
+        tuple: Tuple<'a>,
+        cells: &mut [T],
+        cell: impl Fn(&'a C, Option<Form<'a>>) -> T,
+    ) {
+        let mut stored = Columns::new(tuple);
+        let count = stored.count.min(cells.len());
+        for (index, (to, column)) in cells[..count].iter_mut().zip(&self.columns).enumerate() {
+            *to = cell(column, stored.next(index, *column.as_ref()));
+        }
+        for (index, to) in cells.iter_mut().enumerate().skip(count) {
+            *to = cell(&self.columns[index], self.missing(index));
+        }
     }
 
     #[inline(never)]
