@@ -120,6 +120,28 @@ def test_its_thresholds_default_to_the_extensions(db, doctor, health):
         assert db.value(f"SELECT %s::{kind} = {value}", default), flag
 
 
+def threshold_flags(doctor):
+    return re.findall(r"(--max-[\w-]+) <", doctor("--help").stdout)
+
+
+@pytest.mark.parametrize("value", ["lots", ""])
+def test_a_bad_threshold_names_its_flag(doctor, value):
+    attempts = {flag: doctor(f"{flag}={value}") for flag in threshold_flags(doctor)}
+    for flag, done in {**attempts, "--watch": doctor(watch=value)}.items():
+        assert (done.returncode, done.stdout) == (64, "")
+        assert flag in done.stderr and "portal" not in done.stderr
+
+
+@pytest.mark.parametrize("word", ["off", "NULL"])
+def test_a_threshold_can_be_switched_off(db, doctor, word):
+    db.run("CREATE TABLE lag AS SELECT 1")
+    db.flush_wal()
+    assert codes(doctor("--json", "--max-lag=0")) == ["inactive"]
+    done = doctor("--json", *(f"{flag}={word}" for flag in threshold_flags(doctor)))
+    assert (done.returncode, codes(done)) == (0, [])
+    assert doctor(watch=word).returncode == 64
+
+
 def test_it_catches_a_reconnect_loop(doctor, trouble):
     def sees_both():
         return sorted(codes(doctor("--json", watch="300 ms"))) == ["reconnect_loop", "wal_missing"]

@@ -4,7 +4,7 @@ use walfeed_client::health::Thresholds;
 
 /// The server reads sizes and times, so they are spelled as in SQL.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Thresholds")]
+#[command(next_help_heading = "Thresholds (a --max flag also takes \"off\")")]
 pub struct ThresholdFlags {
     /// How long to sample the slots; it must outlast a consumer's delay between retries
     #[arg(long, value_name = "TIME", default_value = "6 seconds")]
@@ -39,19 +39,29 @@ impl ThresholdFlags {
     pub fn into_thresholds(self) -> Thresholds {
         Thresholds {
             watch: self.watch,
-            max_lag: self.max_lag,
-            max_idle: self.max_idle,
-            max_transaction_time: self.max_transaction_time,
-            max_xmin_age: self.max_xmin_age,
-            max_spill: self.max_spill,
-            max_retention_share: self.max_retention_share,
+            max_lag: unless_off(self.max_lag),
+            max_idle: unless_off(self.max_idle),
+            max_transaction_time: unless_off(self.max_transaction_time),
+            max_xmin_age: unless_off(self.max_xmin_age),
+            max_spill: unless_off(self.max_spill),
+            max_retention_share: unless_off(self.max_retention_share),
         }
     }
+}
+
+/// An empty value is not off: it is more likely a shell variable that was never set.
+fn is_off(text: &str) -> bool {
+    ["off", "null"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+fn unless_off(text: String) -> Option<String> {
+    (!is_off(&text)).then_some(text)
 }
 
 fn share(text: &str) -> Result<String, &'static str> {
     match text.parse::<f64>() {
         Ok(0.0..=1.0) => Ok(text.into()),
-        _ => Err("expected a number from 0 to 1, such as 0.8"),
+        _ if is_off(text) => Ok(text.into()),
+        _ => Err("expected a number from 0 to 1, such as 0.8, or off"),
     }
 }

@@ -81,9 +81,9 @@ fn unchecked_codes(
 fn json_rows<T: DeserializeOwned>(
     connection: &mut Connection,
     sql: &str,
-    parameters: &[&str],
+    parameters: &[Option<&str>],
 ) -> Result<Vec<T>> {
-    let rows = connection.query(sql, parameters)?;
+    let rows = connection.query_with_nulls(sql, parameters)?;
     rows.iter()
         .map(|row| serde_json::from_str(row.get(0).unwrap_or_default()))
         .map(|parsed| parsed.context(|| "unexpected answer from the server"))

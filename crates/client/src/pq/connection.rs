@@ -51,9 +51,14 @@ impl Connection {
 
     /// Runs one statement, with text for `$1`, `$2` and so on.
     pub fn query(&mut self, sql: &str, parameters: &[&str]) -> Result<Rows> {
-        let (sql, values) = (c_string(sql)?, Strings::new(parameters.iter().copied())?);
-        // SAFETY: `values` has that many live C strings. Null for the types, lengths and formats
-        // means inferred types, in text.
+        self.query_with_nulls(sql, &Vec::from_iter(parameters.iter().copied().map(Some)))
+    }
+
+    /// As [`Connection::query`], with `None` for NULL.
+    pub fn query_with_nulls(&mut self, sql: &str, parameters: &[Option<&str>]) -> Result<Rows> {
+        let (sql, values) = (c_string(sql)?, Strings::with_nulls(parameters.iter().copied())?);
+        // SAFETY: `values` has that many pointers, each null or a live C string. Null for the
+        // types, lengths and formats means inferred types, in text.
         self.checked(self.blocking(|raw| unsafe {
             pq_sys::PQexecParams(
                 raw,

@@ -18,14 +18,20 @@ pub unsafe fn owned_text(text: *const c_char) -> Option<String> {
 
 /// An array of C strings that ends with a null pointer.
 pub struct Strings {
-    _owned: Vec<CString>,
+    _owned: Vec<Option<CString>>,
     pointers: Vec<*const c_char>,
 }
 
 impl Strings {
     pub fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Self> {
-        let owned = texts.map(c_string).collect::<Result<Vec<_>>>()?;
-        let pointers = owned.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+        Self::with_nulls(texts.map(Some))
+    }
+
+    /// Each `None` becomes a null pointer, so this is for a function that is also given the length.
+    pub fn with_nulls<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Result<Self> {
+        let owned = texts.map(|text| text.map(c_string).transpose()).collect::<Result<Vec<_>>>()?;
+        let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
+        let pointers = owned.iter().map(pointer).chain([ptr::null()]).collect();
         Ok(Self { _owned: owned, pointers })
     }
 
