@@ -59,21 +59,28 @@ impl Source {
             return Ok(Self { has_synced_slot: true, ..source });
         }
         let refuse = |problem: String| Error::new(format!("slot \"{slot}\" {problem}"));
+        if let Some(database) = row.get(1).filter(|&name| Some(name) != identity.get(3)) {
+            return Err(refuse(format!("belongs to database \"{database}\"")).hint(
+                "Connect to that database with [[dbname]], or give [[slot]] another name: all \
+                     databases of a server share the slots' names.",
+            ));
+        }
+        // After the database, since only there can the slot be copied.
+        let is_lost = row.get(5) == Some("lost");
         if row.get(0) != Some("walfeed") {
             let plugin = row.get(0).unwrap_or("physical replication");
-            return Err(refuse(format!("is for {plugin}, not for walfeed"))
-                .hint("Name a new slot, and add [[create]]."));
-        }
-        if let Some(database) = row.get(1).filter(|&name| Some(name) != identity.get(3)) {
-            return Err(refuse(format!("belongs to database \"{database}\""))
-                .hint("Connect to that database with [[dbname]]."));
+            let error = refuse(format!("is for {plugin}, not for walfeed"));
+            return Err(match row.get(0).is_some() && !is_lost {
+                true => error.hint(how_to_copy(slot)),
+                false => error.hint("Name a new slot, and add [[create]]."),
+            });
         }
         if let Some(pid) = row.get(2) {
             let error = refuse(format!("is in use by server process {pid}"))
                 .hint("A slot has one reader at a time. pg_stat_replication shows who that is.");
             return Err(Error { sqlstate: Some(OBJECT_IN_USE.into()), ..error });
         }
-        if row.get(5) == Some("lost") {
+        if is_lost {
             return Err(refuse("was invalidated by the server, so changes are missing".into())
                 .hint("Drop the slot, and start again with [[snapshot]]."));
         }
@@ -144,6 +151,17 @@ impl Source {
             }
         })
     }
+}
+
+/// For a slot of another plugin, whose pending changes a new slot would skip.
+fn how_to_copy(slot: &str) -> String {
+    // A slot's name has at most 63 characters.
+    let copy = format!("{slot:.55}_walfeed");
+    format!(
+        "To go on from its position, stop its reader, run SELECT \
+         pg_copy_logical_replication_slot('{slot}', '{copy}', false, 'walfeed'); and read the \
+         copy with [[slot]] {copy}. To begin from now instead, name a new slot and add [[create]]."
+    )
 }
 
 fn history(connection: &mut Connection, timeline: u32) -> Result<Vec<(u32, Lsn)>> {

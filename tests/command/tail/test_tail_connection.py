@@ -1,6 +1,7 @@
 """Slots, connections and signals."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -77,9 +78,19 @@ def test_a_slot_in_use_is_named(db, tail):
 
 def test_a_slot_of_another_plugin_or_database_is_refused(db, tail):
     dsn, tail.dsn = tail.dsn, db.server.dsn()
-    assert f'belongs to database "{db.name}"' in tail.fails()
+    error = tail.fails()
+    assert f'belongs to database "{db.name}"' in error and "give -S another name" in error
     tail.dsn, tail.slot = dsn, db.create_slot(f"{db.slot}_other", "pgoutput")
     assert "is for pgoutput" in tail.fails()
+
+
+@pytest.mark.parametrize("plugin", ["walfeed_wal2json", "pgoutput"])
+def test_the_hint_for_another_plugin_keeps_the_pending_changes(db, tail, plugin):
+    tail.slot = db.create_slot(db.slot.ljust(63, "x"), plugin)
+    db.run(insert(1))
+    copy, tail.slot = re.search(r"run (SELECT .*); .* -S (\w+)", tail.fails()).groups()
+    db.run(copy)
+    assert ids(tail.run()) == [1]
 
 
 @pytest.fixture
