@@ -86,7 +86,7 @@ impl Loading {
         let absent: Vec<_> =
             metadata.entries().map(|(name, _)| name).filter(is_absent).cloned().collect();
         for name in absent {
-            control.info(format!("table {name} is not selected at the source, and stays as it is"));
+            control.info(format!("the source selects no table {name}; any copy stays as it is"));
             replica.target.mark_unselected(&name)?;
         }
         Ok(())

@@ -68,6 +68,12 @@ impl<'a> SourceQueries<'a> {
         Ok(tables)
     }
 
+    pub fn has_table(&mut self, name: &TableName) -> Result<bool> {
+        let query = "SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                     WHERE nspname = $1 AND relname = $2 AND relkind IN ('r', 'p')";
+        Ok(self.connection()?.query(query, &[&name.schema, &name.table])?.one().is_ok())
+    }
+
     /// Reads columns of the row with this key, for an event that lacks their TOASTed values. `None`
     /// if the row or the columns are no longer what they were, or if a mask may apply, which a
     /// query would bypass.

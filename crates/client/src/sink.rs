@@ -78,6 +78,11 @@ pub trait Sink {
         self.end_unit(load.position)
     }
 
+    /// Tells the user how to get a load although the slot exists, in whole sentences.
+    fn how_to_load(&self) -> String {
+        "To start over with a load, drop the slot and run again.".into()
+    }
+
     /// Asked between units: before each transaction, and whenever the stream pauses. A sink that
     /// needs tables loaded again returns the earliest time at which their snapshot may have been
     /// taken, and keeps doing so until the load has come.

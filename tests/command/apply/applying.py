@@ -30,10 +30,10 @@ class Apply:
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def run(self, *arguments):
-        """Run until caught up, and return its standard error after the option warnings."""
+        """Run until caught up, and return its standard error after the notices of the start."""
         result = self.attempt(*arguments)
         assert result.returncode == 0, result.stderr
-        return re.sub(r"\A(walfeed: warning: .*\n)*", "", result.stderr)
+        return re.sub(r"\A(walfeed: (warning: |slot .* loads nothing).*\n)*", "", result.stderr)
 
     def fails(self, *arguments):
         """Expect an error, and return its text."""

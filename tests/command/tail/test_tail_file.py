@@ -1,6 +1,7 @@
 """--file: each transaction exactly once."""
 
 import json
+import os
 import resource
 from pathlib import Path
 
@@ -130,6 +131,22 @@ def test_two_commands_cannot_share_a_file(db, tail, path):
 def test_mistakes_are_named(tail, path):
     assert "No such file or directory" in tail.fails("--file", path / "missing")
     assert '"transactions" off' in tail.fails("--file", path, "-o", "transactions=off")
+
+
+@pytest.mark.parametrize(
+    "make, ending, words",
+    [
+        (Path.mkdir, "", "names a directory"),
+        (lambda _: None, "/", "names a directory"),
+        (os.mkfifo, "", "is not a regular file"),
+        (lambda path: path.write_text("mine"), "", "is not an empty file"),
+    ],
+    ids=["directory", "slash", "pipe", "content"],
+)
+def test_a_path_that_will_not_do_is_named_and_gets_no_state(tail, path, state, make, ending, words):
+    make(path)
+    assert words in tail.fails("--file", f"{path}{ending}")
+    assert not state.exists()
 
 
 def test_a_write_that_fails_loses_nothing(db, tail, path):

@@ -34,6 +34,46 @@ def test_rows_come_through_the_options_and_only_once(db, tail):
     assert slots(db) == [db.slot]
 
 
+@pytest.mark.parametrize("to_file", [False, True], ids=["stdout", "file"])
+def test_a_mistyped_table_is_loaded_by_following_the_advice(db, tail, path, to_file):
+    def run(table):
+        done = tail.attempt("--snapshot", "-o", f"tables={table}", *["--file", path] * to_file)
+        assert done.returncode == 0, done.stderr
+        events = read_files(path) if to_file else parse_lines(done.stdout)
+        return ids(events), done.stderr.splitlines()
+
+    advice = f"drop the slot, move away {path} and {path}.state" if to_file else "drop the slot and"
+    db.run(insert(1))
+    rows, lines = run("typo")
+    assert not rows and "warning: the options select no table" in lines[-1] and advice in lines[-1]
+    rows, [line] = run("t")
+    assert not rows and "--snapshot loads nothing" in line and advice in line
+
+    db.drop_slot(db.slot)
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink()
+    assert run("t") == ([1], [])
+
+
+def test_an_empty_table_is_no_mistake(tail):
+    assert tail.attempt("--snapshot").stderr == ""
+
+
+@pytest.mark.parametrize("has_slot", [False, True])
+def test_connecting_again_does_not_repeat_that_nothing_is_loaded(db, tail, has_slot):
+    if has_slot:
+        db.create_slot(db.slot)
+    running = tail.start("--snapshot")
+    running.wait_until(lambda: db.slot in slots(db), "the slot exists")
+    running.wait_until_confirmed(db)
+    db.rows(
+        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = %s",
+        db.slot,
+    )
+    running.wait_until(lambda: "connected again" in running.stderr(), "it is back")
+    assert running.stderr().count("loads nothing") == has_slot
+
+
 def test_it_meets_the_stream_exactly_under_load(db, tail, path, tmp_path):
     db.run("CREATE SEQUENCE numbers START 5001", insert(1, 5000))
     script = tmp_path / "script"
@@ -99,6 +139,7 @@ def test_what_prevents_a_snapshot_is_named(db, tail, path):
     wait_until(lambda: not slots(db), "no slot is left")
     db.create_slot(db.slot)
     assert "exists, so it has no snapshot" in tail.fails("--snapshot", "--file", path)
+    assert not list(path.parent.glob(f"{path.name}*"))
 
 
 def test_a_terminal_shows_progress(db, tail, path):

@@ -6,6 +6,7 @@
 
 mod failure;
 mod resume;
+mod selection;
 mod state;
 
 use std::time::{Duration, Instant};
@@ -158,6 +159,10 @@ impl Sink for Applier<'_> {
 
     fn end_load(&mut self, load: Load) -> Result<()> {
         self.guarded(|own| own.finish_load(load))
+    }
+
+    fn how_to_load(&self) -> String {
+        self.reload_advice()
     }
 
     fn wants_reload(&mut self) -> Result<Option<Instant>> {

@@ -46,12 +46,7 @@ impl Applier<'_> {
             replica.mark_stale(&relation.name)?;
         }
         if !self.has_marked_reloads && !loads_all {
-            replica.target.announce_tables()?;
-            for text in &self.settings.reload {
-                let name =
-                    replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))?;
-                replica.mark_stale(&name)?;
-            }
+            self.review_selection()?;
         }
         self.commit()?;
         (self.has_marked_reloads, self.retry.rejecting_table) = (true, None);

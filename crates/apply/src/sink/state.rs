@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use walfeed_client::crash_loop::CrashLoop;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{EventBuffer, Relation};
+use walfeed_client::event::{EventBuffer, Relation, TableName};
 use walfeed_client::pq::Database;
 use walfeed_client::{Client, Lsn};
 
@@ -24,6 +24,8 @@ pub struct Applier<'a> {
     pub(super) has_connected: bool,
     /// Whether the tables of the setting `reload` have been marked stale.
     pub(super) has_marked_reloads: bool,
+    /// The tables that were selected at the start, and that the copy did not follow then.
+    pub(super) uncopied: Vec<TableName>,
     pub(super) timeline: u32,
     pub(super) unit: Unit,
     pub(super) buffer: EventBuffer,
@@ -73,6 +75,7 @@ impl<'a> Applier<'a> {
             replica: None,
             has_connected: false,
             has_marked_reloads: false,
+            uncopied: Vec::new(),
             timeline: 0,
             unit: Unit::None,
             buffer: EventBuffer::default(),

@@ -12,8 +12,7 @@ use crate::schema::description::{OtherSource, TargetTable};
 impl Target<'_> {
     /// Records the selected tables before any is written. A target that was filled beforehand
     /// already has this source's rows, and the other sources must leave those alone.
-    pub fn announce_tables(&mut self) -> Result<()> {
-        let tables = self.source.selected_tables()?;
+    pub fn announce_tables(&mut self, tables: &[(TableName, Option<String>)]) -> Result<()> {
         let tables = tables.iter().map(|(name, filter)| (&name.schema, &name.table, filter));
         let tables = serde_json::json!(tables.collect::<Vec<_>>()).to_string();
         let announce = "

@@ -54,7 +54,13 @@ impl FileSink {
 
     /// Reads the files as a crash may have left them.
     fn recover(&self, source: &Source) -> Result<Open> {
-        let state_file = StateFile::lock(self.path.with_added_extension("state"), &self.control)?;
+        self.check_is_file()?;
+        let state_path = self.path.with_added_extension("state");
+        // Locking creates the state file, which a refusal must not leave behind.
+        if !state_path.exists() {
+            self.first_state(source)?;
+        }
+        let state_file = StateFile::lock(state_path, &self.control)?;
         let mut state = match state_file.read()? {
             Some(state) => state,
             None => self.first_state(source)?,
@@ -82,6 +88,20 @@ impl FileSink {
         Ok(Open { state_file, state, lines })
     }
 
+    fn check_is_file(&self) -> Result<()> {
+        let path = self.path.display();
+        if self.path.is_dir() || self.path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            let example = self.path.join("events.jsonl");
+            return Err(Error::new(format!("{path} names a directory"))
+                .hint(format!("Give [[file]] a file's name, such as {}.", example.display())));
+        }
+        if self.path.exists() && !self.path.is_file() {
+            return Err(Error::new(format!("{path} is not a regular file"))
+                .hint("For a pipe or a device, leave out [[file]] and redirect standard output."));
+        }
+        Ok(())
+    }
+
     /// Returns whether the source replaces the cluster that the file came from, after `pg_upgrade`.
     fn check_source(&self, state: &State, source: &Source) -> Result<bool> {
         let State { system, slot, .. } = state;
@@ -102,7 +122,7 @@ impl FileSink {
     }
 
     fn first_state(&self, source: &Source) -> Result<State> {
-        if fs::metadata(&self.path).is_ok_and(|file| !file.is_file() || file.len() > 0) {
+        if fs::metadata(&self.path).is_ok_and(|file| file.len() > 0) {
             return Err(
                 self.refuse("is not an empty file, and has no state that says where it ends")
             );
@@ -193,6 +213,14 @@ impl Sink for FileSink {
         (state.length, state.ending) = (0, String::new());
         state_file.write(state)?;
         lines.cut(0).map(|()| Scope::All)
+    }
+
+    fn how_to_load(&self) -> String {
+        let path = self.path.display();
+        format!(
+            "To start over with a load, drop the slot, move away {path} and {path}.state, and run \
+             again."
+        )
     }
 
     #[inline]

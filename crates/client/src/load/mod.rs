@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use walfeed_core::Lsn;
 
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Result, one_line};
+use crate::event::Op;
 use crate::sink::{Load, Sink};
 use snapshot::Snapshot;
 
@@ -35,11 +36,21 @@ impl<'a> Loader<'a> {
     pub(crate) fn load_and_create_slot(&self, sink: &mut impl Sink) -> Result<()> {
         let mut snapshot = Snapshot::take(&self.client.database)?;
         snapshot.check_room_for_slot()?;
-        self.send(&mut snapshot, false, sink)?;
+        let table_count = self.send(&mut snapshot, false, sink)?;
         while sink.sync()? < snapshot.position {
             thread::sleep(SYNC_INTERVAL);
         }
-        snapshot.copy_slot(&self.client.settings.slot)
+        snapshot.copy_slot(&self.client.settings.slot)?;
+        // Not an error, since a slot may be made before its tables.
+        if table_count == 0 {
+            self.client.control.warn(format_args!(
+                "the options select no table, so [[snapshot]] loaded nothing, and will not load \
+                 again now that slot \"{}\" exists. If a name is mistyped, correct it. {}",
+                self.client.settings.slot,
+                one_line(&sink.how_to_load())
+            ));
+        }
+        Ok(())
     }
 
     /// Call it between units, when the sink has been given all that commits before `position`.
@@ -76,14 +87,26 @@ impl<'a> Loader<'a> {
         if sink.wants_reload()?.is_none_or(|earliest| taken < earliest) {
             return Ok(());
         }
-        self.send(&mut snapshot, true, sink).map_err(|error| sink.reload_failed(error))
+        self.send(&mut snapshot, true, sink).map(drop).map_err(|error| sink.reload_failed(error))
     }
 
-    fn send(&self, snapshot: &mut Snapshot, is_reload: bool, sink: &mut impl Sink) -> Result<()> {
+    /// Returns how many tables it read.
+    fn send(
+        &self,
+        snapshot: &mut Snapshot,
+        is_reload: bool,
+        sink: &mut impl Sink,
+    ) -> Result<usize> {
         let load = Load { position: snapshot.position, is_reload };
         let scope = sink.begin_load(load)?;
         let options = snapshot.narrow(&self.client.settings.options, &scope)?;
-        snapshot.read(&options, |event| sink.write(event))?;
-        sink.end_load(load)
+        let mut table_count = 0;
+        snapshot.read(&options, |event| {
+            if event.op() == Op::SnapshotBegin {
+                table_count = event.tables()?.len();
+            }
+            sink.write(event)
+        })?;
+        sink.end_load(load).map(|()| table_count)
     }
 }

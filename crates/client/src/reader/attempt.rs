@@ -11,7 +11,7 @@ use super::timeline::Timeline;
 use super::{after_error, locate, preflight};
 use crate::client::Client;
 use crate::crash_loop::CrashLoop;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, one_line};
 use crate::load::Loader;
 use crate::pq::Connection;
 use crate::sink::Sink;
@@ -26,7 +26,10 @@ pub struct Reader<'a> {
     end_position: Option<Lsn>,
     /// The timeline of the last stream.
     streamed_on: Option<u32>,
-    has_created_slot: bool,
+    /// This run created the slot, and the user may not want to keep it if the run fails.
+    should_mention_new_slot: bool,
+    /// The setting `snapshot` has neither begun a load, nor been reported as having no effect.
+    is_snapshot_unanswered: bool,
     has_checked_options: bool,
     /// Drop the option `streaming`, for the next connection only.
     must_not_stream: bool,
@@ -40,7 +43,8 @@ impl<'a> Reader<'a> {
             last_source: None,
             end_position: None,
             streamed_on: None,
-            has_created_slot: false,
+            should_mention_new_slot: false,
+            is_snapshot_unanswered: client.settings.snapshot,
             has_checked_options: false,
             must_not_stream: false,
             crash_loop: CrashLoop::default(),
@@ -58,7 +62,7 @@ impl<'a> Reader<'a> {
     /// A user who gives up after a failed first run would not know that it left a slot behind.
     pub fn mention_new_slot(&self, error: Error) -> Error {
         let exists = self.last_source.as_ref().is_some_and(|last| last.slot_position.is_some());
-        if !(self.has_created_slot && exists) {
+        if !(self.should_mention_new_slot && exists) {
             return error;
         }
         let slot = &self.client.settings.slot;
@@ -72,9 +76,10 @@ impl<'a> Reader<'a> {
         let settings = &self.client.settings;
         let (mut connection, mut source) = self.connect()?;
         if source.slot_position.is_none() {
+            self.is_snapshot_unanswered = false;
             self.create_slot(&mut connection, &source, sink)?;
             source = Source::identify(&mut connection, &settings.slot)?;
-            (self.has_created_slot, self.last_source) = (true, Some(source.clone()));
+            (self.should_mention_new_slot, self.last_source) = (true, Some(source.clone()));
         }
         if settings.until_caught_up && self.end_position.is_none() {
             self.end_position = Some(source.end_of_commits(&mut connection)?);
@@ -92,7 +97,20 @@ impl<'a> Reader<'a> {
             slot::make_failover(&mut connection, &settings.slot)?;
             source.is_failover = true;
         }
+        if std::mem::take(&mut self.is_snapshot_unanswered) {
+            self.report_no_load(sink)?;
+        }
         self.follow(connection, &source, sink, stored)
+    }
+
+    /// One line, since a service that keeps the setting gets it at every start.
+    fn report_no_load(&self, sink: &mut impl Sink) -> Result<()> {
+        if sink.wants_reload()?.is_none() {
+            let (slot, advice) = (&self.client.settings.slot, one_line(&sink.how_to_load()));
+            let note = format!("slot \"{slot}\" exists, so [[snapshot]] loads nothing. {advice}");
+            self.client.control.info(note);
+        }
+        Ok(())
     }
 
     fn connect(&mut self) -> Result<(Connection, Source)> {
@@ -170,7 +188,9 @@ impl<'a> Reader<'a> {
             self.crash_loop.ended_caught_up();
         }
         // A service that has confirmed something is past its first run, and will want its slot.
-        self.has_created_slot &= outcome.to_confirm.is_none() || settings.until_caught_up;
+        if outcome.to_confirm.is_some() && !settings.until_caught_up {
+            self.should_mention_new_slot = false;
+        }
         outcome.ending.map_err(|error| match error.is_transient {
             true => error,
             // The change that failed is in a transaction that is still open. Without streaming,

@@ -1,0 +1,61 @@
+//! At the start, compares what the source selects with the copy and with the tables to reload.
+
+use walfeed_client::error::{Result, one_line};
+use walfeed_client::event::TableName;
+
+use super::state::{Applier, connected};
+use crate::schema::description::State;
+
+/// How many tables a notice names.
+const MAX_NAMED: usize = 3;
+
+impl Applier<'_> {
+    /// For a start without a first load.
+    pub(super) fn review_selection(&mut self) -> Result<()> {
+        let target = &mut connected(&mut self.replica)?.target;
+        let selected = target.source.selected_tables()?;
+        target.announce_tables(&selected)?;
+        let mut selected: Vec<_> = selected.into_iter().map(|(name, _)| name).collect();
+        for text in &self.settings.reload {
+            self.request_reload(text, &selected)?;
+        }
+        let metadata = &connected(&mut self.replica)?.target.metadata;
+        selected
+            .retain(|name| metadata.get(name).is_none_or(|entry| entry.state == State::Unselected));
+        self.uncopied = selected;
+        Ok(())
+    }
+
+    /// A table that cannot be loaded is no error: a reload is also the way past the pending changes
+    /// of a table that the source has since dropped.
+    fn request_reload(&mut self, text: &str, selected: &[TableName]) -> Result<()> {
+        let replica = connected(&mut self.replica)?;
+        let name = replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))?;
+        let warn = |problem: &str, advice: &str| {
+            self.client.control.warn(one_line(&format!(
+                "[[reload]] {text}: {problem} {name}, so it cannot be loaded, and any changes to \
+                 it are passed over. {advice}"
+            )));
+        };
+        if !replica.target.source.has_table(&name)? {
+            warn("the source has no table", "Check the name; its schema is public unless given.");
+        // The list is empty too if the source would not tell.
+        } else if !selected.is_empty() && !selected.contains(&name) {
+            warn("the options do not select table", "walfeed.check_options() lists what they do.");
+        }
+        replica.mark_stale(&name)
+    }
+
+    pub(super) fn reload_advice(&self) -> String {
+        let mut advice = String::from("To load a table, run once with [[reload]] TABLE.");
+        let names: Vec<_> = self.uncopied.iter().take(MAX_NAMED).map(ToString::to_string).collect();
+        if !names.is_empty() {
+            let more = match self.uncopied.len() - names.len() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            advice += &format!(" Selected, but not copied so far: {}{more}.", names.join(", "));
+        }
+        advice
+    }
+}
