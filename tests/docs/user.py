@@ -64,6 +64,10 @@ class User:
         self._admin.run(f"CREATE ROLE {name} LOGIN {attributes}")
         self._roles.append(name)
 
+    def adopt_role(self, name):
+        """Clean up a role that an example creates."""
+        self._roles.append(name)
+
     def create_slot(self, name, plugin="walfeed"):
         self.sql(f"SELECT pg_create_logical_replication_slot('{name}', '{plugin}')")
 
