@@ -1,12 +1,15 @@
 //! Errors as the user reads them: what happened, and what to do.
 //!
-//! A message or hint names a setting in double brackets, as in `[[receive_timeout]]`. Whoever shows
-//! the text replaces that with the user's way to give the setting, such as a flag.
+//! The libraries know no flags. So a message, hint or notice names a setting by its field in double
+//! brackets, as in `[[source_replaced]]`, and whoever shows the text puts in the user's way to give
+//! that setting. The command does so in `crates/cli/src/spelling.rs`, where this example becomes
+//! `--source-replaced`. A test in its `main.rs` fails for a name that has no flag.
 
 use std::fmt::{self, Display};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Its message and hint may name a setting as `[[snapshot]]`: see [the module](self).
 #[derive(Clone, Debug)]
 pub struct Error {
     pub message: String,
