@@ -1,7 +1,7 @@
 //! Reading options, as far as that needs the server: its encoding and its SQL parser.
 
 use walfeed_core::Result;
-use walfeed_core::options::{Item, Options, RawOption, parse_tables};
+use walfeed_core::options::{Item, Items, Options, RawOption, parse_tables};
 use walfeed_core::plan::filters::refused;
 
 use crate::pg::charset::Charset;
@@ -28,11 +28,11 @@ pub fn read(raw: &[RawOption]) -> Result<(Options, Charset)> {
 }
 
 /// Parses the rules of the feed `name`, which are in the database's encoding.
-pub fn read_feed(name: &str, rules: &[u8], charset: &Charset) -> Result<Vec<Item>> {
+pub fn read_feed(name: &str, rules: &[u8], charset: &Charset) -> Result<Items> {
     let parse = || {
         let text = charset.decode(rules).map_err(|_| charset.invalid("its text"))?;
         let items = parse_tables(&text, &|name| charset.clip_name(name))?;
-        check_filters(&items, charset).map(|()| items)
+        check_filters(&items, charset).map(|()| items.into())
     };
     parse().map_err(|error| error.about(format_args!("invalid feed \"{name}\"")))
 }

@@ -36,15 +36,9 @@ pub fn capture_ddl(call: &Call) -> Result<()> {
 fn record(statement: &Statement, before: Catalogs, after: Catalogs) -> Option<Record> {
     let mut candidates: BTreeSet<_> =
         statement.touched.iter().chain(&statement.target).copied().collect();
-    if statement.tag == b"ALTER SCHEMA" {
-        // Renaming a schema sends no relcache invalidation for its tables.
-        let tables = before.logged_tables();
-        let names: rustc_hash::FxHashMap<_, _> =
-            tables.iter().map(|table| (table.oid, &table.schema_name)).collect();
-        let is_renamed = |table: &TableEntry| names.get(&table.oid) != Some(&&table.schema_name);
-        candidates
-            .extend(after.logged_tables().into_iter().filter(is_renamed).map(|table| table.oid));
-    }
+    // Renaming a schema sends no relcache invalidation for its tables.
+    candidates
+        .extend(statement.renamed_schema.iter().flat_map(|&schema| after.relations_in(schema)));
     let (mut changed, mut used, mut examined) = (Vec::new(), Vec::new(), BTreeSet::new());
     while let Some(table) = candidates.pop_first() {
         if !examined.insert(table) {

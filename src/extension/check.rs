@@ -45,10 +45,7 @@ impl RowSource for CheckOptions {
         let (options, mut planner) = arguments::read(arguments, catalogs)?;
         let mut rows = BTreeMap::<_, Findings>::new();
         for (pattern, error) in planner.name_problems(call)? {
-            let name = pattern
-                .exact()
-                .map(|(schema, table)| TableName { schema: schema.into(), table: table.into() });
-            rows.entry(name).or_default().add(explain(&error));
+            rows.entry(pattern.exact_name()).or_default().add(explain(&error));
         }
         if options.ddl && !catalog::event_trigger_is_on(b"walfeed_ddl_end") {
             let problem = "DDL capture is off, so no ddl event will come. Run SELECT walfeed.capture_ddl(true).";

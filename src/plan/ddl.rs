@@ -29,6 +29,7 @@ pub struct DdlEffect {
     /// Whether the statement's text could show what the selection hides.
     pub is_private: bool,
     listed: FxHashSet<Oid>,
+    resynced: FxHashSet<Oid>,
 }
 
 impl DdlEffect {
@@ -39,7 +40,7 @@ impl DdlEffect {
     }
 
     fn resync(&mut self, table: &NamedTable, reason: &'static str) {
-        if self.resyncs.iter().all(|(known, _)| known.oid != table.oid) {
+        if self.resynced.insert(table.oid) {
             self.resyncs.push((table.clone(), reason));
         }
     }

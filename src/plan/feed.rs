@@ -1,6 +1,6 @@
 //! Stored feeds: reading one, and finding what an edit changes.
 
-use walfeed_core::options::{Item, MaskMethod};
+use walfeed_core::options::{Items, MaskMethod};
 use walfeed_core::plan::select::Selected;
 use walfeed_core::{Error, Result, SqlState};
 
@@ -27,12 +27,12 @@ pub fn rules(catalogs: Catalogs, name: &str, charset: &Charset) -> Result<Option
 pub(super) struct Feed {
     name: String,
     pub rules: Option<Vec<u8>>,
-    pub items: Vec<Item>,
+    pub items: Items,
 }
 
 impl Feed {
     pub fn new(name: String) -> Self {
-        Self { name, rules: None, items: Vec::new() }
+        Self { name, rules: None, items: Items::default() }
     }
 
     /// Returns whether the rules differ from the last time.
@@ -46,8 +46,8 @@ impl Feed {
     }
 
     /// A feed that does not exist selects nothing.
-    pub fn parse(&self, rules: Option<&[u8]>, charset: &Charset) -> Result<Vec<Item>> {
-        rules.map_or(Ok(Vec::new()), |rules| read_feed(&self.name, rules, charset))
+    pub fn parse(&self, rules: Option<&[u8]>, charset: &Charset) -> Result<Items> {
+        rules.map_or(Ok(Items::default()), |rules| read_feed(&self.name, rules, charset))
     }
 
     pub fn require(&self) -> Result<()> {

@@ -6,6 +6,7 @@ mod cache;
 mod ddl;
 pub mod feed;
 mod mask_key;
+mod name_watch;
 mod names;
 mod planner;
 mod rows;

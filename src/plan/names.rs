@@ -1,7 +1,9 @@
 //! Checks that the names in the options exist, so that a typo or a rename cannot leak data.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
-use walfeed_core::options::{Item, Pattern};
+use walfeed_core::options::{Item, Items, Pattern};
 use walfeed_core::{Error, NamedTable, Oid, Publication, Result, SqlState};
 
 use super::build::compile_filter;
@@ -11,56 +13,80 @@ use crate::pg::{guard, report};
 
 const HINT: &str = "Correct the name. To read across a schema change, use missing-names=ignore.";
 
-/// How much to check.
+/// Which items have their filters compiled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
-    /// Names without a wildcard.
-    Exact,
-    /// Patterns too, which takes a pass over all tables, and the filters of exact names.
+pub(super) enum Filters {
+    /// Enough after DDL, since the table's own plan compiles the filter again.
+    None,
+    OfExactNames,
+    /// Those of patterns too, on every table that they match.
     All,
-    /// The filters of patterns too, on every table that they match.
-    Thorough,
 }
 
 /// Checks a feed's rules before they are stored.
-pub fn check_feed(items: &[Item], charset: &Charset) -> Result<()> {
-    let mut warned = FxHashSet::default();
-    let mut names = Names::new(Scope::Thorough, charset, &mut warned);
-    items.iter().try_for_each(|item| names.check_item(item, items, "feed"))
+pub fn check_feed(items: &Items, charset: &Charset) -> Result<()> {
+    let (mut warned, mut gaps) = (FxHashSet::default(), Gaps::new(items));
+    let mut names = Names::new(Filters::All, charset, &mut warned);
+    (0..items.len()).try_for_each(|index| names.check_item(items, index, &mut gaps, "feed"))
+}
+
+/// What one list's checks remember of its other items, by their indexes.
+#[derive(Default)]
+pub(super) struct Gaps {
+    /// The restricted items whose tables are missing.
+    pub missing: BTreeSet<usize>,
+    /// The items whose tables may have partitions or parents.
+    pub may_have_relatives: BTreeSet<usize>,
+}
+
+impl Gaps {
+    pub fn new(list: &Items) -> Self {
+        Self { missing: BTreeSet::new(), may_have_relatives: (0..list.len()).collect() }
+    }
 }
 
 pub(super) struct Names<'a> {
-    scope: Scope,
+    filters: Filters,
     charset: &'a Charset,
     warned: &'a mut FxHashSet<Pattern>,
     /// The database's tables, listed only if a pattern needs them.
     tables: Option<Vec<NamedTable>>,
+    /// The tables that exact names have led to.
+    pub found: Vec<(Oid, Pattern)>,
 }
 
 impl<'a> Names<'a> {
-    pub fn new(scope: Scope, charset: &'a Charset, warned: &'a mut FxHashSet<Pattern>) -> Self {
-        Self { scope, charset, warned, tables: None }
+    pub fn new(filters: Filters, charset: &'a Charset, warned: &'a mut FxHashSet<Pattern>) -> Self {
+        Self { filters, charset, warned, tables: None, found: Vec::new() }
     }
 
-    /// `list` is the option's whole list.
-    pub fn check_item(&mut self, item: &Item, list: &[Item], option: &str) -> Result<()> {
-        let Some(matches) = self.matching(&item.pattern) else { return Ok(()) };
+    pub fn check_item(
+        &mut self,
+        list: &Items,
+        index: usize,
+        gaps: &mut Gaps,
+        option: &str,
+    ) -> Result<()> {
+        let item = &list[index];
+        let matches = self.matching(&item.pattern);
         let is_exact = item.pattern.exact().is_some();
         match matches[..] {
             _ if !item.is_restricted() => {}
             _ if !is_exact => self.check_guarded_columns(item, &matches)?,
-            [table] => self.check_columns(item, table)?,
-            _ if self.could_select_another(list) => {
+            [table] => {
+                gaps.missing.remove(&index);
+                self.check_columns(item, table)?;
+            }
+            _ if self.could_select_another(list, gaps) => {
                 let message = format!("table {} does not exist", item.pattern);
                 return Err(Error::new(SqlState::UNDEFINED_TABLE, message)
                     .detail("Another item could select it under another name, without these restrictions.")
                     .hint(HINT));
             }
-            _ => {}
+            _ => _ = gaps.missing.insert(index),
         }
-        // After DDL there is no need: the table's own plan compiles the filter again.
-        let needed = if is_exact { Scope::All } else { Scope::Thorough };
-        if let Some(sql) = item.filter.as_ref().filter(|_| self.scope >= needed) {
+        let needed = if is_exact { Filters::OfExactNames } else { Filters::All };
+        if let Some(sql) = item.filter.as_ref().filter(|_| self.filters >= needed) {
             for &table in &matches {
                 compile_filter(sql, &[table], &item.pattern, self.charset)?;
             }
@@ -74,7 +100,7 @@ impl<'a> Names<'a> {
     pub fn check_exclusion(&mut self, pattern: &Pattern) {
         // Excluding everything is a way to read messages alone, even where there is no table.
         let is_everything = pattern.schema.matches("") && pattern.table.matches("");
-        if !is_everything && self.matching(pattern).is_some_and(|matches| matches.is_empty()) {
+        if !is_everything && self.matching(pattern).is_empty() {
             self.warn(pattern, "exclude-tables");
         }
     }
@@ -87,31 +113,35 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// `None` for a pattern that is out of scope.
-    fn matching(&mut self, pattern: &Pattern) -> Option<Vec<Oid>> {
+    fn matching(&mut self, pattern: &Pattern) -> Vec<Oid> {
         guard::check_for_interrupts();
         let charset = self.charset;
         if let Some((schema, table)) = pattern.exact() {
             let [schema, table] = [schema, table].map(|name| charset.encode_lossy(name));
-            let found = catalog::relation_by_name(&schema, &table);
-            return Some(found.into_iter().filter(|&found| catalog::is_table(found)).collect());
+            let table = catalog::relation_by_name(&schema, &table);
+            let table = table.filter(|&table| catalog::is_table(table));
+            self.found.extend(table.map(|table| (table, pattern.clone())));
+            return Vec::from_iter(table);
         }
         let list =
             || Catalogs::NOW.logged_tables().iter().map(|each| each.named(charset)).collect();
-        let tables = (self.scope > Scope::Exact).then(|| self.tables.get_or_insert_with(list))?;
-        let matches = tables.iter().filter(|each| pattern.matches(&each.name));
-        Some(matches.map(|each| each.oid).collect())
+        let tables = self.tables.get_or_insert_with(list).iter();
+        tables.filter(|each| pattern.matches(&each.name)).map(|each| each.oid).collect()
     }
 
     /// Whether some item could select a renamed table: it is a pattern, or has partitions or parents.
-    fn could_select_another(&mut self, list: &[Item]) -> bool {
+    fn could_select_another(&mut self, list: &Items, gaps: &mut Gaps) -> bool {
         let has_relatives = |&table: &Oid| {
             Catalogs::NOW.lineage(table).len() > 1 || !Catalogs::NOW.children(table).is_empty()
         };
-        list.iter().any(|item| {
-            item.pattern.exact().is_none()
-                || self.matching(&item.pattern).unwrap_or_default().iter().any(has_relatives)
-        })
+        while let Some(&index) = gaps.may_have_relatives.first() {
+            if list.has_wildcard() || self.matching(&list[index].pattern).iter().any(has_relatives)
+            {
+                return true;
+            }
+            gaps.may_have_relatives.remove(&index);
+        }
+        false
     }
 
     fn column_names(&self, table: Oid) -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
 //! A reader's selection, with the feed and the publications that it names.
 
 use rustc_hash::FxHashSet;
-use walfeed_core::options::{Item, Pattern, Selection};
+use walfeed_core::options::{Items, Pattern, Selection};
 use walfeed_core::plan::select::{Selected, Selector};
 use walfeed_core::{Error, NamedTable, Oid, Publication, Result};
 
@@ -9,7 +9,8 @@ use super::Plan;
 use super::build::build;
 use super::feed::{Effect, Feed};
 use super::mask_key::KeyFile;
-use super::names::{Names, Scope, publications};
+use super::name_watch::{Lists, NameWatch, Run};
+use super::names::publications;
 use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication};
 use crate::pg::charset::Charset;
 use crate::pg::invalidation::Dependency;
@@ -22,33 +23,19 @@ pub struct Planner {
     pub(super) feed: Option<Feed>,
     publications: Option<Vec<Publication>>,
     key_file: KeyFile,
-    /// The names that have to be checked again.
-    unchecked: Option<Scope>,
-    warned: FxHashSet<Pattern>,
+    names: NameWatch,
 }
 
 impl Planner {
     pub fn new(selection: Selection, charset: Charset) -> Self {
-        let (publications, key_file, warned) = Default::default();
+        let (publications, key_file, names) = Default::default();
         let feed = selection.feed.clone().map(Feed::new);
-        Self {
-            selection,
-            charset,
-            feed,
-            publications,
-            key_file,
-            unchecked: Some(Scope::All),
-            warned,
-        }
+        Self { selection, charset, feed, publications, key_file, names }
     }
 
     /// Takes an invalidation. `None` stands for everything.
     pub(super) fn outdate(&mut self, change: Option<Dependency>) {
-        self.unchecked = self.unchecked.max(match change {
-            Some(Dependency::Schema(_)) | None => Some(Scope::All),
-            Some(Dependency::Relation(_)) => Some(Scope::Exact),
-            _ => None,
-        });
+        self.names.outdate(change);
         if matches!(change, Some(Dependency::Publications) | None) {
             self.publications = None;
         }
@@ -59,7 +46,7 @@ impl Planner {
         let Some(feed) = &mut self.feed else { return Ok(false) };
         let differs = feed.read(catalogs, &self.charset)?;
         if differs {
-            self.unchecked = Some(Scope::All);
+            self.names.outdate(None);
         }
         Ok(differs)
     }
@@ -82,44 +69,30 @@ impl Planner {
 
     /// Checks the names that may have gone since the last check.
     pub fn check_names(&mut self) -> Result<()> {
-        if let Some(scope) = self.unchecked {
-            self.check_each_name(scope, |_, check| check())?;
-            self.unchecked = None;
-        }
-        Ok(())
+        self.check_each_name(&mut |_, check| check())
     }
 
     /// Every error that [`Planner::check_names`] could give.
     pub fn name_problems(&mut self, call: &Call) -> Result<Vec<(Pattern, Error)>> {
         let mut problems = Vec::new();
-        self.check_each_name(Scope::All, |item, check| {
+        self.check_each_name(&mut |item, check| {
             problems.extend(call.attempt(check)?.err().map(|error| (item.pattern.clone(), error)));
             Ok(())
         })?;
         Ok(problems)
     }
 
-    fn check_each_name(
-        &mut self,
-        scope: Scope,
-        mut run: impl FnMut(&Item, &mut dyn FnMut() -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
+    fn check_each_name(&mut self, run: Run) -> Result<()> {
         if self.selection.ignore_missing {
             return Ok(());
         }
-        let mut names = Names::new(scope, &self.charset, &mut self.warned);
-        let feed = self.feed.as_ref().map(|feed| &feed.items[..]);
-        for (option, list) in [("tables", self.selection.tables.as_deref()), ("feed", feed)] {
-            let list = list.unwrap_or_default();
-            list.iter()
-                .try_for_each(|item| run(item, &mut || names.check_item(item, list, option)))?;
-        }
-        self.selection.exclude.iter().for_each(|pattern| names.check_exclusion(pattern));
-        Ok(())
+        let (feed, none) = (self.feed.as_ref().map(|feed| &feed.items), Items::default());
+        let selecting = [self.selection.tables.as_ref(), feed].map(|list| list.unwrap_or(&none));
+        self.names.check(Lists { selecting, excluded: &self.selection.exclude }, &self.charset, run)
     }
 
     pub(super) fn selector(&self) -> Selector<'_> {
-        let feed = self.feed.as_ref().map(|feed| &feed.items[..]);
+        let feed = self.feed.as_ref().map(|feed| &feed.items);
         Selector { selection: &self.selection, feed, publications: self.publications.as_deref() }
     }
 

@@ -7,7 +7,7 @@ use crate::action::{Action, Actions};
 pub type Oid = u32;
 
 /// A table's schema and name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub schema: String,
     pub table: String,

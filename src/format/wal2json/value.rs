@@ -110,7 +110,10 @@ fn agrees(kind: &Kind, styles: DefaultStyles) -> bool {
         Kind::Scalar(TimestampTz) => styles.dates && styles.zone,
         Kind::Scalar(Bytea) => styles.bytea,
         Kind::Scalar(Char) | Kind::Money | Kind::Other => false,
-        Kind::Scalar(_) | Kind::Enum | Kind::Jsonb => true,
+        Kind::Scalar(Bool | Int2 | Int4 | Int8 | Numeric | Text | Name | Uuid | Time | Json) => {
+            true
+        }
+        Kind::Enum | Kind::Jsonb => true,
         Kind::Array { element: of, .. } | Kind::Range(of) | Kind::Multirange(of) => {
             agrees(of.kind(), styles)
         }

@@ -6,7 +6,7 @@ use walfeed_core::{Attribute, Oid};
 use super::scan::{Catalogs, Index, Row};
 use crate::pg::{text_bytes, text_datum};
 
-const DEFAULTS: Index = Index { catalog: 2604, index: 2656, column: 2 };
+const DEFAULTS: Index = Index { catalog: 2604, index: 2656, columns: [2] };
 
 /// A table's defaults and generation expressions, as stored, by column number.
 pub struct Defaults(Vec<(i16, Vec<u8>)>);
@@ -15,7 +15,7 @@ impl Defaults {
     pub fn of(table: Oid) -> Self {
         let read =
             |row: &Row| Some((i16::from_le_bytes(row.value("adnum")?.fixed()), row.text("adbin")?));
-        Self(Catalogs::NOW.find(DEFAULTS, table, read))
+        Self(Catalogs::NOW.find(DEFAULTS, [table], read))
     }
 
     /// Under the reader's settings. A generated column has none.

@@ -7,8 +7,8 @@ use super::tables::TableEntry;
 use crate::pg::version;
 
 const PG_PUBLICATION: u32 = 6104;
-const MEMBERS_BY_TABLE: Index = Index { catalog: 6106, index: 6113, column: 3 };
-const MEMBERS_BY_SCHEMA: Index = Index { catalog: 6237, index: 6239, column: 3 };
+const MEMBERS_BY_TABLE: Index = Index { catalog: 6106, index: 6113, columns: [3] };
+const MEMBERS_BY_SCHEMA: Index = Index { catalog: 6237, index: 6239, columns: [3] };
 
 pub fn all(catalogs: Catalogs) -> Vec<Publication> {
     catalogs.all(PG_PUBLICATION, |row| {
@@ -37,7 +37,7 @@ pub fn listings(catalogs: Catalogs, table: &TableEntry) -> Listings {
 }
 
 pub(in crate::pg) fn of_table(catalogs: Catalogs, table: Oid) -> Vec<Membership> {
-    catalogs.find(MEMBERS_BY_TABLE, table, |row| {
+    catalogs.find(MEMBERS_BY_TABLE, [table], |row| {
         Some(Membership {
             publication: row.oid("prpubid"),
             filter: row.text("prqual"),
@@ -50,5 +50,5 @@ fn of_schema(catalogs: Catalogs, schema: Oid) -> Vec<Oid> {
     if !version::PUBLISHES_SCHEMAS {
         return Vec::new();
     }
-    catalogs.find(MEMBERS_BY_SCHEMA, schema, |row| Some(row.oid("pnpubid")))
+    catalogs.find(MEMBERS_BY_SCHEMA, [schema], |row| Some(row.oid("pnpubid")))
 }

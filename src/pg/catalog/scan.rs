@@ -16,13 +16,16 @@ pub fn is_readable() -> bool {
     unsafe { pg_sys::IsTransactionState() && pg_sys::HistoricSnapshotActive() }
 }
 
-/// A catalog and one of its indexes, whose first column is the catalog's column number `column`.
+/// A catalog and one of its indexes, which starts with the catalog's columns of these numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Index {
+pub(super) struct Index<const N: usize = 1> {
     pub catalog: u32,
     pub index: u32,
-    pub column: i16,
+    pub columns: [i16; N],
 }
+
+/// An index and the keys to find in it, or else every row.
+type Search<'a> = Option<(u32, &'a mut [pg_sys::ScanKeyData])>;
 
 /// The catalogs as one snapshot sees them. `'a` is that snapshot's lifetime.
 #[derive(Clone, Copy)]
@@ -61,14 +64,21 @@ impl Catalogs<'_> {
         }
     }
 
-    /// The rows of a catalog whose indexed column is `key`.
-    pub(super) fn find<T>(
+    /// The rows of a catalog whose indexed columns hold `keys`.
+    pub(super) fn find<T, const N: usize>(
         self,
-        index: Index,
-        key: Oid,
+        Index { catalog, index, columns }: Index<N>,
+        keys: [Oid; N],
         read: impl FnMut(&Row) -> Option<T>,
     ) -> Vec<T> {
-        self.scan_catalog(index.catalog, Some((index, key)), read)
+        const EQUAL: u16 = 3;
+        const OID_EQ: pg_sys::Oid = pg_sys::Oid::from_u32(184);
+        let mut search = [pg_sys::ScanKeyData::default(); N];
+        for ((key, column), oid) in search.iter_mut().zip(columns).zip(keys) {
+            // SAFETY: it only fills in the key, with a built-in function.
+            unsafe { pg_sys::ScanKeyInit(key, column, EQUAL, OID_EQ, oid.into()) };
+        }
+        self.scan_catalog(catalog, Some((index, &mut search)), read)
     }
 
     pub(super) fn all<T>(self, catalog: u32, read: impl FnMut(&Row) -> Option<T>) -> Vec<T> {
@@ -78,7 +88,7 @@ impl Catalogs<'_> {
     fn scan_catalog<T>(
         self,
         catalog: u32,
-        search: Option<(Index, Oid)>,
+        search: Search,
         read: impl FnMut(&Row) -> Option<T>,
     ) -> Vec<T> {
         let lock = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
@@ -96,22 +106,17 @@ impl Catalogs<'_> {
     pub(super) unsafe fn scan<T>(
         self,
         table: pg_sys::Relation,
-        search: Option<(Index, Oid)>,
+        search: Search,
         mut read: impl FnMut(&Row) -> Option<T>,
     ) -> Vec<T> {
-        const EQUAL: u16 = 3;
-        const OID_EQ: pg_sys::Oid = pg_sys::Oid::from_u32(184);
+        let (index, keys) = search.unwrap_or_default();
+        let (count, keys) = (keys.len() as i32, keys.as_mut_ptr());
         let mut found = Vec::new();
         // SAFETY: the server's order of calls; each tuple is read before the next is fetched.
         unsafe {
             let layout = Layout::new((*table).rd_att);
-            let mut key = pg_sys::ScanKeyData::default();
-            let (index, keys) = search.map_or((0, 0), |(Index { index, column, .. }, oid)| {
-                pg_sys::ScanKeyInit(&mut key, column, EQUAL, OID_EQ, oid.into());
-                (index, 1)
-            });
             let scan =
-                pg_sys::systable_beginscan(table, index.into(), keys > 0, self.0, keys, &mut key);
+                pg_sys::systable_beginscan(table, index.into(), count > 0, self.0, count, keys);
             loop {
                 let tuple = pg_sys::systable_getnext(scan);
                 let Some(stored) = Tuple::from_heap(tuple) else { break };

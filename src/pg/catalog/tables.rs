@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use walfeed_core::{NamedTable, Oid};
 
 use super::scan::{Catalogs, Index, Row};
 use crate::pg::charset::Charset;
 use crate::pg::is_built_in;
 
-const CLASSES: Index = Index { catalog: 1259, index: 2662, column: 1 };
-const SCHEMAS: Index = Index { catalog: 2615, index: 2685, column: 1 };
-const COLUMNS: Index = Index { catalog: 1249, index: 2659, column: 1 };
-const INHERITS_BY_CHILD: Index = Index { catalog: 2611, index: 2680, column: 1 };
-const INHERITS_BY_PARENT: Index = Index { catalog: 2611, index: 2187, column: 2 };
-const PARTITION_KEYS: Index = Index { catalog: 3350, index: 3351, column: 1 };
-const INDEXES: Index = Index { catalog: 2610, index: 2679, column: 1 };
-const INDEXES_BY_TABLE: Index = Index { catalog: 2610, index: 2678, column: 2 };
+const CLASSES: Index = Index { catalog: 1259, index: 2662, columns: [1] };
+const SCHEMAS: Index = Index { catalog: 2615, index: 2685, columns: [1] };
+const COLUMNS: Index = Index { catalog: 1249, index: 2659, columns: [1] };
+const INHERITS_BY_CHILD: Index = Index { catalog: 2611, index: 2680, columns: [1] };
+const INHERITS_BY_PARENT: Index = Index { catalog: 2611, index: 2187, columns: [2] };
+const PARTITION_KEYS: Index = Index { catalog: 3350, index: 3351, columns: [1] };
+const INDEXES: Index = Index { catalog: 2610, index: 2679, columns: [1] };
+const INDEXES_BY_TABLE: Index = Index { catalog: 2610, index: 2678, columns: [2] };
+const DEPENDANTS: Index<2> = Index { catalog: 2608, index: 2674, columns: [4, 5] };
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct TableEntry {
@@ -60,16 +62,33 @@ impl TableEntry {
 
 impl Catalogs<'_> {
     pub fn table(self, oid: Oid) -> Option<TableEntry> {
-        let entry = self.find(CLASSES, oid, |row| Some(TableEntry::read(row))).pop()?;
-        let schema_name =
-            self.find(SCHEMAS, entry.schema, |row| Some(row.name("nspname"))).pop()?;
-        Some(TableEntry { schema_name, ..entry })
+        let entry = self.find(CLASSES, [oid], |row| Some(TableEntry::read(row))).pop()?;
+        Some(TableEntry { schema_name: self.schema_name(entry.schema)?, ..entry })
+    }
+
+    pub fn schema_name(self, schema: Oid) -> Option<Vec<u8>> {
+        self.find(SCHEMAS, [schema], |row| Some(row.name("nspname"))).pop()
+    }
+
+    pub fn schemas(self) -> FxHashMap<Oid, Vec<u8>> {
+        let read = |row: &Row| Some((row.oid("oid"), row.name("nspname")));
+        self.all(SCHEMAS.catalog, read).into_iter().collect()
+    }
+
+    /// The tables, views and sequences in a schema that is not a system's.
+    pub fn relations_in(self, schema: Oid) -> Vec<Oid> {
+        self.relations_depending_on(SCHEMAS.catalog, schema)
+    }
+
+    pub(super) fn relations_depending_on(self, catalog: u32, object: Oid) -> Vec<Oid> {
+        self.find(DEPENDANTS, [catalog, object], |row| {
+            (row.oid("classid") == CLASSES.catalog).then(|| row.oid("objid"))
+        })
     }
 
     /// In the order of their names.
     pub fn logged_tables(self) -> Vec<TableEntry> {
-        let schemas = self.all(SCHEMAS.catalog, |row| Some((row.oid("oid"), row.name("nspname"))));
-        let schemas: rustc_hash::FxHashMap<_, _> = schemas.into_iter().collect();
+        let schemas = self.schemas();
         let mut tables = self.all(CLASSES.catalog, |row| {
             let entry = Some(TableEntry::read(row)).filter(|entry| entry.is_logged_table)?;
             Some(TableEntry { schema_name: schemas.get(&entry.schema)?.clone(), ..entry })
@@ -98,7 +117,7 @@ impl Catalogs<'_> {
             let parent = |row: &Row| {
                 (through_pending || !row.flag("inhdetachpending")).then(|| row.oid("inhparent"))
             };
-            for parent in self.find(INHERITS_BY_CHILD, member.oid, parent).into_iter().rev() {
+            for parent in self.find(INHERITS_BY_CHILD, [member.oid], parent).into_iter().rev() {
                 if lineage.iter().all(|known| known.oid != parent) {
                     lineage.extend(self.table(parent));
                 }
@@ -109,7 +128,7 @@ impl Catalogs<'_> {
     }
 
     pub fn children(self, table: Oid) -> Vec<Oid> {
-        self.find(INHERITS_BY_PARENT, table, |row| {
+        self.find(INHERITS_BY_PARENT, [table], |row| {
             (!row.flag("inhdetachpending")).then(|| row.oid("inhrelid"))
         })
     }
@@ -121,9 +140,9 @@ impl Catalogs<'_> {
             values.flat_map(|value| value.bytes()).copied().collect()
         };
         let columns = ["attname", "attnum", "atttypid", "atttypmod", "attnotnull", "attgenerated"];
-        let mut parts = self.find(COLUMNS, table, |row| Some(bytes(row, &columns)));
-        parts.extend(self.find(CLASSES, table, |row| Some(bytes(row, &["relreplident"]))));
-        parts.extend(self.find(INDEXES_BY_TABLE, table, |row| {
+        let mut parts = self.find(COLUMNS, [table], |row| Some(bytes(row, &columns)));
+        parts.extend(self.find(CLASSES, [table], |row| Some(bytes(row, &["relreplident"]))));
+        parts.extend(self.find(INDEXES_BY_TABLE, [table], |row| {
             (row.flag("indisprimary") || row.flag("indisreplident"))
                 .then(|| bytes(row, &["indkey", "indisprimary", "indisreplident", "indimmediate"]))
         }));
@@ -133,7 +152,7 @@ impl Catalogs<'_> {
 
 /// The column numbers that a table is partitioned by, with 0 for an expression.
 pub fn partition_key(table: Oid) -> Vec<i16> {
-    Catalogs::NOW.find(PARTITION_KEYS, table, |row| row.numbers("partattrs")).concat()
+    Catalogs::NOW.find(PARTITION_KEYS, [table], |row| row.numbers("partattrs")).concat()
 }
 
 /// The numbers of a unique index's key columns, unless it is deferrable and so may hold duplicates.
@@ -148,5 +167,5 @@ pub(super) fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
         columns.truncate(i16::from_le_bytes(row.value("indnkeyatts")?.fixed()) as usize);
         Some((columns, row.flag("indimmediate")))
     };
-    (index != 0).then(|| Catalogs::NOW.find(INDEXES, index, read).pop())?
+    (index != 0).then(|| Catalogs::NOW.find(INDEXES, [index], read).pop())?
 }

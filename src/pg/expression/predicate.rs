@@ -102,6 +102,8 @@ impl Predicate {
         let (inputs, program, context) = unsafe {
             let inputs = renumber_variables(node, relation)?;
             let planned = pg_sys::expression_planner(node.cast());
+            // Otherwise a long `IN` list is scanned for each row.
+            pg_sys::convert_saop_to_hashed_saop(planned.cast());
             memory.run(|| {
                 let descriptor = pg_sys::CreateTemplateTupleDesc(inputs.len() as i32);
                 for (number, Input { seen_as, .. }) in (1..).zip(&inputs) {

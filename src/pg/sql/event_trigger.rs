@@ -27,6 +27,7 @@ pub struct Statement {
     pub rewritten: FxHashSet<Oid>,
     /// The table that an `ALTER TABLE` or a `CREATE INDEX` names.
     pub target: Option<Oid>,
+    pub renamed_schema: Option<Oid>,
     /// Whether it may hold a query: to fill a table, or for a view in a new schema.
     pub has_query: bool,
     /// Whether it has taken more than one transaction.
@@ -133,6 +134,12 @@ unsafe fn end(tree: *mut Node) -> Option<Statement> {
         let name = match (*tree).type_ {
             NodeTag::T_AlterTableStmt => (*tree.cast::<pg_sys::AlterTableStmt>()).relation,
             NodeTag::T_IndexStmt => (*tree.cast::<pg_sys::IndexStmt>()).relation,
+            NodeTag::T_RenameStmt => {
+                let rename = &*tree.cast::<pg_sys::RenameStmt>();
+                statement.renamed_schema = (rename.renameType == pg_sys::ObjectType::OBJECT_SCHEMA)
+                    .then(|| pg_sys::get_namespace_oid(rename.newname, true).into());
+                return Some(statement);
+            }
             _ => return Some(statement),
         };
         let (lock, missing_ok) =

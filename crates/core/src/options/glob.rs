@@ -67,6 +67,10 @@ impl Pattern {
     pub fn exact(&self) -> Option<(&str, &str)> {
         self.schema.exact().zip(self.table.exact())
     }
+
+    pub fn exact_name(&self) -> Option<TableName> {
+        self.exact().map(|(schema, table)| TableName { schema: schema.into(), table: table.into() })
+    }
 }
 
 impl fmt::Display for Pattern {

@@ -2,14 +2,14 @@
 
 use super::given::{Given, not_empty};
 use super::scanner::Clip;
-use super::{Item, Pattern, tables};
+use super::{Items, Pattern, Patterns, tables};
 use crate::{Action, Actions, Result};
 
 #[derive(Clone)]
 pub struct Selection {
-    pub tables: Option<Vec<Item>>,
+    pub tables: Option<Items>,
     pub feed: Option<String>,
-    pub exclude: Vec<Pattern>,
+    pub exclude: Patterns<Pattern>,
     pub publications: Option<Vec<String>>,
     pub actions: Actions,
     pub partitions: Partitions,
@@ -59,8 +59,10 @@ pub(super) fn parse(given: &Given, clip: Clip) -> Result<Selection> {
         ("inherited", Partitions::Inherited),
     ];
     Ok(Selection {
-        tables: tables.map_err(|error| error.about("invalid value for option \"tables\""))?,
-        exclude: given.list("exclude-tables", tables::pattern)?.unwrap_or_default(),
+        tables: tables
+            .map_err(|error| error.about("invalid value for option \"tables\""))?
+            .map(Into::into),
+        exclude: given.list("exclude-tables", tables::pattern)?.unwrap_or_default().into(),
         publications: not_empty("publications", publications)?,
         feed: given.text("feed")?.map(Into::into),
         actions: not_empty("actions", actions)?

@@ -1,8 +1,10 @@
 //! Whether a table is selected, and under which name. This needs only names, so it can also be
 //! asked of a table as it was before a DDL statement.
 
+use std::collections::BTreeSet;
+
 use super::publications::Published;
-use crate::options::{Item, MaskMethod, Partitions, Selection};
+use crate::options::{Item, Items, MaskMethod, Partitions, Selection};
 use crate::{Actions, Listings, NamedTable, Publication};
 
 /// A table that the selection lets through, with the rules that apply to it.
@@ -65,7 +67,7 @@ impl<'a> Selected<'a> {
 #[derive(Clone, Copy)]
 pub struct Selector<'a> {
     pub selection: &'a Selection,
-    pub feed: Option<&'a [Item]>,
+    pub feed: Option<&'a Items>,
     pub publications: Option<&'a [Publication]>,
 }
 
@@ -80,19 +82,22 @@ impl<'a> Selector<'a> {
         if !lineage.first()?.is_partition && *partitions != Partitions::Inherited {
             lineage.truncate(1);
         }
-        if lineage.iter().any(|table| exclude.iter().any(|pattern| pattern.matches(&table.name))) {
+        if lineage.iter().any(|table| exclude.matching(&table.name).next().is_some()) {
             return None;
         }
         // Each list must select it, and it goes under a name that all of them select.
         let mut level = if *partitions == Partitions::Leaf { 0 } else { lineage.len() - 1 };
         let mut items = Vec::new();
-        for list in [tables.as_deref(), self.feed].into_iter().flatten() {
-            let highest_match = |item: &'a Item| {
-                Some((lineage.iter().rposition(|table| item.pattern.matches(&table.name))?, item))
-            };
-            let matches: Vec<_> = list.iter().filter_map(highest_match).collect();
-            level = level.min(matches.iter().map(|(highest, _)| *highest).max()?);
-            items.extend(matches.iter().map(|(_, item)| item));
+        for list in [tables.as_ref(), self.feed].into_iter().flatten() {
+            let (mut indexes, mut highest) = (BTreeSet::new(), None);
+            for (level, table) in lineage.iter().enumerate() {
+                for index in list.matching(&table.name) {
+                    indexes.insert(index);
+                    highest = Some(level);
+                }
+            }
+            level = level.min(highest?);
+            items.extend(indexes.iter().map(|&index| &list[index]));
         }
         let mut actions = self.selection.actions;
         let mut published = None;

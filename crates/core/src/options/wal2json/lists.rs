@@ -66,15 +66,17 @@ fn name(written: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// A schema and a table, in the database's encoding. `None` matches any.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct TablePattern([Option<Vec<u8>>; 2]);
 
 impl TablePattern {
     pub(super) const ANY: Self = Self([None, None]);
 
-    pub(super) fn matches(&self, schema: &[u8], table: &[u8]) -> bool {
-        let fits = |part: &Option<Vec<u8>>, name| part.as_deref().is_none_or(|part| part == name);
-        fits(&self.0[0], schema) && fits(&self.0[1], table)
+    /// Every pattern that matches this table.
+    pub(super) fn matching([schema, table]: [&[u8]; 2]) -> [Self; 4] {
+        let (schema, table) = (Some(schema), Some(table));
+        [[schema, table], [schema, None], [None, table], [None, None]]
+            .map(|parts| Self(parts.map(|part| part.map(Into::into))))
     }
 }
 
@@ -85,8 +87,9 @@ mod tests {
     #[test]
     fn a_backslash_protects_what_would_be_special() {
         let list = tables(br" a\.b.c\,\ \\d , \*.* ").unwrap();
-        assert!(list[0].matches(b"a.b", br"c, \d"));
-        assert!(list[1].matches(b"*", b"any") && !list[1].matches(b"any", b"any"));
+        let matches = |index: usize, name| TablePattern::matching(name).contains(&list[index]);
+        assert!(matches(0, [b"a.b", br"c, \d"]));
+        assert!(matches(1, [b"*", b"any"]) && !matches(1, [b"any", b"any"]));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod lists;
 
 use lists::TablePattern;
+use rustc_hash::FxHashSet;
 
 use super::names::{NAMES, normalise};
 use super::{Partitions, RawOption};
@@ -88,8 +89,8 @@ pub struct Options {
     pub style: Style,
     dropped_origins: Vec<u16>,
     actions: Actions,
-    added_tables: Vec<TablePattern>,
-    dropped_tables: Vec<TablePattern>,
+    added_tables: FxHashSet<TablePattern>,
+    dropped_tables: FxHashSet<TablePattern>,
     added_prefixes: Vec<Vec<u8>>,
     dropped_prefixes: Vec<Vec<u8>>,
     /// Whether every message is sent when `added_prefixes` is empty.
@@ -108,8 +109,8 @@ impl Options {
             style: Style { schemas, transaction, types, typmod, ..Style::default() },
             dropped_origins: Vec::new(),
             actions: Actions::ALL,
-            added_tables: vec![TablePattern::ANY],
-            dropped_tables: Vec::new(),
+            added_tables: FxHashSet::from_iter([TablePattern::ANY]),
+            dropped_tables: FxHashSet::default(),
             added_prefixes: Vec::new(),
             dropped_prefixes: Vec::new(),
             sends_any_prefix: true,
@@ -138,9 +139,8 @@ impl Options {
     /// Whether `add-tables` and `filter-tables` let a table through that goes by any of these
     /// pairs of a schema and a name.
     pub fn admits_table(&self, names: &[[&[u8]; 2]]) -> bool {
-        let is_in = |list: &[TablePattern]| {
-            names.iter().any(|[schema, table]| list.iter().any(|item| item.matches(schema, table)))
-        };
+        let patterns: Vec<_> = names.iter().copied().flat_map(TablePattern::matching).collect();
+        let is_in = |list: &FxHashSet<_>| patterns.iter().any(|pattern| list.contains(pattern));
         is_in(&self.added_tables) && !is_in(&self.dropped_tables)
     }
 
@@ -161,7 +161,9 @@ impl Options {
         match name {
             "format-version" => self.style.version = version(given.scalar(S::parse_integer)?)?,
             "actions" => self.actions = actions(&given)?.unwrap_or(self.actions),
-            "add-tables" => self.added_tables = given.list(lists::tables)?.unwrap_or_default(),
+            "add-tables" => {
+                self.added_tables = given.list(lists::tables)?.into_iter().flatten().collect()
+            }
             "filter-tables" => given.extend(&mut self.dropped_tables, lists::tables)?,
             "filter-origins" => given.extend(&mut self.dropped_origins, lists::origins)?,
             "add-msg-prefixes" => given.extend(&mut self.added_prefixes, lists::words)?,
@@ -192,10 +194,14 @@ impl Given<'_> {
     }
 
     /// A repeated option adds to its list, and a bare one empties it.
-    fn extend<T>(&self, list: &mut Vec<T>, parse: fn(&[u8]) -> Option<Vec<T>>) -> Result<()> {
+    fn extend<T, L: Default + Extend<T>>(
+        &self,
+        list: &mut L,
+        parse: fn(&[u8]) -> Option<Vec<T>>,
+    ) -> Result<()> {
         match self.list(parse)? {
             Some(items) => list.extend(items),
-            None => list.clear(),
+            None => *list = L::default(),
         }
         Ok(())
     }
