@@ -9,6 +9,7 @@ use walfeed_core::ddl_record::Record;
 use walfeed_core::options::Options;
 use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result};
 
+use crate::pg::catalog::TableEntry;
 use crate::pg::charset::Charset;
 use crate::pg::decoding::{Context, Message, RowChange, Truncation};
 use crate::pg::row::{Cell, Scratch};
@@ -36,6 +37,16 @@ pub trait Format: Sized {
     fn truncates(&self) -> Truncates;
 
     fn wants_message(&self, prefix: &[u8]) -> bool;
+
+    /// Whether its own options can hold back a table that the selection lets through.
+    fn lists_tables(&self) -> bool {
+        false
+    }
+
+    /// Whether those let this table through, given it and its reported table.
+    fn admits_table(&self, _: [&TableEntry; 2]) -> bool {
+        true
+    }
 
     /// Asked before a selected table's row is deformed and filtered.
     fn wants_row(&self, _: &RowChange, _: &Rc<Plan>, _: &Self::Template) -> Result<bool> {

@@ -7,12 +7,15 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::{
-    FullTransactionId, HeapTuple, LogicalDecodingContext, MemoryContext, Node, Oid, SnapBuild,
-    Snapshot, StringInfo, TupleTableSlot, XLogRecPtr, pg_tz,
+    FullTransactionId, HeapTuple, LogicalDecodingContext, MemoryContext, Node, Oid, ReorderBuffer,
+    SnapBuild, Snapshot, StringInfo, TupleTableSlot, XLogRecPtr, pg_tz,
 };
 
 /// Before 16, the headers leave a walker's arguments open.
 pub type Walker = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> bool;
+
+pub type SnapBuildState = c_int;
+pub const SNAPBUILD_CONSISTENT: SnapBuildState = 2;
 
 unsafe extern "C-unwind" {
     // For `ereport`, which is a macro.
@@ -33,6 +36,8 @@ unsafe extern "C-unwind" {
     #[cfg(since_pg16)]
     pub fn appendBinaryStringInfo(out: StringInfo, data: *const c_void, len: c_int);
     pub fn ReadNextFullTransactionId() -> FullTransactionId;
+    pub fn GetCatalogSnapshot(catalog: Oid) -> Snapshot;
+    pub fn ReorderBufferXidHasCatalogChanges(buffer: *mut ReorderBuffer, xid: u32) -> bool;
 
     pub fn ExecFetchSlotHeapTuple(
         slot: *mut TupleTableSlot,
@@ -48,6 +53,7 @@ unsafe extern "C-unwind" {
         transactional: bool,
         #[cfg(since_pg17)] flush: bool,
     ) -> XLogRecPtr;
+    pub fn SnapBuildCurrentState(builder: *mut SnapBuild) -> SnapBuildState;
     pub fn SnapBuildGetOrBuildSnapshot(
         builder: *mut SnapBuild,
         #[cfg(not(since_pg16))] unused_xid: u32,

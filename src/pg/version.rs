@@ -6,6 +6,7 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Node, ReorderBufferTXN, SysCacheIdentifier};
+use walfeed_core::early_drop::RelFile;
 
 use super::ffi;
 use super::guard::callback;
@@ -91,18 +92,61 @@ pub fn ensure_prepare(_transaction: &mut ReorderBufferTXN) {
     }
 }
 
-/// The header and the main data of the log record that is being decoded.
+pub struct DecodedRecord<'a> {
+    pub header: &'a pg_sys::XLogRecord,
+    pub main_data: *const u8,
+    pub blocks: *const pg_sys::DecodedBkpBlock,
+    pub origin: u16,
+}
+
+/// The log record that is being decoded.
+#[inline(always)]
 pub unsafe fn current_record<'a>(
     reader: *const pg_sys::XLogReaderState,
-) -> Option<(&'a pg_sys::XLogRecord, *const u8)> {
+) -> Option<DecodedRecord<'a>> {
     // SAFETY: the reader keeps its record until the next is read.
     unsafe {
         #[cfg(not(since_pg15))]
-        return Some(((*reader).decoded_record.as_ref()?, (*reader).main_data.cast()));
+        let (record, header) = (reader, (*reader).decoded_record.as_ref()?);
         #[cfg(since_pg15)]
-        return (*reader).record.as_ref().map(|record| (&record.header, record.main_data as _));
+        let (record, header) = ((*reader).record, &(*reader).record.as_ref()?.header);
+        let (main_data, blocks) =
+            ((*record).main_data.cast(), (&raw const (*record).blocks).cast());
+        Some(DecodedRecord { header, main_data, blocks, origin: (*record).record_origin })
     }
 }
+
+#[cfg(since_pg16)]
+pub use pg_sys::RelFileLocator;
+#[cfg(not(since_pg16))]
+pub use pg_sys::RelFileNode as RelFileLocator;
+
+#[inline(always)]
+pub unsafe fn block_file(block: *const pg_sys::DecodedBkpBlock) -> RelFile {
+    #[cfg(not(since_pg16))]
+    // SAFETY: the block is valid.
+    let RelFileLocator { spcNode: tablespace, relNode: number, .. } = unsafe { (*block).rnode };
+    #[cfg(since_pg16)]
+    // SAFETY: the block is valid.
+    let RelFileLocator { spcOid: tablespace, relNumber: number, .. } = unsafe { (*block).rlocator };
+    RelFile { tablespace: tablespace.into(), number: number.into() }
+}
+
+/// The file of the catalog row that a tuplecid is about.
+pub unsafe fn tuplecid_file(change: *const pg_sys::ReorderBufferChange) -> RelFileLocator {
+    // SAFETY: the change has this member of the union.
+    unsafe {
+        #[cfg(not(since_pg16))]
+        return (*change).data.tuplecid.node;
+        #[cfg(since_pg16)]
+        return (*change).data.tuplecid.locator;
+    }
+}
+
+#[cfg(since_pg18)]
+pub use pg_sys::ReorderBufferFreeChange as free_change;
+#[cfg(not(since_pg18))]
+pub use pg_sys::ReorderBufferReturnChange as free_change;
 
 /// From 15, `skipped` makes a walsender release the commits that wait for it.
 pub unsafe fn update_progress(context: *mut pg_sys::LogicalDecodingContext, skipped: bool) {
@@ -124,16 +168,17 @@ pub fn request_two_phase(_context: &mut pg_sys::LogicalDecodingContext) -> bool 
     cfg!(since_pg15)
 }
 
+/// The builder must be consistent, and have given some transaction a snapshot. It then has one at
+/// hand, and raises no error.
+#[inline]
 pub unsafe fn latest_snapshot(builder: *mut pg_sys::SnapBuild) -> pg_sys::Snapshot {
-    // SAFETY: the builder is consistent whenever a callback runs, and the closure owns nothing.
+    // SAFETY: the builder is valid.
     unsafe {
-        pg_guard_ffi_boundary(|| {
-            ffi::SnapBuildGetOrBuildSnapshot(
-                builder,
-                #[cfg(not(since_pg16))]
-                0,
-            )
-        })
+        ffi::SnapBuildGetOrBuildSnapshot(
+            builder,
+            #[cfg(not(since_pg16))]
+            0,
+        )
     }
 }
 

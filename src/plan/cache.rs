@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use walfeed_core::{Oid, Result};
 
 use super::{Plan, Planner};
-use crate::pg::catalog::{Catalogs, Fingerprint};
+use crate::pg::catalog::{Catalogs, Commits, Fingerprint};
 use crate::pg::decoding::{RowChange, Rows};
 use crate::pg::invalidation::{Dependency, Invalidated};
 use crate::pg::row::{Draft, TableCache};
@@ -20,11 +21,23 @@ pub struct PlanCache<T> {
     names_checked: bool,
     /// The historic snapshot under which the feed was read.
     feed_read_at: Option<Fingerprint>,
+    last: Option<Commits>,
+    newest: Option<Commits>,
+    /// While the last snapshot is not the newest, the tables that have been looked up under it.
+    used_in_past: Option<FxHashSet<Oid>>,
 }
 
 impl<T: Default> PlanCache<T> {
     pub fn new(planner: Planner) -> Self {
-        Self { planner, tables: TableCache::new(), names_checked: false, feed_read_at: None }
+        Self {
+            planner,
+            tables: TableCache::new(),
+            names_checked: false,
+            feed_read_at: None,
+            last: None,
+            used_in_past: None,
+            newest: None,
+        }
     }
 
     /// The change with its table's plan, or `None` if that is not selected.
@@ -34,13 +47,13 @@ impl<T: Default> PlanCache<T> {
         change: &'a RowChange,
         values: &mut Values,
     ) -> Result<Option<Rows<'a, Planned<T>>>> {
-        self.refresh(values)?;
+        self.refresh(change.table, values)?;
         change.look_up(&mut self.tables, |draft| build(&self.planner, draft, change.table))
     }
 
     /// The table's plan, or `None` if it is not selected.
     pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
-        self.refresh(values)?;
+        self.refresh(table, values)?;
         let entry = self.tables.get(table, |draft| build(&self.planner, draft, table))?;
         Ok(entry.map(|entry| entry.plan.0.clone()))
     }
@@ -50,8 +63,25 @@ impl<T: Default> PlanCache<T> {
         Some(self.tables.peek(table)?.0.reported.name.to_string())
     }
 
+    /// For when the server has gone back in time, and will send no invalidation on its return.
+    pub fn forget(&mut self) {
+        self.tables.clear();
+        self.planner.outdate(None);
+        self.names_checked = false;
+    }
+
+    /// The newest snapshot under which a table has been looked up.
+    #[inline]
+    pub fn newest(&self) -> &Option<Commits> {
+        &self.newest
+    }
+
     #[inline(always)]
-    fn refresh(&mut self, values: &mut Values) -> Result<()> {
+    fn refresh(&mut self, table: Oid, values: &mut Values) -> Result<()> {
+        let now = Catalogs::NOW.commits();
+        if self.last != Some(now) || self.used_in_past.is_some() {
+            self.follow_snapshot(table, now);
+        }
         if self.planner.feed.is_some() {
             self.follow_feed()?;
         }
@@ -59,6 +89,31 @@ impl<T: Default> PlanCache<T> {
             self.accept_invalidations(values)?;
         }
         Ok(())
+    }
+
+    /// A transaction can write before some DDL and commit after others that have seen it, and no
+    /// invalidation says so. A schema's name and a publication change without a lock on the table.
+    /// So a plan is not used for a snapshot before its own, and one made in the past stays there.
+    #[cold]
+    fn follow_snapshot(&mut self, table: Oid, now: Commits) {
+        let last = self.last.replace(now);
+        if last != Some(now) {
+            let is_past = self.newest.is_some_and(|newest| now.precedes(newest));
+            if is_past || self.used_in_past.is_some() {
+                self.planner.outdate(Some(Dependency::Publications));
+                self.names_checked = false;
+            }
+            for table in self.used_in_past.take().into_iter().flatten() {
+                self.tables.remove_if(table, |built_at| Some(built_at) == last);
+            }
+            match is_past {
+                true => self.used_in_past = Some(FxHashSet::default()),
+                false => self.newest = Some(now),
+            }
+        }
+        if self.used_in_past.as_mut().is_some_and(|used| used.insert(table)) {
+            self.tables.remove_if(table, |built_at| now.precedes(built_at));
+        }
     }
 
     /// A change to a user catalog table sends no invalidation, and decoding goes back and forth in

@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod ddl;
 pub mod feed;
+mod files;
 mod mask_key;
 mod name_watch;
 mod names;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 
 pub use cache::PlanCache;
 pub use ddl::{DdlEffect, DdlTable};
+pub use files::FileJudge;
 pub use names::check_feed;
 pub use planner::Planner;
 use walfeed_core::plan::columns::Column;

@@ -161,7 +161,9 @@ fn select<'a>(
 ) -> Option<Selected<'a>> {
     let table = lineage.first()?;
     let is_wanted_view = table.is_materialized_view && selector.selection.materialized_views;
-    if !(table.is_logged_table || is_wanted_view) || feeds::is_extension_table(table.oid) {
+    // The name goes first, which keeps a look ahead out of the syscaches.
+    let is_ours = table.schema_name == feeds::SCHEMA && feeds::is_extension_table(table.oid);
+    if !(table.is_logged_table || is_wanted_view) || is_ours {
         return None;
     }
     let named = lineage.iter().map(|entry| entry.named(charset)).collect();

@@ -1,5 +1,6 @@
 //! The one pipeline from the server's callbacks to the reader, for every format.
 
+mod early_drop;
 mod feed_edits;
 mod framing;
 mod keep_alive;

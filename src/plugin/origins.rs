@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 use walfeed_core::Lsn;
+use walfeed_core::early_drop::HeapKind;
 use walfeed_core::options::Origins;
 
 use crate::pg::catalog;
@@ -42,6 +43,7 @@ impl OriginFilter {
 
     /// Whether to drop the record that is being read. What the reader has seen of a transaction
     /// must come to an end, under whatever origin that happens.
+    #[inline(never)]
     pub fn drops_record(
         &mut self,
         context: &Context,
@@ -53,7 +55,7 @@ impl OriginFilter {
                 Record::Message(_) => true,
                 // `heap_abort_speculative` (14 to 18) logs no origin. Without its record, the server
                 // would attach the TOAST chunks of the abandoned row to the transaction's next row.
-                Record::SpeculativeAbort => false,
+                Record::Heap(record) if record.kind == HeapKind::SpeculativeAbort => false,
                 _ if self.follows_feed => false,
                 Record::Outcome(_) => !self.sends_early,
                 Record::Prepare(xid) if was_streamed(xid) => false,
@@ -61,7 +63,7 @@ impl OriginFilter {
                     self.dropped_prepares.insert(xid);
                     true
                 }
-                Record::Other => true,
+                Record::Heap(_) | Record::Other => true,
             };
         }
         let last = self.message_origins.back().map_or(LOCAL_ORIGIN, |(_, origin)| *origin);

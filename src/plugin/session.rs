@@ -3,6 +3,7 @@
 use walfeed_core::options::{Options, contradiction};
 use walfeed_core::{Action, Error, Oid, Result, SqlState, ddl_record};
 
+use super::early_drop::EarlyDrop;
 use super::feed_edits::FeedEdits;
 use super::framing::Framer;
 use super::keep_alive::KeepAlive;
@@ -11,8 +12,8 @@ use super::output::Output;
 use crate::format::{Change, Event, Format, Tag};
 use crate::pg::catalog;
 use crate::pg::decoding::{
-    Context, Decoder, LOCAL_ORIGIN, Message, RowBuffers, RowChange, Source, Step, Transaction,
-    Truncation,
+    Context, Decoder, LOCAL_ORIGIN, Message, Reading, Record, RowBuffers, RowChange, Source, Step,
+    Transaction, Truncation,
 };
 use crate::pg::row::Row;
 use crate::plan::{PlanCache, Planner};
@@ -22,6 +23,9 @@ pub struct Session<F: Format> {
     plans: PlanCache<F::Template>,
     feed_edits: Option<FeedEdits>,
     origins: OriginFilter,
+    /// Whether `origins` has to see each record as it is read.
+    filters_records: bool,
+    early_drop: Option<EarlyDrop>,
     framer: Framer<F>,
     buffers: RowBuffers,
     /// Under `updates=changed`, room to mark the columns that an update changed.
@@ -39,15 +43,22 @@ impl<F: Format> Decoder for Session<F> {
         }
         if options.streaming {
             context.request_streaming();
-        } else if options.origins.is_any() {
-            context.accept_all_origins();
         }
         let feed = options.selection.feed.clone().filter(|_| F::REPORTS_FEED_EDITS);
+        let planner = || Planner::new(options.selection.clone(), charset.clone());
+        let drops_early =
+            options.early_drop && (options.selection.narrows() || format.lists_tables());
+        let filters_records = options.streaming || !options.origins.is_any();
+        if !(filters_records || drops_early) {
+            context.accept_all_records();
+        }
         let output = Output::new(context, format, Values::new(charset.clone(), options.values));
         let sends_early = options.streaming || is_two_phase;
         Ok(Self {
             framer: Framer::new(&options, output),
-            plans: PlanCache::new(Planner::new(options.selection, charset)),
+            plans: PlanCache::new(planner()),
+            early_drop: drops_early.then(|| EarlyDrop::new(planner(), feed.is_some())),
+            filters_records,
             origins: OriginFilter::new(options.origins, sends_early, feed.is_some()),
             feed_edits: feed.map(FeedEdits::new),
             buffers: RowBuffers::default(),
@@ -67,6 +78,11 @@ impl<F: Format> Decoder for Session<F> {
             Step::BeginPrepare => transaction.expect_rollback(),
             Step::Commit | Step::Prepare | Step::StreamStop => self.settle_feed(context)?,
             _ => {}
+        }
+        // What was prepared before the slot became two-phase is replayed at its commit, and
+        // `SnapBuildDistributeSnapshotAndInval` (14 to 18) has told it of no DDL since.
+        if matches!(step, Step::Prepare) && matches!(context.record(), Record::Outcome(_)) {
+            self.plans.forget();
         }
         if let Some(feed) = &mut self.feed_edits {
             feed.step(transaction.xid(), step);
@@ -102,6 +118,7 @@ impl<F: Format> Decoder for Session<F> {
                 return Ok(());
             };
             action = reported;
+            // The format sends an update as it was logged, without what was filled in for the filter.
             if !F::FILLS_UNCHANGED && action == Action::Update {
                 versions = rows.deform(&mut self.buffers, false);
             }
@@ -163,8 +180,17 @@ impl<F: Format> Decoder for Session<F> {
         }
     }
 
-    fn drops_origin(&mut self, context: &Context, origin: u16) -> bool {
-        self.origins.drops_record(context, origin, |xid| self.framer.was_streamed(xid))
+    #[inline(always)]
+    fn drops_record(&mut self, reading: &Reading, origin: u16) -> Result<bool> {
+        let (context, was_streamed) = (reading.context(), |xid| self.framer.was_streamed(xid));
+        if self.filters_records && self.origins.drops_record(context, origin, was_streamed) {
+            return Ok(true);
+        }
+        let (Some(early_drop), Record::Heap(record)) = (&mut self.early_drop, context.record())
+        else {
+            return Ok(false);
+        };
+        early_drop.drops(reading, &record, &self.framer.output.format, self.plans.newest())
     }
 
     fn known_name(&self, table: Oid) -> Option<String> {

@@ -4,6 +4,7 @@
 mod action;
 mod catalog;
 pub mod ddl_record;
+pub mod early_drop;
 mod error;
 pub mod json;
 mod lsn;

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::json::{Buffer, put};
 
 /// The default, 0/0, comes before every position, and is the server's `InvalidXLogRecPtr`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(into = "String", try_from = "String")]
 pub struct Lsn(pub u64);
 

@@ -19,7 +19,7 @@ use walfeed_core::options::wal2json::{self, Version};
 use walfeed_core::{Action, Buffer, Result, SqlState};
 
 use super::{Change, Delivery, Event, Format, Tag, Truncates};
-use crate::pg::catalog::Catalogs;
+use crate::pg::catalog::{Catalogs, TableEntry};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::{Context, RowChange};
 use crate::pg::{reader, unwind};
@@ -78,6 +78,14 @@ impl Format for Wal2json {
 
     fn wants_message(&self, prefix: &[u8]) -> bool {
         self.options.admits_message(prefix)
+    }
+
+    fn lists_tables(&self) -> bool {
+        self.options.lists_tables()
+    }
+
+    fn admits_table(&self, tables: [&TableEntry; 2]) -> bool {
+        template::admits(tables, &self.options)
     }
 
     #[inline]

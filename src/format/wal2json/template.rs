@@ -8,7 +8,7 @@ use walfeed_core::{Oid, Result};
 
 use super::table::Table;
 use super::{version1, version2};
-use crate::pg::catalog::{Catalogs, Fingerprint};
+use crate::pg::catalog::{Catalogs, Fingerprint, TableEntry};
 use crate::pg::reader::settings_version;
 use crate::plan::Plan;
 
@@ -43,6 +43,10 @@ impl Template {
     }
 }
 
+pub(super) fn admits(tables: [&TableEntry; 2], options: &Options) -> bool {
+    options.admits_table(&tables.map(|each| [&each.schema_name[..], &each.name]))
+}
+
 #[cold]
 fn make(table: Oid, plan: &Rc<Plan>, options: &Options) -> Result<Option<Versioned>> {
     let [Some(own), Some(reported)] =
@@ -50,7 +54,7 @@ fn make(table: Oid, plan: &Rc<Plan>, options: &Options) -> Result<Option<Version
     else {
         return Ok(None);
     };
-    if !options.admits_table(&[&own, &reported].map(|each| [&each.schema_name[..], &each.name])) {
+    if !admits([&own, &reported], options) {
         return Ok(None);
     }
     let (table, style) = (Table::new(plan.clone(), &reported, &options.style)?, &options.style);

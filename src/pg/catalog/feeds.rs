@@ -6,17 +6,24 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use walfeed_core::{Oid, Result};
 
-use super::names::relation_by_name;
 use super::relation::Relation;
 use super::scan::{Catalogs, Row};
 use crate::pg::storage::{Form, Layout, Tuple};
 use crate::pg::{c_bytes, ffi};
 
+pub const SCHEMA: &[u8] = b"walfeed";
 pub const TABLE_NAME: &CStr = c"feeds";
 
-/// `None` if the extension is not there.
+/// `None` if the extension is not there. It uses no cache, so it also serves a look ahead.
 pub fn table() -> Option<Oid> {
-    relation_by_name(b"walfeed", TABLE_NAME.to_bytes()).filter(|&table| is_extension_table(table))
+    const PG_EXTENSION: u32 = 3079;
+    let ours = |row: &Row| (row.name("extname") == b"walfeed").then(|| row.oid("oid"));
+    let extension = Catalogs::NOW.all(PG_EXTENSION, ours).pop()?;
+    let members = Catalogs::NOW.relations_depending_on(PG_EXTENSION, extension);
+    let mut tables = members.into_iter().filter_map(|member| Catalogs::NOW.table(member));
+    let feeds =
+        tables.find(|table| table.schema_name == SCHEMA && table.name == TABLE_NAME.to_bytes());
+    feeds.map(|table| table.oid)
 }
 
 /// Whether the table belongs to our extension. A schema of that name proves nothing: any role with

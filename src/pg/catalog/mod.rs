@@ -15,5 +15,5 @@ pub mod types;
 pub use names::{
     event_trigger_is_on, is_table, origin_name, origin_name_anywhere, qualified, relation_by_name,
 };
-pub use scan::{Catalogs, Fingerprint, is_readable};
+pub use scan::{Catalogs, Commits, Fingerprint, is_readable};
 pub use tables::{TableEntry, partition_key};

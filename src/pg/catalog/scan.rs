@@ -8,7 +8,7 @@ use walfeed_core::Oid;
 use walfeed_core::value::binary::bytes_at;
 
 use crate::pg::storage::{Form, Layout, Tuple};
-use crate::pg::{name_bytes, text_bytes, until_nul, version};
+use crate::pg::{ffi, name_bytes, text_bytes, until_nul, version};
 
 /// False after a concurrent abort, when the server still calls `stream_stop_cb` or `prepare_cb`.
 pub fn is_readable() -> bool {
@@ -34,9 +34,23 @@ pub struct Catalogs<'a>(pg_sys::Snapshot, PhantomData<&'a ()>);
 /// Equal for two historic snapshots that see the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Which other transactions' commits are seen.
-    pub(in crate::pg) commits: [u32; 3],
+    commits: Commits,
     own: [u32; 4],
+}
+
+/// Which other transactions' commits a historic snapshot sees.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Commits {
+    xmin: u32,
+    xmax: u32,
+    count: u32,
+}
+
+impl Commits {
+    /// A snapshot lists every commit from its `xmin` on, and `xmin` never goes back.
+    pub fn precedes(self, other: Self) -> bool {
+        (self.xmin.wrapping_sub(other.xmin) as i32, self.count) < (0, other.count)
+    }
 }
 
 impl Catalogs<'_> {
@@ -51,17 +65,26 @@ impl Catalogs<'_> {
 
     /// Only while decoding.
     #[inline]
+    pub fn commits(self) -> Commits {
+        let snapshot = self.historic();
+        Commits { xmin: snapshot.xmin.into(), xmax: snapshot.xmax.into(), count: snapshot.xcnt }
+    }
+
+    /// Only while decoding.
+    #[inline]
     pub fn fingerprint(self) -> Fingerprint {
+        let pg_sys::SnapshotData { curcid, subxcnt, subxip, .. } = *self.historic();
         // SAFETY: a snapshot lists `subxcnt` xids: here, those of the transaction being decoded.
-        unsafe {
-            let current = || &*pg_sys::GetCatalogSnapshot(pg_sys::InvalidOid);
-            let pg_sys::SnapshotData { xmin, xmax, xcnt, curcid, subxcnt, subxip, .. } =
-                *self.0.as_ref().unwrap_or_else(current);
-            let own =
-                |index: i32| if subxcnt > 0 { (*subxip.add(index as usize)).into() } else { 0 };
-            let own = [curcid, subxcnt as u32, own(0), own(subxcnt - 1)];
-            Fingerprint { commits: [xmin.into(), xmax.into(), xcnt], own }
-        }
+        let xid = |index: i32| unsafe { (*subxip.add(index as usize)).into() };
+        let [first, last] = if subxcnt > 0 { [0, subxcnt - 1].map(xid) } else { [0; 2] };
+        Fingerprint { commits: self.commits(), own: [curcid, subxcnt as u32, first, last] }
+    }
+
+    #[inline]
+    fn historic(&self) -> &pg_sys::SnapshotData {
+        // SAFETY: while decoding, the call only returns the historic snapshot, which outlasts the
+        // callback.
+        unsafe { self.0.as_ref().unwrap_or_else(|| &*ffi::GetCatalogSnapshot(pg_sys::InvalidOid)) }
     }
 
     /// The rows of a catalog whose indexed columns hold `keys`.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use pgrx::pg_sys;
 use rustc_hash::FxHashMap;
+use walfeed_core::early_drop::RelFile;
 use walfeed_core::{NamedTable, Oid};
 
 use super::scan::{Catalogs, Index, Row};
@@ -10,6 +12,7 @@ use crate::pg::charset::Charset;
 use crate::pg::is_built_in;
 
 const CLASSES: Index = Index { catalog: 1259, index: 2662, columns: [1] };
+const CLASSES_BY_FILE: Index<2> = Index { catalog: 1259, index: 3455, columns: [9, 8] };
 const SCHEMAS: Index = Index { catalog: 2615, index: 2685, columns: [1] };
 const COLUMNS: Index = Index { catalog: 1249, index: 2659, columns: [1] };
 const INHERITS_BY_CHILD: Index = Index { catalog: 2611, index: 2680, columns: [1] };
@@ -64,6 +67,19 @@ impl Catalogs<'_> {
     pub fn table(self, oid: Oid) -> Option<TableEntry> {
         let entry = self.find(CLASSES, [oid], |row| Some(TableEntry::read(row))).pop()?;
         Some(TableEntry { schema_name: self.schema_name(entry.schema)?, ..entry })
+    }
+
+    /// The relation that has this file, unless it came with the server.
+    pub fn table_in(self, RelFile { tablespace, number }: RelFile) -> Option<Oid> {
+        // SAFETY: it is set once, when the session starts.
+        let is_default = tablespace == Oid::from(unsafe { pg_sys::MyDatabaseTableSpace });
+        // A temporary table's file lies apart, and may have the same number.
+        let read = |row: &Row| (row.byte("relpersistence") != b't').then(|| row.oid("oid"));
+        match self.find(CLASSES_BY_FILE, [if is_default { 0 } else { tablespace }, number], read)[..]
+        {
+            [table] if !is_built_in(table) => Some(table),
+            _ => None,
+        }
     }
 
     pub fn schema_name(self, schema: Oid) -> Option<Vec<u8>> {

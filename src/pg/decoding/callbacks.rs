@@ -12,7 +12,7 @@ use walfeed_core::{Action, Lsn, Result};
 
 use super::failure::{Subject, locate};
 use super::stale_caches::StaleCaches;
-use super::{Context, Decoder, Message, RowChange, Source, Step, Transaction, Truncation};
+use super::{Context, Decoder, Message, Reading, RowChange, Source, Step, Transaction, Truncation};
 use crate::pg::guard::callback;
 use crate::pg::memory::{self, MemoryContext};
 use crate::pg::unwind::catch;
@@ -157,9 +157,10 @@ callback!(
 
 callback!(
     fn filter_by_origin<D: Decoder>(context: RawContext, origin: u16) -> Result<bool> {
-        let drops = |decoder: &mut D, context: &_| Ok(decoder.drops_origin(context, origin));
-        // SAFETY: the server's arguments.
-        unsafe { with_decoder(context, drops) }
+        // SAFETY: the server's arguments; startup left the state there, and callbacks do not nest.
+        // Only a look ahead allocates in the server's memory, and that has its own.
+        let decoder = unsafe { &mut (*state::<D>(context)).decoder };
+        decoder.drops_record(&Reading(&Context(context)), origin)
     }
 );
 

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, ReorderBufferChange, ReorderBufferTXN};
 use walfeed_core::{Action, Lsn, Oid, Result};
 
+use super::reorder_buffer::subtransactions;
 use crate::pg::catalog::feeds;
 use crate::pg::row::{Draft, Entry, Row, RowBuffer, TableCache};
 use crate::pg::storage::Tuple;
@@ -87,18 +88,11 @@ impl Transaction {
     }
 
     fn flag_subtransactions(&self, flag: u32, is_wanted: impl Fn(u32) -> bool) {
-        // SAFETY: `subtxns` is a circular list of transactions, linked through `node`. On one of
-        // those, either flag only turns on a report or a check of its abort.
+        // SAFETY: the callback's argument. On a subtransaction, either flag only turns on a report
+        // or a check of its abort.
         unsafe {
-            let head = &raw mut (*self.0).subtxns.head;
-            let mut node = (*head).next;
-            while !node.is_null() && node != head {
-                let child = node.byte_sub(std::mem::offset_of!(ReorderBufferTXN, node));
-                let child = child.cast::<ReorderBufferTXN>();
-                if is_wanted((*child).xid.into()) {
-                    (*child).txn_flags |= flag;
-                }
-                node = (*node).next;
+            for child in subtransactions(self.0).filter(|&child| is_wanted((*child).xid.into())) {
+                (*child).txn_flags |= flag;
             }
         }
     }

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, LogicalDecodingContext};
 use walfeed_core::options::RawOption;
 use walfeed_core::{Buffer, Lsn};
 
-use super::Transaction;
+use super::{Record, Transaction, record};
 use crate::pg::catalog::Catalogs;
 use crate::pg::row::Scratch;
 use crate::pg::{c_bytes, ffi, list_cells, version};
@@ -32,18 +32,6 @@ impl Position {
     }
 }
 
-pub enum Record {
-    /// With its end.
-    Message(Lsn),
-    /// With its xid.
-    Prepare(u32),
-    /// A commit or an abort, of a prepared transaction too, with its time.
-    Outcome(i64),
-    /// The delete that takes back a row of `INSERT ... ON CONFLICT` which lost its race.
-    SpeculativeAbort,
-    Other,
-}
-
 /// Lives within one callback.
 pub struct Context(pub(super) *mut LogicalDecodingContext);
 
@@ -52,7 +40,7 @@ impl Context {
     pub const NEEDS_PROGRESS_REPORTS: bool = !version::SERVER_REPORTS_PROGRESS;
 
     #[inline]
-    fn raw(&self) -> &LogicalDecodingContext {
+    pub(super) fn raw(&self) -> &LogicalDecodingContext {
         // SAFETY: the callback's argument.
         unsafe { &*self.0 }
     }
@@ -115,7 +103,7 @@ impl Context {
     }
 
     /// At startup: removes `filter_by_origin_cb`, which saves a call for each record.
-    pub fn accept_all_origins(&self) {
+    pub fn accept_all_records(&self) {
         // SAFETY: the callback's argument; this callback is optional.
         unsafe { (*self.0).callbacks.filter_by_origin_cb = None };
     }
@@ -186,36 +174,10 @@ impl Context {
     }
 
     /// What is being read from the log.
+    #[inline(always)]
     pub fn record(&self) -> Record {
-        // These are in heapam_xlog.h, which pgrx does not bind.
-        const XLOG_HEAP_DELETE: u32 = 0x10;
-        const DELETE_FLAGS_OFFSET: usize = 7;
-        const XLH_DELETE_IS_SUPER: u8 = 1 << 3;
-        let reader = self.raw().reader;
         // SAFETY: decoding has a reader.
-        let Some((header, data)) = (unsafe { version::current_record(reader) }) else {
-            return Record::Other;
-        };
-        // Heap records have their operation in the same bits as transaction records.
-        match (u32::from(header.xl_rmid), u32::from(header.xl_info) & pg_sys::XLOG_XACT_OPMASK) {
-            (pg_sys::RmgrIds::RM_LOGICALMSG_ID, _) => {
-                // SAFETY: as above.
-                Record::Message(Lsn(unsafe { (*reader).EndRecPtr }))
-            }
-            (pg_sys::RmgrIds::RM_XACT_ID, pg_sys::XLOG_XACT_PREPARE) => {
-                Record::Prepare(header.xl_xid.into())
-            }
-            (pg_sys::RmgrIds::RM_XACT_ID, ..=pg_sys::XLOG_XACT_ABORT_PREPARED) => {
-                // SAFETY: each of these records starts with its time.
-                Record::Outcome(unsafe { data.cast::<i64>().read_unaligned() })
-            }
-            (pg_sys::RmgrIds::RM_HEAP_ID, XLOG_HEAP_DELETE) => {
-                // SAFETY: the record's main data starts with an `xl_heap_delete`.
-                let is_super = unsafe { *data.add(DELETE_FLAGS_OFFSET) } & XLH_DELETE_IS_SUPER != 0;
-                if is_super { Record::SpeculativeAbort } else { Record::Other }
-            }
-            _ => Record::Other,
-        }
+        unsafe { record::current(self.raw().reader) }
     }
 
     /// When the transaction ended. Under an origin, `DecodeCommit` (14 to 18) reports the origin's

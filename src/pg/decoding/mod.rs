@@ -4,13 +4,18 @@ mod callbacks;
 mod change;
 mod context;
 mod failure;
+mod look_ahead;
+mod record;
+mod reorder_buffer;
 mod stale_caches;
 
 pub use callbacks::Callbacks;
 pub use change::{
     LOCAL_ORIGIN, RowBuffers, RowChange, Rows, Source, Transaction, Truncation, full_xid,
 };
-pub use context::{Context, Position, Record};
+pub use context::{Context, Position};
+pub use look_ahead::{Reading, View};
+pub use record::Record;
 use walfeed_core::{Lsn, Oid, Result};
 
 pub struct Message<'a> {
@@ -57,7 +62,7 @@ pub trait Decoder: Sized {
     fn message(&mut self, context: &Context, message: &Message) -> Result<()>;
 
     /// Whether to drop the record that is being read, which came from `origin`.
-    fn drops_origin(&mut self, context: &Context, origin: u16) -> bool;
+    fn drops_record(&mut self, reading: &Reading, origin: u16) -> Result<bool>;
 
     /// The name that a table's changes go under, if it is known. This is asked after an error, when
     /// no catalog may be read.

@@ -6,12 +6,12 @@
 
 use pgrx::pg_sys;
 
-use crate::pg::catalog::{self, Catalogs};
+use crate::pg::catalog::{self, Catalogs, Commits};
 use crate::pg::version;
 
 pub(super) struct StaleCaches {
     /// The commits that the transaction's last callback could see.
-    visible: Option<[u32; 3]>,
+    visible: Option<Commits>,
 }
 
 impl StaleCaches {
@@ -26,7 +26,7 @@ impl StaleCaches {
         if !catalog::is_readable() {
             return;
         }
-        let now = Catalogs::NOW.fingerprint().commits;
+        let now = Catalogs::NOW.commits();
         if self.visible.replace(now).is_some_and(|before| before != now) {
             // SAFETY: the server may do the same at any catalog access, and keeps open relations.
             unsafe { pg_sys::InvalidateSystemCaches() }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use walfeed_core::{Oid, Result};
 
 use super::table::{Draft, Table};
+use crate::pg::catalog::{Catalogs, Commits};
 use crate::pg::invalidation::{Dependency, Invalidated, Queue};
 
 pub struct Entry<P> {
@@ -23,7 +24,8 @@ pub struct TableCache<P> {
 struct Entries<P> {
     /// `None` for a table that has no plan.
     tables: FxHashMap<Oid, Option<Rc<Entry<P>>>>,
-    dependencies: FxHashMap<Oid, FxHashSet<Dependency>>,
+    /// With the snapshot that the entry was built under.
+    dependencies: FxHashMap<Oid, (Commits, FxHashSet<Dependency>)>,
     dependants: FxHashMap<Dependency, FxHashSet<Oid>>,
 }
 
@@ -66,6 +68,14 @@ impl<P> TableCache<P> {
         invalidated
     }
 
+    /// `is_outdated` gets the snapshot that the table's entry was built under.
+    pub fn remove_if(&mut self, table: Oid, is_outdated: impl FnOnce(Commits) -> bool) {
+        if self.entries.dependencies.get(&table).is_some_and(|(built_at, _)| is_outdated(*built_at))
+        {
+            self.entries.remove(table);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.entries.drop_outdated(&Invalidated::Everything);
     }
@@ -89,7 +99,7 @@ impl<P> Entries<P> {
             for &dependency in &dependencies {
                 self.dependants.entry(dependency).or_default().insert(table);
             }
-            self.dependencies.insert(table, dependencies);
+            self.dependencies.insert(table, (Catalogs::NOW.commits(), dependencies));
             self.tables.insert(table, entry.clone());
         }
         Ok(entry)
@@ -110,13 +120,18 @@ impl<P> Entries<P> {
 
     fn drop_dependants(&mut self, changed: &Dependency) {
         for table in self.dependants.remove(changed).unwrap_or_default() {
-            self.tables.remove(&table);
-            for dependency in self.dependencies.remove(&table).unwrap_or_default() {
-                if let hash_map::Entry::Occupied(mut others) = self.dependants.entry(dependency) {
-                    others.get_mut().remove(&table);
-                    if others.get().is_empty() {
-                        others.remove();
-                    }
+            self.remove(table);
+        }
+    }
+
+    fn remove(&mut self, table: Oid) {
+        self.tables.remove(&table);
+        let (_, dependencies) = self.dependencies.remove(&table).unzip();
+        for dependency in dependencies.unwrap_or_default() {
+            if let hash_map::Entry::Occupied(mut others) = self.dependants.entry(dependency) {
+                others.get_mut().remove(&table);
+                if others.get().is_empty() {
+                    others.remove();
                 }
             }
         }

@@ -13,7 +13,8 @@ SOURCE = (CHECKOUT / "src/pg/ffi.rs").read_text()
 HEADERS = """postgres miscadmin pgtime access/transam access/xlog catalog/dependency
     common/shortest_dec executor/tuptable nodes/nodeFuncs parser/parse_expr parser/parser
     replication/logical replication/logicalworker replication/message replication/snapbuild
-    utils/array utils/builtins utils/bytea utils/float utils/memutils utils/rls utils/xml"""
+    utils/array utils/builtins utils/bytea utils/float utils/memutils utils/rls
+    utils/snapmgr utils/xml"""
 
 # Any other type has the same name in both languages.
 C_TYPES = {

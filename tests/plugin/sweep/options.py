@@ -18,6 +18,7 @@ _SELECTING = {
     "MASK": [None, "null", "last4", "hash"],
     "COLUMNS": [None, "list", "except"],
     "WHERE": [None, "filter"],
+    "early-drop": [None, "off"],
     "encoding": [None, "UTF8"],
     "exclude-tables": [None, "of_*.given"],
     "feed": [None, "swept"],

@@ -38,6 +38,7 @@ pub enum Style {
 
 pub struct Options {
     pub selection: Selection,
+    pub early_drop: bool,
     pub values: Style,
     pub include: Include,
     pub transactions: bool,
@@ -77,6 +78,7 @@ impl Options {
             if selection.names_tables() { Vec::new() } else { vec![Glob::anything()] };
         let options = Self {
             selection,
+            early_drop: given.boolean("early-drop")?.unwrap_or(true),
             values: given.keyword(
                 "values",
                 &[("json", Style::Json), ("safe", Style::Safe), ("text", Style::Text)],

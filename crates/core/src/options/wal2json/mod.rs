@@ -20,6 +20,7 @@ pub trait Server {
 
 /// The native options that apply here too.
 const SELECTING: &[&str] = &[
+    "early-drop",
     "encoding",
     "exclude-tables",
     "feed",
@@ -142,6 +143,11 @@ impl Options {
         let patterns: Vec<_> = names.iter().copied().flat_map(TablePattern::matching).collect();
         let is_in = |list: &FxHashSet<_>| patterns.iter().any(|pattern| list.contains(pattern));
         is_in(&self.added_tables) && !is_in(&self.dropped_tables)
+    }
+
+    /// Whether `add-tables` or `filter-tables` may hold a table back.
+    pub fn lists_tables(&self) -> bool {
+        !(self.added_tables.contains(&TablePattern::ANY) && self.dropped_tables.is_empty())
     }
 
     pub fn admits_message(&self, prefix: &[u8]) -> bool {

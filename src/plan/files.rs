@@ -1,0 +1,45 @@
+//! Whether a reader wants the rows in a relation's file. This is asked ahead of the replay, so it
+//! shares no cache with that, and reads the catalogs by scans alone.
+
+use walfeed_core::Result;
+use walfeed_core::early_drop::RelFile;
+
+use super::Planner;
+use crate::pg::catalog::{Catalogs, Fingerprint, TableEntry, feeds};
+use crate::pg::invalidation::Dependency;
+
+pub struct FileJudge {
+    planner: Planner,
+    /// The snapshot under which the feed and the publications were read.
+    read_at: Option<Fingerprint>,
+}
+
+impl FileJudge {
+    pub fn new(planner: Planner) -> Self {
+        Self { planner, read_at: None }
+    }
+
+    /// `admits` has the format's say on a selected table, given it and its reported table.
+    pub fn is_unwanted(
+        &mut self,
+        file: RelFile,
+        admits: impl Fn([&TableEntry; 2]) -> bool,
+    ) -> Result<bool> {
+        let now = Some(Catalogs::NOW.fingerprint());
+        if self.read_at != now {
+            self.read_at = None;
+            self.planner.outdate(Some(Dependency::Publications));
+            self.planner.read_feed(Catalogs::NOW)?;
+            self.planner.resolve(Catalogs::NOW)?;
+            self.read_at = now;
+        }
+        let lineage = Catalogs::NOW.table_in(file).map(|table| Catalogs::NOW.lineage(table));
+        let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(false) };
+        // The reader follows the edits of its feed.
+        if table.schema_name == feeds::SCHEMA {
+            return Ok(false);
+        }
+        let selected = self.planner.select(lineage, Catalogs::NOW);
+        Ok(selected.is_none_or(|selected| !admits([table, &lineage[selected.level]])))
+    }
+}

@@ -1,0 +1,74 @@
+//! The option `early-drop`: joins the rules in `walfeed_core::early_drop` to the server.
+
+use walfeed_core::Result;
+use walfeed_core::early_drop::{self, HeapRecord, Judgement, Log, Queued};
+
+use crate::format::Format;
+use crate::pg::catalog::Commits;
+use crate::pg::decoding::{Reading, View};
+use crate::plan::{FileJudge, Planner};
+
+pub(super) struct EarlyDrop {
+    rules: early_drop::EarlyDrop<View>,
+    judge: FileJudge,
+    /// Any row may yet be overtaken by an edit of the feed, and then asks for a `resync`.
+    follows_feed: bool,
+}
+
+impl EarlyDrop {
+    pub fn new(planner: Planner, follows_feed: bool) -> Self {
+        Self { rules: Default::default(), judge: FileJudge::new(planner), follows_feed }
+    }
+
+    /// `replayed` is the newest snapshot under which a change has been looked up.
+    #[inline(always)]
+    pub fn drops(
+        &mut self,
+        reading: &Reading,
+        record: &HeapRecord,
+        format: &impl Format,
+        replayed: &Option<Commits>,
+    ) -> Result<bool> {
+        let Self { rules, judge, follows_feed } = self;
+        rules.drops(record, &mut Server { reading, judge, format, replayed, follows_feed })
+    }
+}
+
+struct Server<'a, F> {
+    reading: &'a Reading<'a>,
+    judge: &'a mut FileJudge,
+    format: &'a F,
+    replayed: &'a Option<Commits>,
+    follows_feed: &'a bool,
+}
+
+impl<F: Format> Log for Server<'_, F> {
+    type View = View;
+
+    #[inline]
+    fn view(&self, xid: u32) -> Option<View> {
+        self.reading.view(xid)
+    }
+
+    #[cold]
+    fn judge(&mut self, record: &HeapRecord) -> Result<Judgement> {
+        let (is_unwanted, work) = self.reading.look_ahead(record.xid, || {
+            self.judge.is_unwanted(record.file, |tables| self.format.admits_table(tables))
+        })?;
+        Ok(Judgement { is_unwanted: is_unwanted == Some(true), work })
+    }
+
+    /// Names are checked at the first change that is replayed after any DDL.
+    #[inline]
+    fn needs_witness(&self, view: &View) -> bool {
+        *self.follows_feed || view.own.is_some() || *self.replayed != Some(view.commits)
+    }
+
+    fn withdraw(&mut self, xid: u32, queued: Queued) -> bool {
+        self.reading.withdraw(xid, queued)
+    }
+
+    fn is_open(&self, xid: u32) -> bool {
+        self.reading.is_open(xid)
+    }
+}
