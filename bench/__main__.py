@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psycopg2
 
@@ -13,14 +14,33 @@ from bench.errors import BenchError
 from bench.hold import hold
 from bench.machine import describe_machine
 from bench.options import SECTIONS, Options, parse_options
-from bench.sections import apply, filtering, scaling, snapshot, speed, streaming, tail, wal2json
+from bench.sections import (
+    apply,
+    catalog,
+    filtering,
+    mixed,
+    release,
+    scaling,
+    selected,
+    snapshot,
+    speed,
+    streaming,
+    tail,
+    unselected,
+    wal2json,
+)
 from scripts.scratch import CommandError
 
 RUNNERS = {
     "speed": speed.run,
+    "release": release.run,
     "filter": filtering.run,
+    "unselected": unselected.run,
+    "mixed": mixed.run,
+    "selected": selected.run,
     "streaming": streaming.run,
     "scaling": scaling.run,
+    "catalog": catalog.run,
     "snapshot": snapshot.run,
     "tail": tail.run,
     "apply": apply.run,
@@ -45,8 +65,13 @@ def print_report(options: Options) -> None:
     report.paragraph(f"PostgreSQL {version} on {describe_machine()}. Best of {options.rounds}.")
     if options.scale != 1:
         report.paragraph(f"**At scale {options.scale:g}: fixed costs distort these figures.**")
+    durations = []
     for section in sections:
+        start = time.perf_counter()
         RUNNERS[section](options)
+        durations.append([section, f"{time.perf_counter() - start:,.0f}"])
+    report.heading("How long this took")
+    report.table(["section", "seconds"], durations)
 
 
 def main() -> None:

@@ -21,14 +21,19 @@ class Contender:
     def variant(self, name: str, options: Mapping[str, str]) -> "Contender":
         return replace(self, name=name, options={**self.options, **options})
 
+    def buffered(self, name: str) -> "Contender":
+        """The same walfeed, but the server buffers and replays the changes that it leaves out."""
+        return self.variant(name, {"early-drop": "off"})
+
     def silent(self) -> "Contender":
         """The same contender, expected to send no row."""
         return replace(self, sends_rows=False)
 
 
 WALFEED = Contender("walfeed", "walfeed", formats.WALFEED, {})
-# With every table excluded, what is left is the server's own work: the floor under any plugin.
-FLOOR = WALFEED.variant("floor", {"exclude-tables": "*.*"}).silent()
+# With every table excluded, what is left is the server's own work: the floor under any plugin
+# that sends the rows. Early drop would spare the server most of that work.
+FLOOR = WALFEED.variant("floor", {"exclude-tables": "*.*", "early-drop": "off"}).silent()
 UNBATCHED = replace(
     WALFEED.variant("walfeed-unbatched", {"batch-bytes": "0"}), replication_only=True
 )

@@ -42,6 +42,7 @@ class TransactionFormat:
 Format = LineFormat | PgoutputFormat | TransactionFormat
 
 WALFEED = LineFormat((b'{"op":"insert"', b'{"op":"update"', b'{"op":"delete"'))
+WALFEED_DDL = LineFormat((b'{"op":"ddl"',))
 WAL2JSON = LineFormat((b'{"action":"I"', b'{"action":"U"', b'{"action":"D"'))
 WAL2JSON_1 = TransactionFormat()
 TEST_DECODING = LineFormat((b"table public.",))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench import recvlogical
 from bench.contenders import Contender
@@ -21,6 +21,8 @@ class Run:
     seconds: float
     server_cpu_seconds: float
     bytes: int
+    # Zero unless the recording measures it.
+    spilled_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,10 @@ def _read_to_file(
         with backend_cpu_time(database.postmaster) as cpu:
             seconds = seconds_to_run(command, f"{contender.name} on {recording.slot}")
         size = output.stat().st_size
+        spilled = database.spilled_bytes(slot) if recording.measures_spill else 0
         if size != counted_size:
             check_rows(recording, contender, contender.format.count_rows(output.read_bytes()))
-    return Run(seconds, cpu.seconds, size)
+    return Run(seconds, cpu.seconds, size, spilled)
 
 
 def _read_through_sql(
@@ -71,6 +74,9 @@ def _read_through_sql(
     with database.slot_copy(recording, contender) as slot:
         arguments = peek_arguments(slot, recording, contender)
         run = _time_query(database, f"SELECT sum(octet_length(data)) FROM {PEEK}", arguments)
+        # Before the rows are counted, which spills them again.
+        if recording.measures_spill:
+            run = replace(run, spilled_bytes=database.spilled_bytes(slot))
         if run.bytes != counted_size:
             # Awaited like a timed backend, so that its CPU time is not charged to the next run.
             with backend_cpu_time(database.postmaster), closing(database.connect()) as session:

@@ -7,9 +7,23 @@ from pathlib import Path
 
 from bench import contenders
 from bench.contenders import Contender
-from bench.workloads import Workload, read_workloads
+from bench.workloads import HEADLINE, Workload, read_workloads
 
-SECTIONS = ("speed", "filter", "streaming", "scaling", "snapshot", "tail", "apply", "wal2json")
+SECTIONS = (
+    "speed",
+    "release",
+    "filter",
+    "unselected",
+    "mixed",
+    "selected",
+    "streaming",
+    "scaling",
+    "catalog",
+    "snapshot",
+    "tail",
+    "apply",
+    "wal2json",
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,10 @@ class Options:
     scale: float
     chart: Path | None
     hold: bool
+
+    @property
+    def headline_workloads(self) -> list[Workload]:
+        return [each for each in self.workloads if each.name in HEADLINE]
 
 
 def parse_options() -> Options:
@@ -57,7 +75,8 @@ def _parser() -> argparse.ArgumentParser:
         prog="python -m bench",
         description="Compare walfeed with other plugins on throw-away servers, and print Markdown. "
         "PG_CONFIG names the server's pg_config, WALFEED_LIBRARY the built plugin "
-        "and WALFEED_COMMAND the built command.",
+        "and WALFEED_COMMAND the built command. The release section builds its baseline from "
+        "git's history, unless WALFEED_BASELINE names that library.",
     )
     parser.add_argument(
         "sections",
@@ -72,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_list_of(workloads),
         default=workloads,
         metavar="NAME,...",
-        help=f"for speed, snapshot, tail, wal2json, apply, memory and --hold: "
+        help="for speed, release, selected, snapshot, tail, wal2json, apply, memory and --hold: "
         f"any of {', '.join(workloads)}",
     )
     names = [contender.name for contender in contenders.ALL]

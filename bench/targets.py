@@ -15,17 +15,17 @@ class Target:
 
 
 def at_least(subject: str, figure: float, limit: float) -> Target:
-    return Target(subject, f"at least {limit:.1f}", figure, figure >= limit)
+    return Target(subject, f"at least {limit:g}", figure, figure >= limit)
 
 
 def at_most(subject: str, figure: float, limit: float) -> Target:
-    return Target(subject, f"at most {limit:.1f}", figure, figure <= limit)
+    return Target(subject, f"at most {limit:g}", figure, figure <= limit)
 
 
 def print_targets(targets: Sequence[Target]) -> None:
     if targets:
         rows = [
-            [target.subject, target.goal, f"{target.figure:.2f}", "met" if target.met else "MISSED"]
+            [target.subject, target.goal, f"{target.figure:.3f}", "met" if target.met else "MISSED"]
             for target in targets
         ]
         report.table(["target", "goal", "figure", "result"], rows, labels=2)

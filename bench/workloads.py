@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 
 # The speed targets are geometric means over these. The others are only reported.
 HEADLINE = ("orders", "oltp", "wide", "documents")
@@ -24,6 +25,13 @@ class Workload:
 
 def scaled(count: int, scale: float) -> int:
     return max(1, round(count * scale))
+
+
+def headline_mean(ratios: dict[str, float]) -> float | None:
+    """None unless all four were run: a mean of fewer is not the figure that the targets name."""
+    if not ratios.keys() >= set(HEADLINE):
+        return None
+    return geometric_mean(ratios[workload] for workload in HEADLINE)
 
 
 def read_workloads(scale: float) -> dict[str, Workload]:

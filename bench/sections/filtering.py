@@ -25,6 +25,8 @@ _UNSELECTED = (
     WALFEED.variant("unselected: walfeed, tables", {"tables": "idle"}).silent(),
     WALFEED.variant("unselected: walfeed, publications", {"publications": "empty"}).silent(),
 )
+# The floor's rows are buffered, so only these can show what it costs to filter a row at its replay.
+_BUFFERED = tuple(each.buffered(f"{each.name}, early-drop=off") for each in _UNSELECTED)
 _UNPUBLISHED = PGOUTPUT.variant("unselected: pgoutput", {"publication_names": "empty"}).silent()
 
 
@@ -45,7 +47,7 @@ def run(options: Options) -> None:
             f"The filtered cases select `{_SELECTION}`: {matching:,} of {orders.rows:,} rows. "
             "The unselected ones name another table, or an empty publication."
         )
-        contenders = [*filtered, *_UNSELECTED, _UNPUBLISHED, FLOOR]
+        contenders = [*filtered, *_UNSELECTED, *_BUFFERED, _UNPUBLISHED, FLOOR]
         for interface in INTERFACES:
             runs = Race(database, recording, interface, contenders).run(options.rounds)
             report.heading(interface.title, level=3)
@@ -75,6 +77,6 @@ def _targets(runs: dict[str, Run]) -> Iterator[Target]:
         for contender in (_BY_TABLES, _BY_PUBLICATION):
             ratio = runs[_BY_PGOUTPUT.name].seconds / runs[contender.name].seconds
             yield at_least(f"{contender.name}: speed over pgoutput's", ratio, 1.0)
-    for contender in _UNSELECTED:
+    for contender in _BUFFERED:
         ratio = runs[contender.name].seconds / runs[FLOOR.name].seconds
         yield at_most(f"{contender.name}: time over the floor's", ratio, _NEAR_FLOOR)

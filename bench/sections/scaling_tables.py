@@ -92,17 +92,13 @@ def run(options: Options) -> None:
             f"{many:,} tables, with DDL": with_ddl,
         }
     )
-    comparisons = (
-        (f"{many:,} tables over {_FEW_TABLES}", calm, few),
-        (f"{partitions:,} partitions over {_FEW_TABLES} tables", partitioned, few),
-        ("with DDL over without", with_ddl, calm),
+    report.paragraph(
+        f"With {partitions:,} partitions, walfeed's time per row is "
+        f"{_slowdown(partitioned, few):.2f} times that with {_FEW_TABLES} tables. "
+        f"With DDL, it is {_slowdown(with_ddl, calm):.2f} times that without."
     )
-    print_targets(
-        [
-            at_most(f"walfeed's time per row, {subject}", _slowdown(case, base), _MOST_SLOWDOWN)
-            for subject, case, base in comparisons
-        ]
-    )
+    subject = f"walfeed's time per row, {many:,} tables over {_FEW_TABLES}"
+    print_targets([at_most(subject, _slowdown(calm, few), _MOST_SLOWDOWN)])
 
 
 def _slowdown(case: dict[str, Timing], base: dict[str, Timing]) -> float:

@@ -1,32 +1,20 @@
 """Every workload through both interfaces, walfeed beside the other plugins."""
 
 from collections.abc import Iterator
-from statistics import geometric_mean
 
 from bench import report
 from bench.chart import Panel, draw_chart
-from bench.contenders import FLOOR, PGOUTPUT, UNBATCHED, WAL2JSON, WALFEED, Contender
+from bench.contenders import FLOOR, PGOUTPUT, UNBATCHED, WALFEED
 from bench.database import start_database
 from bench.errors import BenchError
-from bench.interfaces import INTERFACES, RECVLOGICAL, SQL, Interface, Run
+from bench.interfaces import INTERFACES, Interface, Run
 from bench.options import Options
 from bench.race import Race
-from bench.targets import Target, at_least, at_most, print_targets
-from bench.workloads import HEADLINE
+from bench.targets import Target, at_least, print_targets
+from bench.workloads import HEADLINE, headline_mean
 
 # The best run by contender, by workload.
 Results = dict[str, dict[str, Run]]
-
-# Through this interface, the first contender should be this many times as fast as the second.
-_MEAN_TARGETS = (
-    (RECVLOGICAL, WALFEED, PGOUTPUT, 2.0),
-    (RECVLOGICAL, WALFEED, WAL2JSON, 3.0),
-    (RECVLOGICAL, UNBATCHED, PGOUTPUT, 1.0),
-    (SQL, WALFEED, PGOUTPUT, 1.5),
-    (SQL, WALFEED, WAL2JSON, 3.0),
-)
-_NEAR_FLOOR_WORKLOADS = ("orders", "oltp")
-_NEAR_FLOOR = 1.5
 
 
 def run(options: Options) -> None:
@@ -34,14 +22,14 @@ def run(options: Options) -> None:
     rows = {workload.name: workload.rows for workload in options.workloads}
     report.heading("Speed")
     report.paragraph(
-        f"`{FLOOR.name}` is walfeed with every table excluded: the server's own work. "
-        f"`{UNBATCHED.name}` is `batch-bytes=0`. wal2json writes its format 2."
+        f"`{FLOOR.name}` is walfeed with every table excluded and `early-drop=off`: the server's "
+        f"own work. `{UNBATCHED.name}` is `batch-bytes=0`. wal2json writes its format 2."
     )
     for interface, runs in results.items():
         report.heading(interface.title, level=3)
         _print_runs(runs, rows)
         _print_ratios(runs)
-        print_targets(list(_targets(interface, runs)))
+        print_targets(list(_targets(runs)))
     if options.chart:
         panels = {interface.title: _seconds(runs) for interface, runs in results.items()}
         options.chart.write_text(draw_chart(panels), encoding="utf-8")
@@ -80,13 +68,6 @@ def _time_ratios(results: Results, contender: str, baseline: str) -> dict[str, f
     }
 
 
-def _headline_mean(ratios: dict[str, float]) -> float | None:
-    """None unless all four were run: a mean of fewer is not the figure that the targets name."""
-    if not ratios.keys() >= set(HEADLINE):
-        return None
-    return geometric_mean(ratios[workload] for workload in HEADLINE)
-
-
 def _print_runs(results: Results, rows: dict[str, int]) -> None:
     report.table(
         ["workload", "contender", "seconds", "server CPU, s", "rows a second", "bytes a row"],
@@ -114,7 +95,7 @@ def _print_ratios(results: Results) -> None:
     for contender in contenders:
         if contender != WALFEED.name:
             ratios = _time_ratios(results, contender, WALFEED.name)
-            figures = [*ratios.values(), _headline_mean(ratios)]
+            figures = [*ratios.values(), headline_mean(ratios)]
             lines.append([contender, *("" if each is None else f"{each:.2f}" for each in figures)])
     report.paragraph(
         "Time as a multiple of walfeed's: above 1, walfeed is faster. "
@@ -123,21 +104,7 @@ def _print_ratios(results: Results) -> None:
     report.table(["contender", *results, "geometric mean"], lines)
 
 
-def _targets(interface: Interface, results: Results) -> Iterator[Target]:
-    """The targets that the workloads and contenders of this run can judge."""
-
-    def ratios(contender: Contender, baseline: Contender) -> dict[str, float]:
-        both_ran = {contender.name, baseline.name} <= set(_contenders(results))
-        return _time_ratios(results, contender.name, baseline.name) if both_ran else {}
-
-    for through, ours, rival, limit in _MEAN_TARGETS:
-        mean = _headline_mean(ratios(rival, ours))
-        if through is interface and mean is not None:
-            yield at_least(f"{ours.name}'s speed over {rival.name}'s, geometric mean", mean, limit)
-    if leads := ratios(PGOUTPUT, WALFEED):
-        worst = min(leads, key=leads.__getitem__)
-        yield at_least(f"walfeed's speed over pgoutput's, at worst ({worst})", leads[worst], 1.0)
-    if interface is RECVLOGICAL:
-        for workload, ratio in ratios(WALFEED, FLOOR).items():
-            if workload in _NEAR_FLOOR_WORKLOADS:
-                yield at_most(f"walfeed's time over the floor's, {workload}", ratio, _NEAR_FLOOR)
+def _targets(results: Results) -> Iterator[Target]:
+    if {WALFEED.name, PGOUTPUT.name} <= set(_contenders(results)):
+        for workload, lead in _time_ratios(results, PGOUTPUT.name, WALFEED.name).items():
+            yield at_least(f"walfeed's speed over pgoutput's, {workload}", lead, 1)

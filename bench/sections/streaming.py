@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import report
 from bench.contenders import WALFEED
-from bench.database import Database, start_database
+from bench.database import Database, scaled_work_mem, start_database
 from bench.errors import BenchError
 from bench.options import Options
 from bench.processes import peak_private_memory
@@ -17,9 +17,6 @@ from bench.waiting import wait_for
 from bench.workloads import scaled
 
 _ROWS = 2_000_000
-# The server's default. It shrinks with the rows, so that a quick try still exceeds it.
-_WORK_MEM_KB = 65_536
-_LEAST_WORK_MEM_KB = 64
 
 _SLOT = "large"
 _SCHEMA = "CREATE TABLE readings (id bigint PRIMARY KEY, sensor int, level float8, label text)"
@@ -42,7 +39,7 @@ class Outcome:
 
 def run(options: Options) -> None:
     rows = scaled(_ROWS, options.scale)
-    work_mem = f"{max(_LEAST_WORK_MEM_KB, scaled(_WORK_MEM_KB, options.scale))}kB"
+    work_mem = scaled_work_mem(options.scale)
     outcomes = {}
     for streaming in ("off", "on"):
         report.progress(f"one transaction of {rows:,} rows, streaming {streaming}")
