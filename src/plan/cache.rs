@@ -19,6 +19,7 @@ pub struct PlanCache<T> {
     pub planner: Planner,
     tables: TableCache<Planned<T>>,
     names_checked: bool,
+    checked_under: Option<Commits>,
     /// The historic snapshot under which the feed was read.
     feed_read_at: Option<Fingerprint>,
     last: Option<Commits>,
@@ -33,6 +34,7 @@ impl<T: Default> PlanCache<T> {
             planner,
             tables: TableCache::new(),
             names_checked: false,
+            checked_under: None,
             feed_read_at: None,
             last: None,
             used_in_past: None,
@@ -70,10 +72,16 @@ impl<T: Default> PlanCache<T> {
         self.names_checked = false;
     }
 
-    /// The newest snapshot under which a table has been looked up.
+    /// For when the table of feeds has changed. The snapshot may not show it: a statement's later
+    /// edits have the command id of its first, and a streamed block can end between them.
+    pub fn outdate_feed(&mut self) {
+        self.feed_read_at = None;
+    }
+
+    /// The last snapshot under which the names were checked, with no help from uncommitted DDL.
     #[inline]
-    pub fn newest(&self) -> &Option<Commits> {
-        &self.newest
+    pub fn checked_under(&self) -> &Option<Commits> {
+        &self.checked_under
     }
 
     #[inline(always)]
@@ -101,8 +109,8 @@ impl<T: Default> PlanCache<T> {
             let is_past = self.newest.is_some_and(|newest| now.precedes(newest));
             if is_past || self.used_in_past.is_some() {
                 self.planner.outdate(Some(Dependency::Publications));
-                self.names_checked = false;
             }
+            self.names_checked = false;
             for table in self.used_in_past.take().into_iter().flatten() {
                 self.tables.remove_if(table, |built_at| Some(built_at) == last);
             }
@@ -148,6 +156,9 @@ impl<T: Default> PlanCache<T> {
         self.planner.resolve(Catalogs::NOW)?;
         self.planner.check_names()?;
         self.names_checked = true;
+        if !Catalogs::NOW.sees_own_changes() {
+            self.checked_under = Some(Catalogs::NOW.commits());
+        }
         Ok(())
     }
 }

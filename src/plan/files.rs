@@ -5,13 +5,15 @@ use walfeed_core::Result;
 use walfeed_core::early_drop::RelFile;
 
 use super::Planner;
-use crate::pg::catalog::{Catalogs, Fingerprint, TableEntry, feeds};
+use crate::pg::catalog::{Catalogs, TableEntry, feeds};
+use crate::pg::decoding::View;
 use crate::pg::invalidation::Dependency;
 
 pub struct FileJudge {
     planner: Planner,
-    /// The snapshot under which the feed and the publications were read.
-    read_at: Option<Fingerprint>,
+    /// The view in which the feed and the publications were read. A snapshot's fingerprint would
+    /// not do: a statement's later edits have the command id of its first.
+    read_at: Option<View>,
 }
 
 impl FileJudge {
@@ -23,15 +25,15 @@ impl FileJudge {
     pub fn is_unwanted(
         &mut self,
         file: RelFile,
+        view: View,
         admits: impl Fn([&TableEntry; 2]) -> bool,
     ) -> Result<bool> {
-        let now = Some(Catalogs::NOW.fingerprint());
-        if self.read_at != now {
+        if self.read_at != Some(view) {
             self.read_at = None;
             self.planner.outdate(Some(Dependency::Publications));
             self.planner.read_feed(Catalogs::NOW)?;
             self.planner.resolve(Catalogs::NOW)?;
-            self.read_at = now;
+            self.read_at = Some(view);
         }
         let lineage = Catalogs::NOW.table_in(file).map(|table| Catalogs::NOW.lineage(table));
         let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(false) };

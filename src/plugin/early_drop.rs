@@ -20,17 +20,17 @@ impl EarlyDrop {
         Self { rules: Default::default(), judge: FileJudge::new(planner), follows_feed }
     }
 
-    /// `replayed` is the newest snapshot under which a change has been looked up.
+    /// `checked` is the last snapshot under which a replay has checked the names.
     #[inline(always)]
     pub fn drops(
         &mut self,
         reading: &Reading,
         record: &HeapRecord,
         format: &impl Format,
-        replayed: &Option<Commits>,
+        checked: &Option<Commits>,
     ) -> Result<bool> {
         let Self { rules, judge, follows_feed } = self;
-        rules.drops(record, &mut Server { reading, judge, format, replayed, follows_feed })
+        rules.drops(record, &mut Server { reading, judge, format, checked, follows_feed })
     }
 }
 
@@ -38,7 +38,7 @@ struct Server<'a, F> {
     reading: &'a Reading<'a>,
     judge: &'a mut FileJudge,
     format: &'a F,
-    replayed: &'a Option<Commits>,
+    checked: &'a Option<Commits>,
     follows_feed: &'a bool,
 }
 
@@ -51,9 +51,9 @@ impl<F: Format> Log for Server<'_, F> {
     }
 
     #[cold]
-    fn judge(&mut self, record: &HeapRecord) -> Result<Judgement> {
+    fn judge(&mut self, record: &HeapRecord, view: View) -> Result<Judgement> {
         let (is_unwanted, work) = self.reading.look_ahead(record.xid, || {
-            self.judge.is_unwanted(record.file, |tables| self.format.admits_table(tables))
+            self.judge.is_unwanted(record.file, view, |tables| self.format.admits_table(tables))
         })?;
         Ok(Judgement { is_unwanted: is_unwanted == Some(true), work })
     }
@@ -61,7 +61,7 @@ impl<F: Format> Log for Server<'_, F> {
     /// Names are checked at the first change that is replayed after any DDL.
     #[inline]
     fn needs_witness(&self, view: &View) -> bool {
-        *self.follows_feed || view.own.is_some() || *self.replayed != Some(view.commits)
+        *self.follows_feed || view.own.is_some() || *self.checked != Some(view.commits)
     }
 
     fn withdraw(&mut self, xid: u32, queued: Queued) -> bool {

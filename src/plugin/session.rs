@@ -190,7 +190,7 @@ impl<F: Format> Decoder for Session<F> {
         else {
             return Ok(false);
         };
-        early_drop.drops(reading, &record, &self.framer.output.format, self.plans.newest())
+        early_drop.drops(reading, &record, &self.framer.output.format, self.plans.checked_under())
     }
 
     fn known_name(&self, table: Oid) -> Option<String> {
@@ -213,6 +213,7 @@ impl<F: Format> Session<F> {
 
     #[cold]
     fn note_feed_edit(&mut self, context: &Context, change: &RowChange) -> Result<()> {
+        self.plans.outdate_feed();
         if let Some(feed) = &mut self.feed_edits {
             feed.note_edit(change, &self.plans.planner);
         }

@@ -70,6 +70,11 @@ impl Catalogs<'_> {
         Commits { xmin: snapshot.xmin.into(), xmax: snapshot.xmax.into(), count: snapshot.xcnt }
     }
 
+    /// Only while decoding: whether the transaction has changed catalogs before this point.
+    pub fn sees_own_changes(self) -> bool {
+        self.historic().curcid > 0
+    }
+
     /// Only while decoding.
     #[inline]
     pub fn fingerprint(self) -> Fingerprint {

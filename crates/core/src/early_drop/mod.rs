@@ -68,7 +68,7 @@ pub trait Log {
     /// `None` if that cannot be known.
     fn view(&self, xid: u32) -> Option<Self::View>;
 
-    fn judge(&mut self, record: &HeapRecord) -> Result<Judgement>;
+    fn judge(&mut self, record: &HeapRecord, view: Self::View) -> Result<Judgement>;
 
     /// Whether the replay of an unwanted row could still have an effect, such as an error for a name
     /// that has gone. One row then stays as a witness for its like.
@@ -158,7 +158,7 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
         log: &mut impl Log<View = V>,
     ) -> Result<bool> {
         let Some(view) = log.view(record.xid) else { return Ok(false) };
-        if !self.verdicts.is_unwanted(record, view, || log.judge(record))? {
+        if !self.verdicts.is_unwanted(record, view, || log.judge(record, view))? {
             return Ok(false);
         }
         if !log.needs_witness(&view) {

@@ -21,7 +21,7 @@ impl Log for Model {
         Some(self.view)
     }
 
-    fn judge(&mut self, record: &HeapRecord) -> Result<Judgement> {
+    fn judge(&mut self, record: &HeapRecord, _: Self::View) -> Result<Judgement> {
         self.looks += 1;
         Ok(Judgement { is_unwanted: self.unwanted.contains(&record.file.number), work: 0 })
     }
