@@ -49,7 +49,7 @@ class StreamFollower(Follower):
         self._open = ExitStack()
         batch_bytes = self.random.choice([0, "2kB", "64kB"])
         stream = ReplicationReader(self.db, self.slot).stream(
-            batch_bytes=batch_bytes, **self.options
+            batch_bytes=batch_bytes, early_drop=self.random.random() < 0.75, **self.options
         )
         self._stream = self._open.enter_context(stream)
         self.pid = self._stream.pid

@@ -58,6 +58,7 @@ def test_the_consumer_ends_with_what_was_committed(db, streaming, two_phase, see
     def connect():
         consumer.reconnect()
         selection = random.choice([{}, {"tables": ", ".join(tables), "messages": "p"}])
+        selection["early_drop"] = random.random() < 0.75
         batch_bytes = random.choice([0, "2kB", "64kB"])
         return reader.stream(
             streaming=streaming, relations=True, batch_bytes=batch_bytes, **selection
