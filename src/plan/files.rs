@@ -28,6 +28,10 @@ impl FileJudge {
         view: View,
         admits: impl Fn([&TableEntry; 2]) -> bool,
     ) -> Result<bool> {
+        // This comes first, so that a change to a catalog locks only `pg_class`, as its replay does.
+        // Its transaction may hold another catalog's lock until this reader confirms its commit.
+        let lineage = Catalogs::NOW.table_in(file).map(|table| Catalogs::NOW.lineage(table));
+        let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(false) };
         if self.read_at != Some(view) {
             self.read_at = None;
             self.planner.outdate(Some(Dependency::Publications));
@@ -35,8 +39,6 @@ impl FileJudge {
             self.planner.resolve(Catalogs::NOW)?;
             self.read_at = Some(view);
         }
-        let lineage = Catalogs::NOW.table_in(file).map(|table| Catalogs::NOW.lineage(table));
-        let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(false) };
         // The reader follows the edits of its feed.
         if table.schema_name == feeds::SCHEMA {
             return Ok(false);

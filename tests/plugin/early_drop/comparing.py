@@ -13,6 +13,8 @@ from support import wait_until
 
 # A value that takes two TOAST chunks in a column whose storage is external.
 LONG = "x" * 3000
+# The server fails if it finds chunks left over at a row of this table, which has no TOAST table.
+NARROW = "CREATE TABLE narrow (id int)"
 WAL2JSON = {"format_version": 2}
 
 _numbers = itertools.count()

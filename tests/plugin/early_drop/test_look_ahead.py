@@ -45,6 +45,13 @@ def test_a_cancel_is_not_swallowed(db, sql_reader):
     assert sql_reader.new_rows(publications="p") == [{"id": 1}]
 
 
+def test_ddl_that_holds_a_catalogs_lock_does_not_stop_the_reader(db, sql_reader):
+    """As `VACUUM FULL` of it would, while its commit waits for this reader's confirmation."""
+    sql_reader.settings["statement_timeout"] = "10s"
+    db.run("BEGIN", "LOCK pg_publication", "ALTER TABLE bulk RENAME TO other")
+    assert sql_reader.events(publications="p") == []
+
+
 def test_the_callers_transaction_goes_on_after_a_look_that_failed(db, sql_reader):
     """No row is replayed, so the missing publication is no error yet."""
     db.run("BEGIN", fill("bulk", 1, 3), "ROLLBACK")

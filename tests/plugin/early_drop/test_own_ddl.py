@@ -39,6 +39,11 @@ def test_renames(db, reader):
     assert sent(reader) == ids(20, 40, 50)
 
 
+def test_a_rename_after_other_ddl(db, reader):
+    db.run("BEGIN", "TRUNCATE no", rows("no", 0), ENTER, rows("yes", 10), "COMMIT")
+    assert sent(reader) == ids(10)
+
+
 def test_a_rename_in_a_savepoint_that_is_released(db, reader):
     db.run("BEGIN", rows("no", 0), "SAVEPOINT s", ENTER, "RELEASE s", rows("yes", 10), "COMMIT")
     assert sent(reader) == ids(10)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from extension.calls import wait_for_lock
-from plugin.early_drop.comparing import LONG, agreed, copy, create_table, start_here
+from plugin.early_drop.comparing import LONG, NARROW, agreed, copy, create_table, start_here
 from support import ReplicationReader, SqlReader, ops
 
 ROOMY = {"logical_decoding_work_mem": "64MB"}
@@ -28,7 +28,7 @@ SWITCHES = {
         ],
     ),
     "schema": (
-        {"tables": "public.*, *_in.*"},
+        {"tables": "always, *_in.*"},
         ["ALTER SCHEMA {t}_in RENAME TO {t}_out", "ALTER SCHEMA {t}_out RENAME TO {t}_in"],
     ),
 }
@@ -42,7 +42,7 @@ class Stage:
         self.options, self._statements = SWITCHES[switch]
         self._scenes, self._ids = itertools.count(), itertools.count()
         self._sessions = [db]
-        db.run("CREATE EXTENSION walfeed", create_table("always"))
+        db.run("CREATE EXTENSION walfeed", create_table("always"), NARROW)
         db.run("CREATE PUBLICATION p FOR TABLE always")
         db.run("INSERT INTO walfeed.feeds VALUES ('f', 'always')")
         start_here(db)
@@ -224,6 +224,7 @@ def test_an_upsert_that_loses_its_race(stage):
             expected += as_events([(-1, "winner")]) * stage.is_selected
             if flips:
                 stage.flip(stage.db)
+        writer.run("INSERT INTO narrow VALUES (1)")
         pending += as_events([(-1, LONG)]) * (stage.is_selected and action != "NOTHING")
         expected += pending + stage.write(writer) + stage.write_elsewhere(writer)
         writer.run("COMMIT")
@@ -276,8 +277,9 @@ def test_a_table_enters_between_the_chunks_of_a_value(db, sql_reader):
     assert rows == [{"id": 1, "v": value}]
 
 
-def test_a_table_leaves_within_a_batch_of_a_copy(db, sql_reader):
-    """The rows before that point keep their values, which came before the whole batch."""
+@pytest.mark.parametrize("starts_selected", [False, True], ids=["enters", "leaves"])
+def test_a_switch_within_a_batch_of_a_copy(db, sql_reader, starts_selected):
+    """The rows that are sent keep their values, which came before the whole batch."""
     stage = Stage(db, "publication")
     editor, count = stage.session(), 1000
     sql_reader.settings.update(ROOMY)
@@ -285,17 +287,21 @@ def test_a_table_leaves_within_a_batch_of_a_copy(db, sql_reader):
     columns = f"id int, v text DEFAULT '{LONG}', padding char(1000) DEFAULT ''"
     for _ in range(ATTEMPTS):
         start_here(db)
-        stage.new_table(True, columns)
+        stage.new_table(starts_selected, columns)
         db.run(f"ALTER TABLE {stage.table} SET (fillfactor = 10), ALTER padding SET STORAGE PLAIN")
+        if not starts_selected:
+            # Or the batch's first rows would be kept, to have the names checked.
+            stage.write_elsewhere(db)
         table = db.value("SELECT %s::regclass::oid", stage.table)
         flip_as_it_grows(
             stage, editor, table, lambda: copy(db, f"{stage.table} (id)", zip(range(count)))
         )
-        rows = agreed(sql_reader, **stage.options).rows()
+        rows = [row for row in agreed(sql_reader, **stage.options).rows() if "padding" in row]
         if 0 < len(rows) < count:
             break
     assert 0 < len(rows) < count
-    assert [(row["id"], row["v"]) for row in rows] == [(id, LONG) for id in range(len(rows))]
+    ids = range(len(rows)) if starts_selected else range(count - len(rows), count)
+    assert [(row["id"], row["v"]) for row in rows] == [(id, LONG) for id in ids]
 
 
 @pytest.mark.since(15)

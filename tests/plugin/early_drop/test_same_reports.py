@@ -95,6 +95,7 @@ BROKEN = [
 SEQUELS = {
     "next transaction": [BREAK_NAMES, noise(20)],
     "same transaction": ["BEGIN", noise(20), BREAK_NAMES, noise(30), "COMMIT"],
+    "after other DDL": ["BEGIN; TRUNCATE bulk", noise(20), BREAK_NAMES, noise(30), "COMMIT"],
     "savepoint": [BREAK_NAMES, "BEGIN; SAVEPOINT s", noise(20), "ROLLBACK TO s", noise(30), "END"],
     "upsert": [BREAK_NAMES, f"INSERT INTO bulk VALUES (20, '{LONG}') ON CONFLICT DO NOTHING"],
 }

@@ -5,6 +5,7 @@ import pytest
 from extension.calls import set_feed
 from plugin.early_drop.comparing import (
     LONG,
+    NARROW,
     copy,
     create_table,
     measured,
@@ -52,12 +53,13 @@ def test_one_row_after_the_start_and_with_a_feed_one_of_each_savepoint(db, reade
 
 
 def test_values_that_have_spilled_stay_and_reach_no_other_row(db, reader):
-    db.run("INSERT INTO bulk VALUES (0)", "BEGIN")
+    db.run(NARROW, "INSERT INTO bulk VALUES (0)", "BEGIN")
     db.run("INSERT INTO bulk VALUES (1, repeat('x', 100000))")
+    db.run("INSERT INTO narrow VALUES (1)")
     copy(db, "bulk", [(2, LONG * 30), (3, LONG)])
     db.run(f"INSERT INTO wanted VALUES (1, '{LONG}')", fill("bulk", 10, 10000), "COMMIT")
-    sent, cost, control = on_and_off(reader, tables="wanted")
-    assert sent.rows() == [{"id": 1, "v": LONG}]
+    sent, cost, control = on_and_off(reader, tables="wanted, narrow")
+    assert sent.rows() == [{"id": 1}, {"id": 1, "v": LONG}]
     assert 0 < cost.spilled < control.spilled / 4
 
 
@@ -87,12 +89,10 @@ def test_at_most_4096_rows_after_a_table_leaves_the_selection(db, reader):
 
 def test_a_load_after_much_ddl_is_soon_dropped_again(db, reader):
     """Each look at a table that turns out to be selected uses up credit."""
-    db.run(
-        *(f"COMMENT ON TABLE wanted IS '{n}'; CREATE TABLE t{n} AS SELECT 1" for n in range(300))
-    )
+    db.run(*(f"CREATE TABLE t{n} AS VALUES (1), (2)" for n in range(300)))
     db.run(fill("bulk", 1, 20000))
     sent, cost, control = on_and_off(reader, exclude_tables="bulk")
-    assert len(sent.rows()) == 300
+    assert len(sent.rows()) == 600
     assert cost.spilled < control.spilled / 10
 
 
