@@ -219,8 +219,14 @@ findings (slot_name, severity, code, finding, remedy) AS (
                   pg_size_pretty(spill_file_bytes) || ' is there now, of ',
                   pg_size_pretty(spill_bytes)),
            format('Raise logical_decoding_work_mem for the consumer''s role, have the consumer '
-                  'ask for streaming, or write smaller transactions. Then run '
-                  'SELECT pg_stat_reset_replication_slot(%L). That loses no changes.', slot_name)
+                  'ask for streaming, or write smaller transactions. %s Then run '
+                  'SELECT pg_stat_reset_replication_slot(%L). That loses no changes.',
+                  CASE WHEN plugin IN ('walfeed', 'walfeed_wal2json')
+                       THEN 'A table that the reader does not select hardly spills, unless '
+                            'early-drop is off, so leave out the bulk tables that it does not '
+                            'need; a row filter does not help.'
+                       ELSE 'With this plugin, the tables that it filters out spill too.' END,
+                  slot_name)
     FROM slots
     WHERE is_valid
       AND (active AND spill_file_bytes > max_spill

@@ -205,6 +205,12 @@ def test_transactions_that_have_spilled(db, health, sql_reader):
     db.run(statement_in(finding.remedy, r"SELECT pg_stat_reset_replication_slot\(.*?\)"))
     wait_until(lambda: not health.findings(max_spill="200kB"), "the counters are reset")
 
+    assert "leave out the bulk tables" in finding.remedy
+    db.run(LARGE_INSERT)
+    sql_reader.frames(exclude_tables="t")
+    wait_until(lambda: health.slot().total_txns, "the statistics have arrived")
+    assert health.slot().spill_bytes == 0
+
 
 @pytest.mark.parametrize(
     "role", ["postgres", pytest.param("pg_monitor", marks=pytest.mark.since(15))]
