@@ -2,6 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum};
 use walfeed_core::value::binary::bytes_at;
+use walfeed_core::value::pglz;
 
 use crate::pg::{c_bytes, until_nul, varlena_bytes};
 
@@ -96,6 +97,18 @@ fn c_string_len(data: &[u8]) -> usize {
     until_nul(data).len() + 1
 }
 
+/// Into the current memory context. `None` leaves the value to the server: it is of another method,
+/// too long for the slack, or damaged.
+fn decompress_pglz(stored: &[u8]) -> Option<&[u8]> {
+    const MAX_ALLOC_SIZE: usize = (1 << 30) - 1;
+    // The method is in the top two bits of the length, and pglz's is zero.
+    let len = u32::from_le_bytes(bytes_at(stored, 4)) as usize;
+    let room = Some(len + pglz::SLACK).filter(|&room| room <= MAX_ALLOC_SIZE)?;
+    // SAFETY: that many zeroed bytes, which last as long as any detoasted value.
+    let out = unsafe { std::slice::from_raw_parts_mut(pg_sys::palloc0(room).cast(), room) };
+    pglz::decompress(&stored[8..], out).map(|()| &out[..len])
+}
+
 /// A value's stored bytes, header included. The form is decided once, from the type's storage and
 /// then the header: a value of fixed length may hold any bytes, so nothing else may look for one.
 ///
@@ -166,6 +179,7 @@ impl<'a> Form<'a> {
             Self::Short(stored) => &stored[1..],
             Self::Long(stored) => &stored[4..],
             Self::Indirect(pointer) => Self::target(pointer).bytes(),
+            Self::Compressed(stored) if let Some(bytes) = decompress_pglz(stored) => bytes,
             // SAFETY: it is a whole varlena, and the result has a plain header of four bytes.
             Self::Compressed(_) | Self::OnDisk(_) => unsafe {
                 &varlena_bytes(pg_sys::detoast_attr(self.pointer().cast_mut_ptr()))[4..]

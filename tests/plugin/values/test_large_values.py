@@ -139,3 +139,22 @@ def test_an_event_past_the_servers_limit_says_how_to_get_by(db, sql_reader):
     events = sql_reader.events(max_value_bytes="1MB")
     assert ops(events) == ["begin", "insert", "commit"]
     assert events[1]["oversize"] == ["s"]
+
+
+def test_pglz_values_with_matches_of_every_length_and_distance(db, reader):
+    rng = seeded("pglz")
+
+    def compressible():
+        text = "".join(rng.choices("abcdefgh", k=rng.randint(1, 40)))
+        while len(text) < rng.randint(3000, 9000):
+            distance = rng.randint(1, min(len(text), rng.choice([4, 40, 5000])))
+            length = rng.randint(3, rng.choice([20, 70, 600]))
+            text += (text[-distance:] * (length // distance + 1))[:length]
+            text += "".join(rng.choices("0123456789ABCDEF", k=rng.randint(0, 10)))
+        return text
+
+    values = [compressible() for _ in range(200)]
+    db.run("CREATE TABLE t (v text COMPRESSION pglz)")
+    db.rows("INSERT INTO t SELECT unnest(%s) RETURNING 1", values)
+    assert db.value("SELECT count(*) FROM t WHERE pg_column_compression(v) = 'pglz'") == len(values)
+    assert [row["v"] for row in reader.new_rows()] == values

@@ -4,4 +4,5 @@
 pub mod binary;
 pub mod jsonb;
 pub mod number;
+pub mod pglz;
 pub mod time;
