@@ -26,7 +26,7 @@ pub(super) fn read(arguments: &[Option<Vec<u8>>], at: Catalogs) -> Result<(Optio
         return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
             .hint("The option \"feed\" needs SELECT on it."));
     }
-    let mut planner = Planner::new(options.selection.clone(), charset);
+    let mut planner = Planner::new(options.selection.clone().into(), charset);
     planner.read_feed(at)?;
     planner.resolve(at)?;
     Ok((options, planner))

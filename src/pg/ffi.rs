@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::{
     FullTransactionId, HeapTuple, LogicalDecodingContext, MemoryContext, Node, Oid, ReorderBuffer,
-    SnapBuild, Snapshot, StringInfo, TupleTableSlot, XLogRecPtr, pg_tz,
+    SnapBuild, Snapshot, TupleTableSlot, XLogRecPtr, pg_tz,
 };
 
 /// Before 16, the headers leave a walker's arguments open.
@@ -31,10 +31,6 @@ unsafe extern "C-unwind" {
     pub fn MemoryContextReset(memory: MemoryContext);
     pub fn OutputPluginPrepareWrite(context: *mut LogicalDecodingContext, last: bool);
     pub fn OutputPluginWrite(context: *mut LogicalDecodingContext, last: bool);
-    #[cfg(not(since_pg16))]
-    pub fn appendBinaryStringInfo(out: StringInfo, data: *const c_char, len: c_int);
-    #[cfg(since_pg16)]
-    pub fn appendBinaryStringInfo(out: StringInfo, data: *const c_void, len: c_int);
     pub fn ReadNextFullTransactionId() -> FullTransactionId;
     pub fn GetCatalogSnapshot(catalog: Oid) -> Snapshot;
     pub fn ReorderBufferXidHasCatalogChanges(buffer: *mut ReorderBuffer, xid: u32) -> bool;

@@ -1,5 +1,7 @@
 //! A reader's selection, with the feed and the publications that it names.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashSet;
 use walfeed_core::options::{Items, Pattern, Selection};
 use walfeed_core::plan::select::{Selected, Selector};
@@ -18,7 +20,7 @@ use crate::pg::row::Draft;
 use crate::pg::sql::Call;
 
 pub struct Planner {
-    pub selection: Selection,
+    pub selection: Rc<Selection>,
     pub charset: Charset,
     pub(super) feed: Option<Feed>,
     publications: Option<Vec<Publication>>,
@@ -27,7 +29,7 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(selection: Selection, charset: Charset) -> Self {
+    pub fn new(selection: Rc<Selection>, charset: Charset) -> Self {
         let (publications, key_file, names) = Default::default();
         let feed = selection.feed.clone().map(Feed::new);
         Self { selection, charset, feed, publications, key_file, names }

@@ -1,6 +1,5 @@
 //! The option `early-drop`: joins the rules in `walfeed_core::early_drop` to the server.
 
-use walfeed_core::Result;
 use walfeed_core::early_drop::{self, HeapRecord, Judgement, Log, Queued};
 
 use crate::format::Format;
@@ -28,7 +27,7 @@ impl EarlyDrop {
         record: &HeapRecord,
         format: &impl Format,
         checked: &Option<Commits>,
-    ) -> Result<bool> {
+    ) -> bool {
         let Self { rules, judge, follows_feed } = self;
         rules.drops(record, &mut Server { reading, judge, format, checked, follows_feed })
     }
@@ -51,11 +50,11 @@ impl<F: Format> Log for Server<'_, F> {
     }
 
     #[cold]
-    fn judge(&mut self, record: &HeapRecord, view: View) -> Result<Judgement> {
+    fn judge(&mut self, record: &HeapRecord, view: View) -> Judgement {
         let (is_unwanted, work) = self.reading.look_ahead(record.xid, || {
             self.judge.is_unwanted(record.file, view, |tables| self.format.admits_table(tables))
-        })?;
-        Ok(Judgement { is_unwanted: is_unwanted == Some(true), work })
+        });
+        Judgement { is_unwanted: is_unwanted == Some(true), work }
     }
 
     /// Names are checked at the first change that is replayed after any DDL.

@@ -6,6 +6,8 @@ use crate::format::{Change, Delivery, Event, Format, Tag};
 use crate::pg::decoding::{Context, Position};
 use crate::value::Values;
 
+const EMPTY: usize = Context::HEADROOM;
+
 /// Under [`Delivery::Lines`], an event waits here until the next one begins, or until a flush. So
 /// the last event of a transaction can carry its end position even when no commit event is sent.
 pub(super) struct Output<F> {
@@ -20,8 +22,9 @@ pub(super) struct Output<F> {
 
 impl<F: Format> Output<F> {
     pub fn new(context: &Context, format: F, values: Values) -> Self {
-        let (buffer, whole, position) = Default::default();
-        Self { delivery: format.delivery(context), format, values, buffer, whole, position }
+        let (mut buffer, position) = <(Buffer, _)>::default();
+        buffer.extend(&[0; EMPTY]);
+        Self { delivery: format.delivery(context), format, values, buffer, whole: EMPTY, position }
     }
 
     #[inline(always)]
@@ -70,11 +73,11 @@ impl<F: Format> Output<F> {
     #[inline(always)]
     fn start_event(&mut self, context: &Context) {
         let Delivery::Lines(batch_bytes) = self.delivery else { return };
-        if self.whole >= batch_bytes {
+        if self.whole >= EMPTY + batch_bytes {
             self.send(context, self.position);
         }
         self.buffer.truncate(self.whole);
-        if self.whole > 0 {
+        if self.whole > EMPTY {
             self.buffer.push(b'\n');
         }
     }
@@ -89,14 +92,15 @@ impl<F: Format> Output<F> {
 
     #[inline]
     fn send(&mut self, context: &Context, position: Position) {
-        if self.whole > 0 {
+        if self.whole > EMPTY {
             self.buffer.truncate(self.whole);
             context.send(&mut self.buffer, position);
-            self.whole = 0;
+            self.whole = EMPTY;
             self.buffer.reset(match self.delivery {
                 Delivery::Lines(batch_bytes) => (4 << 20) + 2 * batch_bytes,
                 _ => 16 << 20,
             });
+            self.buffer.extend(&[0; EMPTY]);
         }
     }
 }

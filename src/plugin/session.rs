@@ -1,5 +1,7 @@
 //! A reader's session: takes each change from the server's callback to the output.
 
+use std::rc::Rc;
+
 use walfeed_core::options::{Options, contradiction};
 use walfeed_core::{Action, Error, Oid, Result, SqlState, ddl_record};
 
@@ -45,7 +47,6 @@ impl<F: Format> Decoder for Session<F> {
             context.request_streaming();
         }
         let feed = options.selection.feed.clone().filter(|_| F::REPORTS_FEED_EDITS);
-        let planner = || Planner::new(options.selection.clone(), charset.clone());
         let drops_early =
             options.early_drop && (options.selection.narrows() || format.lists_tables());
         let filters_records = options.streaming || !options.origins.is_any();
@@ -54,8 +55,11 @@ impl<F: Format> Decoder for Session<F> {
         }
         let output = Output::new(context, format, Values::new(charset.clone(), options.values));
         let sends_early = options.streaming || is_two_phase;
+        let framer = Framer::new(&options, output);
+        let selection = Rc::new(options.selection);
+        let planner = || Planner::new(selection.clone(), charset.clone());
         Ok(Self {
-            framer: Framer::new(&options, output),
+            framer,
             plans: PlanCache::new(planner()),
             early_drop: drops_early.then(|| EarlyDrop::new(planner(), feed.is_some())),
             filters_records,
@@ -181,14 +185,14 @@ impl<F: Format> Decoder for Session<F> {
     }
 
     #[inline(always)]
-    fn drops_record(&mut self, reading: &Reading, origin: u16) -> Result<bool> {
+    fn drops_record(&mut self, reading: &Reading, origin: u16) -> bool {
         let (context, was_streamed) = (reading.context(), |xid| self.framer.was_streamed(xid));
         if self.filters_records && self.origins.drops_record(context, origin, was_streamed) {
-            return Ok(true);
+            return true;
         }
         let (Some(early_drop), Record::Heap(record)) = (&mut self.early_drop, context.record())
         else {
-            return Ok(false);
+            return false;
         };
         early_drop.drops(reading, &record, &self.framer.output.format, self.plans.checked_under())
     }

@@ -9,7 +9,7 @@ mod transaction;
 use std::cell::OnceCell;
 
 use object::Object;
-use row::Labels;
+use row::{Labels, SharedLabels};
 use walfeed_core::options::{Glob, Options};
 use walfeed_core::{Buffer, Result};
 
@@ -29,6 +29,7 @@ pub struct Native {
     batch_bytes: Option<usize>,
     messages: Vec<Glob>,
     json_messages: Vec<Glob>,
+    labels: SharedLabels,
 }
 
 #[derive(Default)]
@@ -47,6 +48,7 @@ impl Native {
             batch_bytes: options.batch_bytes,
             messages: options.messages.clone(),
             json_messages: options.json_messages.clone(),
+            labels: SharedLabels::default(),
         }
     }
 }
@@ -95,7 +97,9 @@ impl Format for Native {
         template: &Template,
         values: &mut Values,
     ) -> Result<()> {
-        let labels = template.labels.get_or_init(|| Labels::new(change.plan, &self.charset));
+        let labels = template
+            .labels
+            .get_or_init(|| Labels::new(change.plan, &self.charset, &mut self.labels));
         unwind::catch(|| self.write_row(out, tag, change, labels, values))
             .map_err(|error| row::identify(error, change, labels, values))
     }

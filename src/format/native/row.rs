@@ -1,9 +1,11 @@
 //! Inserts, updates and deletes.
 
+use std::rc::Rc;
+
 use walfeed_core::json::{self, Buffer, Snippet, close_object, list};
 use walfeed_core::options::MaskMethod;
 use walfeed_core::plan::columns::Column;
-use walfeed_core::{Action, Error, Result, SqlState};
+use walfeed_core::{Action, Error, Interner, Result, SqlState};
 
 use super::Native;
 use super::object::Object;
@@ -15,16 +17,20 @@ use crate::pg::unwind;
 use crate::plan::Plan;
 use crate::value::Values;
 
+/// A column's index in a row, and `,"name":`.
+type ColumnLabel = (u16, Snippet);
+
+pub(super) type SharedLabels = Interner<Vec<(usize, String)>, [ColumnLabel]>;
+
 /// The constant parts of a table's rows, ready to copy.
 pub(super) struct Labels {
     table: Snippet<64>,
-    /// For each of the plan's columns, its index in a row and `,"name":`.
-    columns: Box<[(u16, Snippet)]>,
+    columns: Rc<[ColumnLabel]>,
     has_masks: bool,
 }
 
 impl Labels {
-    pub fn new(plan: &Plan, charset: &Charset) -> Self {
+    pub fn new(plan: &Plan, charset: &Charset, shared: &mut SharedLabels) -> Self {
         let mut out = Buffer::default();
         name_fields(&mut out, &plan.reported, charset);
         let table = Snippet::new(out.bytes());
@@ -36,7 +42,9 @@ impl Labels {
             (column.source as u16, Snippet::new(out.bytes()))
         };
         let has_masks = plan.columns.iter().any(|column| column.mask.is_some());
-        Self { table, columns: plan.columns.iter().map(label).collect(), has_masks }
+        let key = plan.columns.iter().map(|column| (column.source, column.name.to_string()));
+        let columns = shared.intern(key.collect(), plan.columns.iter().map(label).collect());
+        Self { table, columns, has_masks }
     }
 }
 
@@ -101,7 +109,7 @@ impl Native {
             }
         } else {
             // Most rows take this loop, which tests no option.
-            for (source, label) in &labels.columns {
+            for (source, label) in labels.columns.iter() {
                 match &cells[usize::from(*source)] {
                     Cell::Value(value) => {
                         out.snippet(label);

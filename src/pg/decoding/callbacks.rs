@@ -160,7 +160,7 @@ callback!(
         // SAFETY: the server's arguments; startup left the state there, and callbacks do not nest.
         // Only a look ahead allocates in the server's memory, and that has its own.
         let decoder = unsafe { &mut (*state::<D>(context)).decoder };
-        decoder.drops_record(&Reading(&Context(context)), origin)
+        Ok(decoder.drops_record(&Reading(&Context(context)), origin))
     }
 );
 

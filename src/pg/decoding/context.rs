@@ -39,6 +39,9 @@ impl Context {
     /// Whether the plugin has to call [`Context::report_progress`] within a long transaction.
     pub const NEEDS_PROGRESS_REPORTS: bool = !version::SERVER_REPORTS_PROGRESS;
 
+    /// The bytes before a message that are left for the server's header, which spares a copy.
+    pub const HEADROOM: usize = 32;
+
     #[inline]
     pub(super) fn raw(&self) -> &LogicalDecodingContext {
         // SAFETY: the callback's argument.
@@ -114,11 +117,10 @@ impl Context {
         Position::at(Lsn(self.raw().write_location))
     }
 
-    /// Sends the buffer as one message, or adds it as one row to a SQL function's result. The
-    /// caller empties it afterwards.
+    /// Sends what follows the buffer's [`Context::HEADROOM`] as one message, or adds it as one row to
+    /// a SQL function's result. The caller empties it afterwards.
     #[inline]
-    pub fn send(&self, payload: &mut Buffer, position: Position) {
-        const KEEP: c_int = 4 << 20;
+    pub fn send(&self, buffer: &mut Buffer, position: Position) {
         struct Restore(*mut LogicalDecodingContext, pg_sys::StringInfo, pg_sys::XLogRecPtr);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -126,34 +128,31 @@ impl Context {
                 unsafe { ((*self.0).out, (*self.0).write_location) = (self.1, self.2) };
             }
         }
-        let len = payload.len() as c_int;
         // A `StringInfo` ends in a NUL.
-        payload.push(0);
-        let (context, data) = (self.0, payload.bytes().as_ptr());
-        let mut lent =
-            pg_sys::StringInfoData { data: data.cast_mut().cast(), len, maxlen: 0, cursor: 0 };
+        buffer.push(0);
+        let len = (buffer.bytes()[Self::HEADROOM..].len() - 1) as c_int;
+        let (context, room) = (self.0, buffer.bytes_mut().as_mut_ptr());
+        let mut lent = pg_sys::StringInfoData::default();
         // SAFETY: a buffer's length is under 1 GB, and the closure owns nothing. The server refuses
-        // the write, with an error, in a callback that may not write. The SQL functions put no
-        // header before a row and only copy it out, so they can read it where it lies.
+        // the write, with an error, in a callback that may not write. It only fills in the header
+        // and copies the message out, so it can have it where it lies.
         unsafe {
             let out = (*context).out;
             let _restore = Restore(context, out, (*context).write_location);
             (*context).write_location = position.lsn.0;
             pg_guard_ffi_boundary(|| {
                 ffi::OutputPluginPrepareWrite(context, position.last);
-                if (*out).len == 0 && !self.is_replication_stream() {
-                    (*context).out = &raw mut lent;
-                } else {
-                    ffi::appendBinaryStringInfo(out, data.cast(), len);
+                let header_len = (*out).len;
+                // A walsender writes 25 bytes, and the SQL functions none.
+                let start =
+                    Self::HEADROOM.checked_sub(header_len as usize).expect("the header fits");
+                (lent.data, lent.len) = (room.add(start).cast(), header_len + len);
+                if header_len > 0 {
+                    lent.data.copy_from_nonoverlapping((*out).data, header_len as usize);
                 }
+                (*context).out = &raw mut lent;
                 ffi::OutputPluginWrite(context, position.last);
             });
-            // A `StringInfo` never shrinks by itself, so one large row would keep its memory.
-            let out = &mut *out;
-            if out.maxlen > KEEP {
-                out.data = pg_sys::repalloc(out.data.cast(), KEEP as usize).cast();
-                (out.len, out.maxlen, *out.data) = (0, KEEP, 0);
-            }
         }
     }
 

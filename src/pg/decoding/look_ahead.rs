@@ -61,21 +61,17 @@ impl Reading<'_> {
 
     /// Runs `read` with [`Catalogs::NOW`] as a record of `xid` would see them, and also tells how
     /// many queued changes it took to find that view. The result is `None` if the view cannot be
-    /// known or `read` fails; only an interruption, such as a cancel, is an error.
-    pub fn look_ahead<T>(
-        &self,
-        xid: u32,
-        read: impl FnOnce() -> Result<T>,
-    ) -> Result<(Option<T>, usize)> {
+    /// known or `read` fails; only an interruption, such as a cancel, unwinds.
+    pub fn look_ahead<T>(&self, xid: u32, read: impl FnOnce() -> Result<T>) -> (Option<T>, usize) {
         let (Some(committed), Some(own)) = (self.snapshot(), self.transaction(xid)) else {
-            return Ok((None, 0));
+            return (None, 0);
         };
         let (top, mut work) = (own.top(), 0);
         let mut xids = Vec::new();
         // SAFETY: the builder keeps its snapshot until the next record is decoded.
         let mut snapshot = pg_sys::SnapshotData { active_count: 0, ..unsafe { *committed } };
         if top.catalog_change_count() > 0 {
-            let Some(command) = current_command(top, &mut work) else { return Ok((None, work)) };
+            let Some(command) = current_command(top, &mut work) else { return (None, work) };
             xids.extend(top.family().map(OpenTransaction::xid));
             xids.sort_unstable_by_key(|&xid| u32::from(xid));
             (snapshot.subxip, snapshot.subxcnt) = (xids.as_mut_ptr(), xids.len() as i32);
@@ -90,8 +86,8 @@ impl Reading<'_> {
             })
         };
         match result {
-            Err(error) if error.report().state.interrupts() => Err(error),
-            result => Ok((result.ok(), work)),
+            Err(error) if error.report().state.interrupts() => error.throw(),
+            result => (result.ok(), work),
         }
     }
 

@@ -62,7 +62,7 @@ pub trait Decoder: Sized {
     fn message(&mut self, context: &Context, message: &Message) -> Result<()>;
 
     /// Whether to drop the record that is being read, which came from `origin`.
-    fn drops_record(&mut self, reading: &Reading, origin: u16) -> Result<bool>;
+    fn drops_record(&mut self, reading: &Reading, origin: u16) -> bool;
 
     /// The name that a table's changes go under, if it is known. This is asked after an error, when
     /// no catalog may be read.

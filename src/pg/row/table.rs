@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use pgrx::pg_sys;
 use rustc_hash::FxHashSet;
-use walfeed_core::{Oid, Result};
+use walfeed_core::{Interner, Oid, Result};
 
 use super::types::{Type, TypeLoader};
 use super::value::{Cell, Value};
@@ -15,10 +15,17 @@ use crate::pg::catalog::types::Labels;
 use crate::pg::charset::Charset;
 use crate::pg::expression::Predicate;
 use crate::pg::invalidation::Dependency;
-use crate::pg::storage::{Layout, Tuple};
+use crate::pg::storage::{Layout, Storage, Tuple};
+
+/// Each column's storage and type, and the indexes of those that are sent.
+type Shape = (Box<[Storage]>, Vec<pg_sys::Oid>, Vec<usize>);
+
+thread_local! {
+    static LAYOUTS: RefCell<Interner<Shape, Layout<Type>>> = RefCell::default();
+}
 
 pub struct Table {
-    layout: Layout<Type>,
+    layout: Rc<Layout<Type>>,
     /// Each with the index in a row of each of its inputs.
     predicates: Vec<(Predicate, Vec<usize>)>,
     pub(in crate::pg) oid: Oid,
@@ -50,7 +57,16 @@ impl Draft {
         charset: &Charset,
     ) -> Result<Rc<Table>> {
         let (relation, mut types) = (Relation::open(self.oid)?, TypeLoader::new(charset));
-        let layout = types.layout(&relation, columns)?;
+        let (stored, columns) = (relation.layout(), Vec::from_iter(columns));
+        let column_types: Vec<_> =
+            relation.columns().iter().map(|column| column.atttypid).collect();
+        let mut layout = Rc::new(types.layout(&relation, columns.iter().copied())?);
+        // The shape says all there is to say, unless a type can be altered or a column has a default
+        // for older rows.
+        if types.dependencies.is_empty() && !stored.has_missing_values() {
+            let shape = (stored.columns, column_types.clone(), columns);
+            layout = LAYOUTS.with_borrow_mut(|layouts| layouts.intern(shape, layout));
+        }
         self.depend_on(types.dependencies.into_iter().chain([Dependency::Relation(self.oid)]));
         let attributes = relation.attributes();
         let attach = |predicate: Predicate| {
@@ -59,7 +75,6 @@ impl Draft {
             (predicate, sources)
         };
         let predicates = predicates.into_iter().map(attach).collect();
-        let column_types = relation.columns().iter().map(|column| column.atttypid).collect();
         let table = Table { layout, predicates, oid: self.oid, column_types };
         Ok(self.table.get_or_init(|| table.into()).clone())
     }

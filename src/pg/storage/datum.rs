@@ -17,7 +17,7 @@ const INDIRECT_LEN: usize = 10;
 const ON_DISK_LEN: usize = 18;
 
 /// How a type's values are laid out in a row or an array.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Storage {
     /// `typlen`: positive, or else [`VARLENA`] or [`C_STRING`].
     len: i16,

@@ -85,6 +85,10 @@ impl Layout {
         }
     }
 
+    pub fn has_missing_values(&self) -> bool {
+        self.missing.iter().any(Option::is_some)
+    }
+
     pub fn map<C>(self, column: impl FnMut(Storage) -> C) -> Layout<C> {
         Layout { columns: self.columns.into_iter().map(column).collect(), missing: self.missing }
     }

@@ -158,3 +158,17 @@ def test_discarding_the_caches_at_every_access_changes_nothing(db, reader):
     assert len(expected) > 10
     reader.settings = {"debug_discard_caches": "1"}
     assert reader.lines(**options) == expected
+
+
+def test_tables_of_one_shape_keep_their_own_names_types_and_backfills(db, reader):
+    shapes = ["a int, b text", "a int, c text", "a date, b text", "a int", "a int", "a int, b text"]
+    for number, columns in enumerate(shapes):
+        db.run(f"CREATE TABLE t{number} ({columns})")
+        db.run(f"ALTER TABLE t{number} REPLICA IDENTITY FULL")
+        db.run(f"INSERT INTO t{number} VALUES ({'current_date' if 'date' in columns else number})")
+    db.run(*(f"ALTER TABLE t{number} ADD b text DEFAULT 'old {number}'" for number in [3, 4]))
+    expected = [db.value(f"SELECT to_json(t) FROM t{number} t") for number in range(len(shapes))]
+    del expected[0]["a"]
+    db.run(*(f"DELETE FROM t{number}" for number in range(len(shapes))))
+    changes = reader.changes(tables="t*, t0 (b)")
+    assert [event["old"] for event in changes if event["op"] == "delete"] == expected

@@ -13,7 +13,7 @@ pub use open_rows::Queued;
 use rustc_hash::FxHashSet;
 use verdicts::Verdicts;
 
-use crate::{Lsn, Oid, Result};
+use crate::{Lsn, Oid};
 
 /// Forgetting a witness only keeps another.
 const MAX_WITNESSES: usize = 16 * 1024;
@@ -68,7 +68,7 @@ pub trait Log {
     /// `None` if that cannot be known.
     fn view(&self, xid: u32) -> Option<Self::View>;
 
-    fn judge(&mut self, record: &HeapRecord, view: Self::View) -> Result<Judgement>;
+    fn judge(&mut self, record: &HeapRecord, view: Self::View) -> Judgement;
 
     /// Whether the replay of an unwanted row could still have an effect, such as an error for a name
     /// that has gone. One row then stays as a witness for its like.
@@ -99,7 +99,7 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
     /// A row's chunks and its speculative insert are queued, and withdrawn if its last record is
     /// dropped. So one verdict decides for all of it, whatever commits in between.
     #[inline(always)]
-    pub fn drops(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> Result<bool> {
+    pub fn drops(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> bool {
         use HeapKind::*;
         if matches!(record.kind, Row | PartOfBatch | Delete) && self.open_rows.is_empty() {
             return self.is_droppable(record, log);
@@ -108,12 +108,8 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
     }
 
     #[inline(never)]
-    fn drops_with_open_rows(
-        &mut self,
-        record: &HeapRecord,
-        log: &mut impl Log<View = V>,
-    ) -> Result<bool> {
-        Ok(match record.kind {
+    fn drops_with_open_rows(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> bool {
+        match record.kind {
             HeapKind::ToastChunk | HeapKind::SpeculativeInsert => {
                 self.open_rows.extend(record, |xid| log.is_open(xid));
                 false
@@ -122,9 +118,9 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
                 self.open_rows.close(record.xid);
                 false
             }
-            HeapKind::Delete => self.is_droppable(record, log)?,
+            HeapKind::Delete => self.is_droppable(record, log),
             HeapKind::PartOfBatch => {
-                let drops = self.is_droppable(record, log)?;
+                let drops = self.is_droppable(record, log);
                 if !drops {
                     self.open_rows.pin(record.xid);
                 }
@@ -132,42 +128,38 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
             }
             HeapKind::Row | HeapKind::SpeculativeConfirm => {
                 match self.open_rows.close(record.xid) {
-                    None => record.kind == HeapKind::Row && self.is_droppable(record, log)?,
+                    None => record.kind == HeapKind::Row && self.is_droppable(record, log),
                     Some(row) => {
                         row.may_go_with(record)
-                            && self.is_droppable(record, log)?
+                            && self.is_droppable(record, log)
                             && log.withdraw(record.xid, row.queued)
                     }
                 }
             }
-        })
+        }
     }
 
     #[inline(always)]
-    fn is_droppable(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> Result<bool> {
+    fn is_droppable(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> bool {
         if self.verdicts.keeps(record) {
-            return Ok(false);
+            return false;
         }
         self.is_droppable_in_view(record, log)
     }
 
     #[inline(never)]
-    fn is_droppable_in_view(
-        &mut self,
-        record: &HeapRecord,
-        log: &mut impl Log<View = V>,
-    ) -> Result<bool> {
-        let Some(view) = log.view(record.xid) else { return Ok(false) };
-        if !self.verdicts.is_unwanted(record, view, || log.judge(record, view))? {
-            return Ok(false);
+    fn is_droppable_in_view(&mut self, record: &HeapRecord, log: &mut impl Log<View = V>) -> bool {
+        let Some(view) = log.view(record.xid) else { return false };
+        if !self.verdicts.is_unwanted(record, view, || log.judge(record, view)) {
+            return false;
         }
         if !log.needs_witness(&view) {
-            return Ok(true);
+            return true;
         }
         if self.witnesses.len() >= MAX_WITNESSES {
             self.witnesses.clear();
         }
         // A subtransaction can abort by itself, and an origin can be filtered at the replay.
-        Ok(!self.witnesses.insert((view, record.xid, record.file, record.origin)))
+        !self.witnesses.insert((view, record.xid, record.file, record.origin))
     }
 }

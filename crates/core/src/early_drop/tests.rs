@@ -21,9 +21,9 @@ impl Log for Model {
         Some(self.view)
     }
 
-    fn judge(&mut self, record: &HeapRecord, _: Self::View) -> Result<Judgement> {
+    fn judge(&mut self, record: &HeapRecord, _: Self::View) -> Judgement {
         self.looks += 1;
-        Ok(Judgement { is_unwanted: self.unwanted.contains(&record.file.number), work: 0 })
+        Judgement { is_unwanted: self.unwanted.contains(&record.file.number), work: 0 }
     }
 
     fn needs_witness(&self, _: &u32) -> bool {
@@ -67,7 +67,7 @@ impl Reader {
             self.position += 1;
             let (lsn, file) = (Lsn(self.position), RelFile { tablespace: 0, number });
             let record = HeapRecord { kind, xid, lsn, len: 100, file, origin: 0 };
-            if !self.early_drop.drops(&record, &mut self.log).unwrap() {
+            if !self.early_drop.drops(&record, &mut self.log) {
                 self.log.queue.push(record);
             }
         }

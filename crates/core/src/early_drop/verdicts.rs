@@ -6,7 +6,6 @@
 use rustc_hash::FxHashMap;
 
 use super::{HeapRecord, Judgement, RelFile};
-use crate::Result;
 
 const MAX_FILES: usize = 64 * 1024;
 const MAX_CREDIT: i64 = 256 * 1024;
@@ -54,18 +53,18 @@ impl<V: Copy + Eq> Verdicts<V> {
         &mut self,
         record: &HeapRecord,
         view: V,
-        judge: impl FnOnce() -> Result<Judgement>,
-    ) -> Result<bool> {
+        judge: impl FnOnce() -> Judgement,
+    ) -> bool {
         self.credit = (self.credit + i64::from(weight(record))).min(MAX_CREDIT);
         let is_unwanted = match self.judged.get(&record.file) {
             Some(&(judged_in, is_unwanted)) if judged_in == view => is_unwanted,
-            _ if self.credit <= 0 => return Ok(false),
-            _ => self.record(record.file, view, judge()?),
+            _ if self.credit <= 0 => return false,
+            _ => self.record(record.file, view, judge()),
         };
         if !is_unwanted {
             self.wanted.insert(record.file, PATIENCE);
         }
-        Ok(is_unwanted)
+        is_unwanted
     }
 
     fn record(

@@ -38,6 +38,11 @@ impl Buffer {
     }
 
     #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.room[..self.len as usize]
+    }
+
+    #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len().min(len) as u32;
     }
@@ -53,8 +58,7 @@ impl Buffer {
 
     #[inline]
     pub fn set(&mut self, index: usize, byte: u8) {
-        let len = self.len();
-        self.room[..len][index] = byte;
+        self.bytes_mut()[index] = byte;
     }
 
     #[inline(always)]
