@@ -83,9 +83,9 @@ impl<F: Format> Decoder for Session<F> {
             Step::Commit | Step::Prepare | Step::StreamStop => self.settle_feed(context)?,
             _ => {}
         }
-        // What was prepared before the slot became two-phase is replayed at its commit, and
-        // `SnapBuildDistributeSnapshotAndInval` (14 to 18) has told it of no DDL since.
-        if matches!(step, Step::Prepare) && matches!(context.record(), Record::Outcome(_)) {
+        // `SnapBuildDistributeSnapshotAndInval` (14 to 18) tells a prepared transaction of no DDL.
+        // Yet one whose prepare was passed over can be streamed later, or replayed at its commit.
+        if matches!(step, Step::Prepare | Step::StreamStop) && !context.is_up_to_date() {
             self.plans.forget();
         }
         if let Some(feed) = &mut self.feed_edits {

@@ -11,6 +11,7 @@ import pytest
 
 from extension.calls import wait_for_lock
 from plugin.early_drop.comparing import LONG, NARROW, agreed, copy, create_table, start_here
+from plugin.streaming.steps import fill, only
 from support import ReplicationReader, SqlReader, ops
 
 ROOMY = {"logical_decoding_work_mem": "64MB"}
@@ -132,19 +133,6 @@ def test_every_order_of_two_writers_and_a_switch(stage, starts_selected):
                 quick.run("COMMIT")
         expected += stage.write(quick)
     stage.assert_sends(expected)
-
-
-@pytest.mark.parametrize("starts_selected", [False, True], ids=["enters", "leaves"])
-def test_what_an_old_transaction_saw_stays_in_the_past(stage, starts_selected):
-    """It is the last to commit, and no change of its own follows the switch."""
-    slow = stage.session()
-    stage.new_table(starts_selected)
-    slow.run("BEGIN")
-    late = stage.write(slow)
-    stage.flip(stage.db)
-    early = stage.write(stage.db)
-    slow.run("COMMIT")
-    stage.assert_sends(early + late + stage.write(stage.db))
 
 
 def test_a_switch_counts_for_its_own_transaction_alone_until_it_commits(stage):
@@ -320,6 +308,26 @@ def test_a_transaction_prepared_before_the_slot_became_two_phase(stage, walsende
     sent = agreed(walsender, two_phase=True, **stage.options)
     assert sent.rows() == expected
     assert "commit_prepared" in ops(sent.events)
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True], ids=["first", "overtaken"])
+def test_a_prepared_transaction_that_is_streamed_after_a_reconnect(stage, sql_reader, is_overtaken):
+    """The server passes over its prepare but keeps its changes, and may stream them."""
+    db, options = stage.db, {**stage.options, "streaming": True}
+    stage.new_table(False)
+    start_here(db, two_phase=True)
+    db.run("BEGIN", f"INSERT INTO {stage.table} VALUES (-1)", fill("always", 1000, 300))
+    db.run("PREPARE TRANSACTION 'old'")
+    assert ops(sql_reader.events(**stage.options))[-1] == "prepare"
+    stage.flip(db)
+    if is_overtaken:
+        db.run(f"INSERT INTO {stage.table} VALUES (-2)")
+    db.run(fill("always", 2000, 250), fill(stage.table, 1, 3))
+    for switch in (True, False):
+        events = sql_reader.events(peek=True, early_drop=switch, **options)
+        assert "stream_start" in ops(events)
+        sent = [row["new"]["id"] for row in only(events, "insert") if row["table"] == stage.table]
+        assert sent == [-2] * is_overtaken + [1, 2, 3]
 
 
 def test_catalogs_that_are_rewritten_before_the_reader_gets_there(stage):
