@@ -3,9 +3,12 @@
 # make test       lint, unit, regress and e2e, each also a target of its own
 # make test-all   the same on PostgreSQL 14 to 18, and the plugin's tests on two early minor releases
 # make stress     half an hour of crashes, kills and cancelled calls, then a long sweep of
-#                 types and options (STRESS_SECONDS=, SWEEP_SCALE=, SEED=)
+#                 types and options, and many histories with early-drop on and off
+#                 (STRESS_SECONDS=, SWEEP_SCALE=, HISTORIES=, SEED=)
 # make test-limits, test-valgrind, test-discard-caches, test-asserts
 #                 slow checks: huge values, memory errors, a server with assertions
+# make test-drop-rules
+#                 take out each safety rule of early-drop, and see a test fail (RULES=...)
 # make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
 # make package    Debian packages of the plugin and the command, in target/packages
@@ -28,6 +31,7 @@ PYTEST_ARGS ?= -n 2
 STRESS_SECONDS ?= 1800
 SEED ?= 1
 SWEEP_SCALE ?= 4
+HISTORIES ?= 100
 export PG_CONFIG
 
 # These are expanded late, in recipes, because set-up may have yet to install pg_config.
@@ -52,7 +56,7 @@ COMMAND_SOURCES = Cargo.toml Cargo.lock crates sql
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
 	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
 	unit unit-core unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
-	stress test-limits test-valgrind test-discard-caches test-asserts \
+	stress test-limits test-valgrind test-discard-caches test-asserts test-drop-rules \
 	install install-command uninstall uninstall-command clean \
 	setup-build setup-command setup-server setup-python setup-package
 .NOTPARALLEL:
@@ -155,6 +159,8 @@ stress: setup-server setup-python $(call unless_prebuilt,build-plugin)
 		WALFEED_STRESS_SEED=$(SEED) .venv/bin/pytest -qs --timeout=0 tests/plugin/faults/test_stress.py
 	WALFEED_LIBRARY=$(call library,release) WALFEED_SEED=$(SEED) WALFEED_SWEEP_SCALE=$(SWEEP_SCALE) \
 		.venv/bin/pytest -q -n 2 --timeout=0 tests/plugin/sweep
+	WALFEED_LIBRARY=$(call library,release) WALFEED_SEED=$(SEED) WALFEED_SEEDS=$(HISTORIES) \
+		.venv/bin/pytest -q -n 2 tests/plugin/early_drop/test_differential.py
 
 test-limits: setup-server setup-python $(call unless_prebuilt,build-plugin)
 	WALFEED_LIBRARY=$(call library,release) .venv/bin/pytest -q tests/plugin/faults/heavy_limits.py
@@ -172,6 +178,9 @@ test-discard-caches: setup-python $(call unless_prebuilt,build-dev)
 test-asserts: test-discard-caches
 	$(MAKE) --no-print-directory e2e PG_CONFIG=$$(scripts/assert-postgres.sh $(MAJOR)) \
 		WALFEED_LIBRARY=$(call library,debug)
+
+test-drop-rules: setup-server setup-python setup-build
+	.venv/bin/python -m scripts.drop_rules $(RULES)
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)

@@ -2,7 +2,8 @@
 
 valgrind        fails on a memory error with the plugin on its stack
 discard-caches  flushes the caches at every chance; needs a server with assertions
-with-sweep      the same, and then a brief sweep of every type; run it with the Python of .venv
+with-sweep      the same, then a brief sweep of every type and some tests of early-drop; run it
+                with the Python of .venv
 """
 
 import os
@@ -18,6 +19,12 @@ from scripts.scratch.commands import give_to_server
 
 REPORT = re.compile(r"REPORT-BEGIN\n(.*?)REPORT-END", re.DOTALL)
 OUR_FRAME = re.compile(r"walfeed::|walfeed\.so|\.rs:\d+")
+BRIEF_TESTS = [
+    "tests/plugin/sweep/test_sweep.py",
+    "tests/plugin/early_drop/test_own_ddl.py::test_renames",
+    "tests/plugin/early_drop/test_own_ddl.py::test_a_rename_out_is_rolled_back",
+    "tests/plugin/early_drop/test_look_ahead.py::test_a_feed_and_a_publication_together",
+]
 
 
 def passes(server: Server) -> bool:
@@ -38,7 +45,7 @@ def with_sweep() -> bool:
     passed = with_discarded_caches()
     # Each row then costs a new plan, and each plan about half a second.
     brief = {"WALFEED_SWEEP_SCALE": "0", "WALFEED_DISCARD_CACHES": "1"}
-    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "2", "tests/plugin/sweep/test_sweep.py"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "2", *BRIEF_TESTS]
     return subprocess.call(pytest, cwd=CHECKOUT, env={**os.environ, **brief}) == 0 and passed
 
 
