@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use walfeed_core::{Oid, Result};
 
 use super::{Plan, Planner};
-use crate::pg::catalog::{Catalogs, Commits, Fingerprint};
+use crate::pg::catalog::{Catalogs, Commits, Fingerprint, is_readable};
 use crate::pg::decoding::{RowChange, Rows};
 use crate::pg::invalidation::{Dependency, Invalidated};
 use crate::pg::row::{Draft, TableCache};
@@ -65,11 +65,15 @@ impl<T: Default> PlanCache<T> {
         Some(self.tables.peek(table)?.0.reported.name.to_string())
     }
 
-    /// For when the server has gone back in time, and will send no invalidation on its return.
-    pub fn forget(&mut self) {
-        self.tables.clear();
-        self.planner.outdate(None);
-        self.names_checked = false;
+    /// At the end of a replay. One that has not reached the latest snapshot may have missed the
+    /// invalidations too. After a concurrent abort, only its last lookup tells how far it got.
+    pub fn forget_if_behind(&mut self, latest: Commits) {
+        let reached = is_readable().then(|| Catalogs::NOW.commits()).or(self.last);
+        if reached != Some(latest) {
+            self.tables.clear();
+            self.planner.outdate(None);
+            self.names_checked = false;
+        }
     }
 
     /// For when the table of feeds has changed. The snapshot may not show it: a statement's later

@@ -85,8 +85,8 @@ impl<F: Format> Decoder for Session<F> {
         }
         // `SnapBuildDistributeSnapshotAndInval` (14 to 18) tells a prepared transaction of no DDL.
         // Yet one whose prepare was passed over can be streamed later, or replayed at its commit.
-        if matches!(step, Step::Prepare | Step::StreamStop) && !context.is_up_to_date() {
-            self.plans.forget();
+        if matches!(step, Step::Prepare | Step::StreamStop) {
+            self.plans.forget_if_behind(context.latest_catalogs().commits());
         }
         if let Some(feed) = &mut self.feed_edits {
             feed.step(transaction.xid(), step);

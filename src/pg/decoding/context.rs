@@ -9,7 +9,7 @@ use walfeed_core::options::RawOption;
 use walfeed_core::{Buffer, Lsn};
 
 use super::{Record, Transaction, record};
-use crate::pg::catalog::{self, Catalogs};
+use crate::pg::catalog::Catalogs;
 use crate::pg::row::Scratch;
 use crate::pg::{c_bytes, ffi, list_cells, version};
 
@@ -170,11 +170,6 @@ impl Context {
     pub fn latest_catalogs(&self) -> Catalogs<'_> {
         // SAFETY: the builder keeps its snapshot until the next record is decoded.
         unsafe { Catalogs::of(version::latest_snapshot(self.raw().snapshot_builder)) }
-    }
-
-    /// Whether the replay has got as far as those catalogs. False after a concurrent abort.
-    pub fn is_up_to_date(&self) -> bool {
-        catalog::is_readable() && Catalogs::NOW.commits() == self.latest_catalogs().commits()
     }
 
     /// What is being read from the log.
