@@ -100,8 +100,8 @@ RULES = [
     Rule(
         "without credit for a look, keep",
         VERDICTS,
-        "self.credit <= 0 => return Ok(false)",
-        "self.credit <= 0 => return Ok(true)",
+        "self.credit <= 0 => return false",
+        "self.credit <= 0 => return true",
         "much_ddl",
     ),
     Rule(
@@ -159,7 +159,7 @@ RULES = [
         LOOK_AHEAD,
         "if !found {",
         "if true {",
-        "each_kind and create",
+        "each_kind and twice",
     ),
     Rule(
         "a table goes by its ancestors too",
@@ -278,15 +278,15 @@ RULES = [
     Rule(
         "plans are forgotten after a late prepare",
         SESSION,
-        "Step::Prepare | Step::StreamStop) &&",
-        "Step::StreamStop) &&",
+        "Step::Prepare | Step::StreamStop)",
+        "Step::StreamStop)",
         "became_two_phase",
     ),
     Rule(
         "plans are forgotten after a block that lags",
         SESSION,
-        "Step::Prepare | Step::StreamStop) &&",
-        "Step::Prepare) &&",
+        "Step::Prepare | Step::StreamStop)",
+        "Step::Prepare)",
         "after_a_reconnect and first",
     ),
 ]

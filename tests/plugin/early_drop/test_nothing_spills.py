@@ -30,6 +30,7 @@ ROWS = f"SELECT n, '{WIDE}' FROM generate_series(1, 1500) n"
 TOASTED = f"SELECT n, '{LONG}' FROM generate_series(1, 300) n"
 UPSERT = "ON CONFLICT (id) DO UPDATE SET v = excluded.v"
 FILLED = f"INSERT INTO bulk {ROWS}"
+RENAME_TWICE = "ALTER TABLE bulk RENAME TO away; ALTER TABLE away RENAME TO bulk"
 PARTITIONED = """
     CREATE TABLE bulk_parts (id int, v text) PARTITION BY HASH (id);
     CREATE TABLE bulk_0 PARTITION OF bulk_parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
@@ -56,6 +57,7 @@ LOADS = {
     "savepoints": (None, f"SAVEPOINT a; {FILLED}; ROLLBACK TO a; {FILLED}; RELEASE a"),
     "truncate": (None, f"TRUNCATE bulk; {FILLED}"),
     "create": (None, f"{create_table('bulk_new')}; INSERT INTO bulk_new {TOASTED}"),
+    "rename twice": (None, f"{RENAME_TWICE}; {FILLED}"),
     "create as": (None, f"CREATE TABLE bulk_new AS {ROWS}"),
     "rewrite": (FILLED, "ALTER TABLE bulk ALTER id TYPE bigint"),
     "rewrite with toast": (f"INSERT INTO bulk {TOASTED}", "ALTER TABLE bulk ALTER id TYPE bigint"),
