@@ -37,7 +37,7 @@ def test_what_is_sent(example, db):
     db.run("CREATE TABLE orders (order_id int)", "CREATE TABLE t (a text)")
     reader = ReplicationReader(db)
     reader.settings = {"logical_decoding_work_mem": "64kB"}
-    with reader.stream(streaming=True, tables="orders") as stream:
+    with reader.stream(streaming=True, tables="orders", early_drop=False) as stream:
         db.run("BEGIN", "INSERT INTO orders VALUES (1)")
         db.run("SAVEPOINT s", "INSERT INTO orders VALUES (2)", write(1))
         frames = stream.frames()

@@ -32,7 +32,8 @@ def test_a_table_enters_a_publication(db, reader, writes_after, streaming):
     reader.settings["logical_decoding_work_mem"] = "64kB"
     db.run("CREATE PUBLICATION p")
     later = overlap(db, "ALTER PUBLICATION p ADD TABLE t", writes_after)
-    assert [row["id"] for row in reader.new_rows(publications="p", streaming=streaming)] == later
+    rows = reader.new_rows(publications="p", streaming=streaming, early_drop=not streaming)
+    assert [row["id"] for row in rows] == later
 
 
 @both_orders

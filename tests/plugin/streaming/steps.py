@@ -2,6 +2,8 @@
 
 # Several times what `logical_decoding_work_mem` holds here.
 LARGE = 2000
+# Other tables' rows are buffered all the same, so they can fill the memory and end a block.
+ONLY_T = {"tables": "t", "early_drop": False}
 
 
 def fill(table="t", first=1, count=LARGE):

@@ -36,6 +36,8 @@ def test_the_same_changes_come_early(db, reader, ending):
     for slot, options in zip(slots, OPTIONS, strict=True):
         plain = committed(reader.events(peek=True, **options))
         early = type(reader)(db, slot)
+        # Or too little would be left to stream.
+        options = {**options, "early_drop": "exclude_tables" not in options}
         events = early.events(streaming="stream" in ending, relations=True, **options)
         assert plain and ending in ops(events)
         assert committed(events, relations="updates" not in options) == plain, options

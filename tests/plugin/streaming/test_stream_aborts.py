@@ -5,6 +5,7 @@ import pytest
 from plugin.streaming.consumer import committed
 from plugin.streaming.steps import (
     LARGE,
+    ONLY_T,
     current_xid,
     emit,
     fill,
@@ -44,7 +45,7 @@ def test_a_rolled_back_savepoint_spares_the_rest(db, reader):
 
 
 def test_each_nested_savepoint_that_sent_something_has_its_own_abort(db, walsender):
-    with walsender.stream(streaming=True, tables="t") as stream:
+    with walsender.stream(streaming=True, **ONLY_T) as stream:
         db.run("BEGIN", "SAVEPOINT kept", "INSERT INTO t VALUES (1)", "RELEASE kept")
         db.run("SAVEPOINT lost", "INSERT INTO t VALUES (2)")
         db.run("SAVEPOINT released", "INSERT INTO t VALUES (3)", "RELEASE released")
@@ -70,7 +71,7 @@ def test_an_exception_block_is_a_subtransaction(db, walsender):
 
 
 def test_a_truncate_in_a_rolled_back_savepoint_is_dropped(db, walsender):
-    with walsender.stream(streaming=True, tables="t") as stream:
+    with walsender.stream(streaming=True, **ONLY_T) as stream:
         db.run("BEGIN", "INSERT INTO t VALUES (1)", "SAVEPOINT s", "TRUNCATE t", fill("noise"))
         events = stream.events()
         db.run("ROLLBACK TO s", "COMMIT")
@@ -89,7 +90,7 @@ def test_a_message_first_in_a_rolled_back_savepoint_is_dropped(db, walsender, li
         db.run("ROLLBACK TO b", emit("after"), "COMMIT")
         return early
 
-    options = {"streaming": True, "tables": "t", "messages": "*"}
+    options = {"streaming": True, **ONLY_T, "messages": "*"}
     if live:
         with walsender.stream(**options) as stream:
             events = write(stream.events) + stream.events()

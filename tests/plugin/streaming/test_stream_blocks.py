@@ -3,7 +3,16 @@
 import pytest
 
 from plugin.streaming.consumer import Consumer, committed
-from plugin.streaming.steps import LARGE, current_xid, emit, fill, numbers, only, spilled_xids
+from plugin.streaming.steps import (
+    LARGE,
+    ONLY_T,
+    current_xid,
+    emit,
+    fill,
+    numbers,
+    only,
+    spilled_xids,
+)
 from support import ops, parse_event, parse_lsn, pg_recvlogical, raises_sqlstate, wait_until
 
 ALL = list(range(1, LARGE + 1))
@@ -95,7 +104,7 @@ def test_truncates_and_messages_are_streamed(db, reader):
 
 @pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
 def test_a_transaction_with_nothing_to_send_sends_nothing(db, walsender, ending):
-    with walsender.stream(streaming=True, tables="t", relations=True) as stream:
+    with walsender.stream(streaming=True, **ONLY_T, relations=True) as stream:
         db.run("BEGIN", fill("noise"), "SAVEPOINT s", fill("noise"))
         assert stream.frames() == []
         db.run("ROLLBACK TO s", ending)
@@ -106,7 +115,7 @@ def test_a_transaction_with_nothing_to_send_sends_nothing(db, walsender, ending)
 
 def test_first_marks_the_first_block_that_is_sent(db, reader):
     db.run("BEGIN", fill("noise"), "INSERT INTO t VALUES (1)", fill("noise"), "COMMIT")
-    events = reader.events(streaming=True, tables="t")
+    events = reader.events(streaming=True, **ONLY_T)
     assert ops(events) == ["stream_start", "insert", "stream_stop", "stream_commit"]
     assert events[0]["first"] is True
 
@@ -115,7 +124,7 @@ def test_a_silent_streamed_transaction_counts_as_progress(db, reader):
     reader.frames()
     db.run(fill("noise"))
     commit = reader.events(peek=True)[-1]
-    events = reader.events(streaming=True, tables="t", progress_interval="1h")
+    events = reader.events(streaming=True, **ONLY_T, progress_interval="1h")
     assert events == [{"op": "progress", "end_lsn": commit["end_lsn"]}]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from plugin.streaming.consumer import Consumer, committed
-from plugin.streaming.steps import LARGE, current_xid, emit, fill, numbers, only
+from plugin.streaming.steps import LARGE, ONLY_T, current_xid, emit, fill, numbers, only
 from support import ops, parse_event, parse_lsn, pg_recvlogical, raises_sqlstate
 
 EARLY = ["begin_prepare", "insert", "prepare", "commit_prepared"]
@@ -95,7 +95,7 @@ def test_an_invalid_gid_does_not_stop_the_stream(db, reader):
 def test_a_prepared_transaction_is_sent_even_when_filtered_empty(db, reader, streaming):
     prepare(db, fill("noise"))
     db.run("COMMIT PREPARED 'g'")
-    begin, end, commit = reader.events(tables="t", streaming=streaming)
+    begin, end, commit = reader.events(streaming=streaming, **ONLY_T)
     assert begin["op"] == "begin_prepare" and commit["op"] == "commit_prepared"
     assert end == {**begin, "op": "prepare", "end_lsn": end["end_lsn"]}
 
