@@ -90,9 +90,10 @@ def test_a_wanted_table_is_created_truncated_and_rewritten(db, reader):
 
 
 def test_a_materialized_view_goes_by_the_format(db, reader):
-    db.run("CREATE MATERIALIZED VIEW yes AS SELECT generate_series(0, 2) id")
+    db.run("CREATE MATERIALIZED VIEW yes AS SELECT id FROM no; CREATE UNIQUE INDEX ON yes (id)")
+    db.run(rows("no", 0), "REFRESH MATERIALIZED VIEW CONCURRENTLY yes")
     assert agreed(reader, tables="y*").ids() == []
-    assert agreed(reader, **WAL2JSON, add_tables="*.yes").ids() == ids(0)
+    assert sorted(agreed(reader, **WAL2JSON, add_tables="*.yes").ids()) == ids(0)
 
 
 ROOT = "CREATE TABLE yes (id int PRIMARY KEY, v text) PARTITION BY RANGE (id)"
