@@ -21,9 +21,11 @@ SESSION = "src/plugin/session.rs"
 FILES = "src/plan/files.rs"
 CACHE = "src/plan/cache.rs"
 LOOK_AHEAD = "src/pg/decoding/look_ahead.rs"
+OWN_DDL = "src/pg/decoding/own_ddl.rs"
 BUFFER = "src/pg/decoding/reorder_buffer.rs"
 RECORD = "src/pg/decoding/record.rs"
-WITNESS = "(view, record.xid, record.file, record.origin)"
+WITNESS = "(view, log.top_xid(record.xid), record.file, record.origin)"
+FORGETS_TUPLECIDS = "a server such as 15.20 forgets the tuplecids of a savepoint that rolls back"
 
 RULES = [
     Rule(
@@ -121,42 +123,51 @@ RULES = [
     Rule(
         "own DDL makes a new view",
         LOOK_AHEAD,
-        "Some(View { commits, own })",
-        "Some(View { commits, own: own.map(|(xid, _)| (xid, Lsn(0))) })",
+        "then_some(View { commits, own })",
+        "then_some(View { commits, own: own.map(|_| Lsn(0)) })",
         "after_other_ddl",
     ),
     Rule(
-        "each savepoint has its own view",
+        "a savepoint's rollback ends its view",
         LOOK_AHEAD,
-        "_ => Some((xid, Lsn(",
-        "_ => Some((0, Lsn(",
+        "!own_ddl.is_outdated(top, last)",
+        "true",
         "rolled_back",
-        may_pass="a server such as 15.20 forgets the command ids of a savepoint that rolls back",
+        may_pass=FORGETS_TUPLECIDS,
+    ),
+    Rule(
+        "a count from before a rollback is not built on",
+        OWN_DDL,
+        "|changes| changes.all_stand(top)",
+        "|_| true",
+        "rolled_back",
+        may_pass=FORGETS_TUPLECIDS,
+    ),
+    Rule(
+        "no look once command ids are missing",
+        OWN_DDL,
+        "is_whole.then(",
+        "true.then(",
+        "rolled_back",
+        may_pass=FORGETS_TUPLECIDS,
     ),
     Rule(
         "a look sees own DDL",
         LOOK_AHEAD,
-        "if top.catalog_change_count() > 0 {",
-        "if false {",
+        "snapshot.curcid = CommandId::MAX;",
+        "",
         "test_renames",
     ),
     Rule(
         "a look sees the DDL of savepoints",
-        LOOK_AHEAD,
-        "xids.extend(top.family().map(",
-        "xids.extend(top.family().take(1).map(",
+        OWN_DDL,
+        "|member| member.has_catalog_changes()",
+        "|_| false",
         "is_released",
     ),
     Rule(
-        "no look once command ids are missing",
-        LOOK_AHEAD,
-        "(count == top.catalog_change_count()).then_some(command)",
-        "Some(command)",
-        "has_left_memory",
-    ),
-    Rule(
         "a catalog row's last command id counts",
-        LOOK_AHEAD,
+        OWN_DDL,
         "if !found {",
         "if true {",
         "each_kind and twice",
@@ -220,30 +231,37 @@ RULES = [
     Rule(
         "a row stays for each view",
         CORE,
-        f"!self.witnesses.insert({WITNESS})",
-        "self.witnesses.iter().any(|seen| (seen.1, seen.2) == (record.xid, record.file))"
-        f" || !self.witnesses.insert({WITNESS})",
+        "self.witnesses.get(&key)",
+        "self.witnesses.iter().find(|(seen, _)| (seen.1, seen.2) == (key.1, key.2)).map(|it| it.1)",
         "name_that_goes",
     ),
     Rule(
-        "a row stays for each savepoint",
+        "a row stays for each transaction",
         CORE,
         WITNESS,
         "(view, 0, record.file, record.origin)",
+        "one_of_each_transaction or overtook",
+        backed_by="a row that was rolled back is no witness",
+    ),
+    Rule(
+        "a row that was rolled back is no witness",
+        CORE,
+        "witness == record.xid || log.is_open(witness)",
+        "true",
         "overtook",
     ),
     Rule(
         "a row stays for each table",
         CORE,
         WITNESS,
-        "(view, record.xid, RelFile { tablespace: 0, number: 0 }, record.origin)",
+        "(view, log.top_xid(record.xid), RelFile { tablespace: 0, number: 0 }, record.origin)",
         "overtook",
     ),
     Rule(
         "a row stays for each origin",
         CORE,
         WITNESS,
-        "(view, record.xid, record.file, 0)",
+        "(view, log.top_xid(record.xid), record.file, 0)",
         "another_origin",
     ),
     Rule(

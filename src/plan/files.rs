@@ -21,17 +21,17 @@ impl FileJudge {
         Self { planner, read_at: None }
     }
 
-    /// `admits` has the format's say on a selected table, given it and its reported table.
+    /// `None` if no user's relation has the file. `admits` has the format's say on a selected table, given it and its reported table.
     pub fn is_unwanted(
         &mut self,
         file: RelFile,
         view: View,
         admits: impl Fn([&TableEntry; 2]) -> bool,
-    ) -> Result<bool> {
+    ) -> Result<Option<bool>> {
         // This comes first, so that a change to a catalog locks only `pg_class`, as its replay does.
         // Its transaction may hold another catalog's lock until this reader confirms its commit.
         let lineage = Catalogs::NOW.table_in(file).map(|table| Catalogs::NOW.lineage(table));
-        let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(false) };
+        let Some(lineage @ [table, ..]) = lineage.as_deref() else { return Ok(None) };
         if self.read_at != Some(view) {
             self.read_at = None;
             self.planner.outdate(Some(Dependency::Publications));
@@ -41,9 +41,9 @@ impl FileJudge {
         }
         // The reader follows the edits of its feed.
         if table.schema_name == feeds::SCHEMA {
-            return Ok(false);
+            return Ok(Some(false));
         }
         let selected = self.planner.select(lineage, Catalogs::NOW);
-        Ok(selected.is_none_or(|selected| !admits([table, &lineage[selected.level]])))
+        Ok(Some(selected.is_none_or(|selected| !admits([table, &lineage[selected.level]]))))
     }
 }

@@ -4,19 +4,25 @@ use walfeed_core::early_drop::{self, HeapRecord, Judgement, Log, Queued};
 
 use crate::format::Format;
 use crate::pg::catalog::Commits;
-use crate::pg::decoding::{Reading, View};
+use crate::pg::decoding::{OwnDdl, Reading, View};
 use crate::plan::{FileJudge, Planner};
 
 pub(super) struct EarlyDrop {
     rules: early_drop::EarlyDrop<View>,
     judge: FileJudge,
+    own_ddl: OwnDdl,
     /// Any row may yet be overtaken by an edit of the feed, and then asks for a `resync`.
     follows_feed: bool,
 }
 
 impl EarlyDrop {
     pub fn new(planner: Planner, follows_feed: bool) -> Self {
-        Self { rules: Default::default(), judge: FileJudge::new(planner), follows_feed }
+        Self {
+            rules: Default::default(),
+            judge: FileJudge::new(planner),
+            own_ddl: OwnDdl::default(),
+            follows_feed,
+        }
     }
 
     /// `checked` is the last snapshot under which a replay has checked the names.
@@ -28,14 +34,15 @@ impl EarlyDrop {
         format: &impl Format,
         checked: &Option<Commits>,
     ) -> bool {
-        let Self { rules, judge, follows_feed } = self;
-        rules.drops(record, &mut Server { reading, judge, format, checked, follows_feed })
+        let Self { rules, judge, own_ddl, follows_feed } = self;
+        rules.drops(record, &mut Server { reading, judge, own_ddl, format, checked, follows_feed })
     }
 }
 
 struct Server<'a, F> {
     reading: &'a Reading<'a>,
     judge: &'a mut FileJudge,
+    own_ddl: &'a mut OwnDdl,
     format: &'a F,
     checked: &'a Option<Commits>,
     follows_feed: &'a bool,
@@ -46,14 +53,18 @@ impl<F: Format> Log for Server<'_, F> {
 
     #[inline]
     fn view(&self, xid: u32) -> Option<View> {
-        self.reading.view(xid)
+        self.reading.view(xid, self.own_ddl)
     }
 
     #[cold]
     fn judge(&mut self, record: &HeapRecord, view: View) -> Judgement {
-        let (is_unwanted, work) = self.reading.look_ahead(record.xid, || {
-            self.judge.is_unwanted(record.file, view, |tables| self.format.admits_table(tables))
-        });
+        let mut work = 0;
+        let is_unwanted =
+            self.reading.look_ahead(record.xid, self.own_ddl, &mut work, |is_doomed| {
+                let admits = |tables: [&_; 2]| self.format.admits_table(tables);
+                // The catalog rows of DDL that has been rolled back are soon gone.
+                Ok(self.judge.is_unwanted(record.file, view, admits)?.unwrap_or(is_doomed))
+            });
         Judgement { is_unwanted: is_unwanted == Some(true), work }
     }
 
@@ -65,6 +76,10 @@ impl<F: Format> Log for Server<'_, F> {
 
     fn withdraw(&mut self, xid: u32, queued: Queued) -> bool {
         self.reading.withdraw(xid, queued)
+    }
+
+    fn top_xid(&self, xid: u32) -> u32 {
+        self.reading.top_xid(xid)
     }
 
     fn is_open(&self, xid: u32) -> bool {

@@ -213,10 +213,11 @@ findings (slot_name, severity, code, finding, remedy) AS (
 
     UNION ALL
     SELECT slot_name, 'warning', 'spilling',
-           format('Transactions outgrow logical_decoding_work_mem and spill to disk: %s%s since '
-                  'the slot''s statistics were reset. That costs disk space and delays delivery, '
+           format('Transactions outgrow logical_decoding_work_mem and spill to disk: %sthe '
+                  'slot''s statistics, which can lag, count %s since '
+                  'their last reset. That costs disk space and delays delivery, '
                   'and each reconnection repeats it.',
-                  pg_size_pretty(spill_file_bytes) || ' is there now, of ',
+                  pg_size_pretty(spill_file_bytes) || ' is there now, and ',
                   pg_size_pretty(spill_bytes)),
            format('Raise logical_decoding_work_mem for the consumer''s role, have the consumer '
                   'ask for streaming, or write smaller transactions. %s Then run '

@@ -6,12 +6,12 @@
 
 use std::ptr::{null, null_mut};
 
-use pgrx::pg_sys::{self, CommandId, ReorderBufferChangeType};
+use pgrx::pg_sys::{self, CommandId};
 use walfeed_core::early_drop::Queued;
 use walfeed_core::{Lsn, Result};
 
-use super::Context;
 use super::reorder_buffer::OpenTransaction;
+use super::{Context, OwnDdl};
 use crate::pg::catalog::{Catalogs, Commits};
 use crate::pg::unwind::catch;
 use crate::pg::{ffi, version};
@@ -20,8 +20,8 @@ use crate::pg::{ffi, version};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct View {
     pub commits: Commits,
-    /// If its own transaction has changed catalogs: the record's xid, and the last such change.
-    pub own: Option<(u32, Lsn)>,
+    /// The last change that the record's own transaction has made to a catalog.
+    pub own: Option<Lsn>,
 }
 
 /// The context of `filter_by_origin_cb`, the only callback that runs outside a replay.
@@ -33,18 +33,22 @@ impl Reading<'_> {
         self.0
     }
 
-    /// `None` before the slot is consistent.
+    /// `None` before the slot is consistent, and after a rollback that the view would not show.
     #[inline]
-    pub fn view(&self, xid: u32) -> Option<View> {
+    pub fn view(&self, xid: u32, own_ddl: &OwnDdl) -> Option<View> {
         // SAFETY: the builder keeps its snapshot until the next record is decoded.
         let commits = unsafe { Catalogs::of(self.snapshot()?) }.commits();
         let top = self.transaction(xid)?.top();
         let own = match top.catalog_change_count() {
             0 => None,
             // SAFETY: a change in the transaction's list.
-            _ => Some((xid, Lsn(unsafe { (*top.tuplecids().next()?).lsn }))),
+            _ => Some(Lsn(unsafe { (*top.tuplecids().next()?).lsn })),
         };
-        Some(View { commits, own })
+        own.is_none_or(|last| !own_ddl.is_outdated(top, last)).then_some(View { commits, own })
+    }
+
+    pub fn top_xid(&self, xid: u32) -> u32 {
+        self.transaction(xid).map_or(xid, |own| own.top().xid())
     }
 
     /// Whether the server has a transaction or subtransaction of this xid.
@@ -55,39 +59,39 @@ impl Reading<'_> {
     /// Takes a row's queued records back out of the reorder buffer: all of them, or else none.
     pub fn withdraw(&self, xid: u32, queued: Queued) -> bool {
         // SAFETY: no change is being replayed, and no pointer to one outlives a method of ours.
-        self.transaction(xid)
-            .is_some_and(|own| unsafe { own.withdraw(self.0.raw().reorder, queued) })
+        self.transaction(xid).is_some_and(|own| unsafe { own.withdraw(queued) })
     }
 
-    /// Runs `read` with [`Catalogs::NOW`] as a record of `xid` would see them, and also tells how
-    /// many queued changes it took to find that view. The result is `None` if the view cannot be
-    /// known or `read` fails; only an interruption, such as a cancel, unwinds.
-    pub fn look_ahead<T>(&self, xid: u32, read: impl FnOnce() -> Result<T>) -> (Option<T>, usize) {
-        let (Some(committed), Some(own)) = (self.snapshot(), self.transaction(xid)) else {
-            return (None, 0);
+    /// Runs `read` with [`Catalogs::NOW`] as a record of `xid` would see them, and tells it whether
+    /// that record is sure to be rolled back along with some DDL. The result is `None` if the view
+    /// cannot be known or `read` fails; only an interruption, such as a cancel, unwinds.
+    ///
+    /// It adds the queued changes that it had to visit to `work`.
+    pub fn look_ahead<T>(
+        &self,
+        xid: u32,
+        own_ddl: &mut OwnDdl,
+        work: &mut usize,
+        read: impl FnOnce(bool) -> Result<T>,
+    ) -> Option<T> {
+        let own = match self.view(xid, own_ddl)?.own {
+            Some(last) => Some(own_ddl.changes(self.transaction(xid)?.top(), last, work)?),
+            None => None,
         };
-        let (top, mut work) = (own.top(), 0);
-        let mut xids = Vec::new();
         // SAFETY: the builder keeps its snapshot until the next record is decoded.
-        let mut snapshot = pg_sys::SnapshotData { active_count: 0, ..unsafe { *committed } };
-        if top.catalog_change_count() > 0 {
-            let Some(command) = current_command(top, &mut work) else { return (None, work) };
-            xids.extend(top.family().map(OpenTransaction::xid));
-            xids.sort_unstable_by_key(|&xid| u32::from(xid));
-            (snapshot.subxip, snapshot.subxcnt) = (xids.as_mut_ptr(), xids.len() as i32);
-            snapshot.curcid = command;
+        let mut snapshot = pg_sys::SnapshotData { active_count: 0, ..unsafe { *self.snapshot()? } };
+        if let Some(own) = own {
+            (snapshot.subxip, snapshot.subxcnt) =
+                (own.xids.as_ptr().cast_mut(), own.xids.len() as i32);
+            // Every change that has been logged counts. One that lies ahead has no tuplecid yet.
+            snapshot.curcid = CommandId::MAX;
         }
-        // SAFETY: the snapshot and its arrays outlive the call, and a scan registers a copy of it.
-        // The hash lies in the memory of the transaction, and goes with that.
-        let result = unsafe {
-            with_historic_transaction(&mut snapshot, |snapshot| {
-                pg_sys::SetupHistoricSnapshot(snapshot, tuplecid_hash(top));
-                read()
-            })
-        };
-        match result {
+        let tuplecids = own.map_or(null_mut(), |own| own.tuplecids);
+        let read = || read(own.is_some_and(|own| own.are_doomed()));
+        // SAFETY: the snapshot, its arrays and the hash outlive the call, and a scan registers a copy.
+        match unsafe { with_historic_transaction(&mut snapshot, tuplecids, read) } {
             Err(error) if error.report().state.interrupts() => error.throw(),
-            result => (result.ok(), work),
+            result => result.ok(),
         }
     }
 
@@ -109,72 +113,15 @@ impl Reading<'_> {
     }
 }
 
-/// The command id that a replay would have reached by now.
-///
-/// Each change to a catalog row queues one command id and one tuplecid. If their counts differ, then
-/// either some of the former have left memory, or a subtransaction has aborted and left the latter
-/// behind. Those would make changes that lie ahead in the log look as if they had been made.
-fn current_command(top: OpenTransaction, work: &mut usize) -> Option<CommandId> {
-    let (mut count, mut command) = (0, 0);
-    *work += top.family().count();
-    for change in top.family().flat_map(OpenTransaction::changes) {
-        *work += 1;
-        // SAFETY: a change in the transaction's list, whose action tells the member of its union.
-        unsafe {
-            if (*change).action
-                == ReorderBufferChangeType::REORDER_BUFFER_CHANGE_INTERNAL_COMMAND_ID
-            {
-                (count, command) = (count + 1, command.max((*change).data.command_id));
-            }
-        }
-    }
-    (count == top.catalog_change_count()).then_some(command)
-}
-
-/// What `ReorderBufferBuildTupleCidHash` would build, in the current memory context.
-fn tuplecid_hash(top: OpenTransaction) -> *mut pg_sys::HTAB {
-    /// `ReorderBufferTupleCidEnt`, which reorderbuffer.c keeps to itself. It is the same in 14 to 18.
-    #[repr(C)]
-    struct Entry {
-        key: Key,
-        commands: [CommandId; 3],
-    }
-    #[repr(C)]
-    struct Key(version::RelFileLocator, pg_sys::ItemPointerData, u16);
-
-    if top.catalog_change_count() == 0 {
-        return null_mut();
-    }
-    // SAFETY: the sizes are those of what is stored, and each change is a tuplecid.
-    unsafe {
-        let (keysize, entrysize) = (size_of::<Key>(), size_of::<Entry>());
-        let hcxt = pg_sys::CurrentMemoryContext;
-        let control = pg_sys::HASHCTL { keysize, entrysize, hcxt, ..Default::default() };
-        let flags = pg_sys::HASH_ELEM | pg_sys::HASH_BLOBS | pg_sys::HASH_CONTEXT;
-        let size = top.catalog_change_count() as _;
-        let hash = pg_sys::hash_create(c"walfeed tuplecids".as_ptr(), size, &control, flags as i32);
-        for change in top.tuplecids() {
-            let logged = &(*change).data.tuplecid;
-            let (key, mut found) = (Key(version::tuplecid_file(change), logged.tid, 0), false);
-            let enter = pg_sys::HASHACTION::HASH_ENTER;
-            let entry = pg_sys::hash_search(hash, (&raw const key).cast(), enter, &mut found);
-            // The newest comes first, and has the row's final `cmax`.
-            if !found {
-                (*entry.cast::<Entry>()).commands = [logged.cmin, logged.cmax, logged.combocid];
-            }
-        }
-        hash
-    }
-}
-
 /// Runs `body` in a transaction or subtransaction that is then rolled back, so that any error can
 /// be passed over.
 ///
 /// # Safety
-/// `snapshot` is a valid historic one, and none is set up.
+/// `snapshot` is a valid historic one, with `tuplecids` for its own changes, and none is set up.
 unsafe fn with_historic_transaction<T>(
     snapshot: pg_sys::Snapshot,
-    body: impl FnOnce(pg_sys::Snapshot) -> Result<T>,
+    tuplecids: *mut pg_sys::HTAB,
+    body: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     struct Teardown;
     impl Drop for Teardown {
@@ -187,14 +134,14 @@ unsafe fn with_historic_transaction<T>(
     unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         let is_nested = pg_sys::IsTransactionOrTransactionBlock();
-        pg_sys::SetupHistoricSnapshot(snapshot, null_mut());
+        pg_sys::SetupHistoricSnapshot(snapshot, tuplecids);
         let teardown = Teardown;
         if is_nested {
             pg_sys::BeginInternalSubTransaction(null());
         } else {
             pg_sys::StartTransactionCommand();
         }
-        let result = catch(|| body(snapshot));
+        let result = catch(body);
         drop(teardown);
         if is_nested {
             pg_sys::RollbackAndReleaseCurrentSubTransaction();

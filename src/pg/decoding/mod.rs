@@ -5,6 +5,7 @@ mod change;
 mod context;
 mod failure;
 mod look_ahead;
+mod own_ddl;
 mod record;
 mod reorder_buffer;
 mod stale_caches;
@@ -15,6 +16,7 @@ pub use change::{
 };
 pub use context::{Context, Position};
 pub use look_ahead::{Reading, View};
+pub use own_ddl::OwnDdl;
 pub use record::Record;
 use walfeed_core::{Lsn, Oid, Result};
 

@@ -4,13 +4,14 @@ use std::mem::offset_of;
 
 use pgrx::pg_sys::ReorderBufferChangeType::*;
 use pgrx::pg_sys::{self, ReorderBuffer, ReorderBufferChange, ReorderBufferTXN, dlist_node};
+use walfeed_core::Lsn;
 use walfeed_core::early_drop::Queued;
 
 use crate::pg::{ffi, version};
 
 /// A transaction or a subtransaction. It lives within one call of `filter_by_origin_cb`.
 #[derive(Clone, Copy)]
-pub(super) struct OpenTransaction(*mut ReorderBufferTXN);
+pub(super) struct OpenTransaction(*mut ReorderBufferTXN, *mut ReorderBuffer);
 
 impl OpenTransaction {
     /// # Safety
@@ -22,7 +23,7 @@ impl OpenTransaction {
         unsafe {
             ffi::ReorderBufferXidHasCatalogChanges(buffer, xid);
             let found = (*buffer).by_txn_last_txn;
-            (!found.is_null() && u32::from((*found).xid) == xid).then_some(Self(found))
+            (!found.is_null() && u32::from((*found).xid) == xid).then_some(Self(found, buffer))
         }
     }
 
@@ -32,19 +33,36 @@ impl OpenTransaction {
         unsafe { &*self.0 }
     }
 
-    pub fn xid(self) -> pg_sys::TransactionId {
-        self.raw().xid
+    /// Another one in the same reorder buffer.
+    #[inline]
+    pub fn other(self, xid: u32) -> Option<Self> {
+        // SAFETY: the promise of `find`.
+        unsafe { Self::find(self.1, xid) }
+    }
+
+    #[inline]
+    pub fn xid(self) -> u32 {
+        self.raw().xid.into()
+    }
+
+    pub fn first_lsn(self) -> Lsn {
+        Lsn(self.raw().first_lsn)
+    }
+
+    pub fn has_catalog_changes(self) -> bool {
+        self.raw().txn_flags & pg_sys::RBTXN_HAS_CATALOG_CHANGES != 0
     }
 
     #[inline]
     pub fn top(self) -> Self {
-        if self.raw().toptxn.is_null() { self } else { Self(self.raw().toptxn) }
+        if self.raw().toptxn.is_null() { self } else { Self(self.raw().toptxn, self.1) }
     }
 
     /// Of a top transaction: itself, and its subtransactions that have not aborted.
     pub fn family(self) -> impl Iterator<Item = Self> {
         // SAFETY: the promise of `find`.
-        std::iter::once(self).chain(unsafe { subtransactions(self.0) }.map(Self))
+        std::iter::once(self)
+            .chain(unsafe { subtransactions(self.0) }.map(move |child| Self(child, self.1)))
     }
 
     /// Of a top transaction: how many changes to catalog rows it has logged.
@@ -69,8 +87,8 @@ impl OpenTransaction {
     /// have been spilled or streamed.
     ///
     /// # Safety
-    /// `buffer` is the one that it was found in, and no pointer to one of its changes is alive.
-    pub unsafe fn withdraw(self, buffer: *mut ReorderBuffer, queued: Queued) -> bool {
+    /// No pointer to one of its changes is alive.
+    pub unsafe fn withdraw(self, queued: Queued) -> bool {
         // SAFETY: the caller's promise. This undoes `ReorderBufferQueueChange`.
         unsafe {
             // Snapshots and invalidations from other transactions may lie between them.
@@ -92,7 +110,7 @@ impl OpenTransaction {
                 ((*prev).next, (*next).prev) = (next, prev);
                 (*self.0).nentries -= 1;
                 (*self.0).nentries_mem -= 1;
-                version::free_change(buffer, change, true);
+                version::free_change(self.1, change, true);
             }
             (*self.top().0).txn_flags &= !pg_sys::RBTXN_HAS_PARTIAL_CHANGE;
             true

@@ -15,6 +15,8 @@ from support import wait_until
 LONG = "x" * 3000
 # The server fails if it finds chunks left over at a row of this table, which has no TOAST table.
 NARROW = "CREATE TABLE narrow (id int)"
+# More than 64kB of changes to the catalogs.
+MUCH_DDL = "DO $$ BEGIN FOR n IN 1..400 LOOP COMMENT ON SCHEMA public IS 'x'; END LOOP; END $$"
 WAL2JSON = {"format_version": 2}
 
 _numbers = itertools.count()

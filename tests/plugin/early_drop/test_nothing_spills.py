@@ -31,6 +31,9 @@ TOASTED = f"SELECT n, '{LONG}' FROM generate_series(1, 300) n"
 UPSERT = "ON CONFLICT (id) DO UPDATE SET v = excluded.v"
 FILLED = f"INSERT INTO bulk {ROWS}"
 RENAME_TWICE = "ALTER TABLE bulk RENAME TO away; ALTER TABLE away RENAME TO bulk"
+ROW_BY_ROW = f"""DO $$ BEGIN FOR n IN 1..200 LOOP
+    BEGIN INSERT INTO bulk VALUES (n, '{WIDE * 4}'); EXCEPTION WHEN unique_violation THEN NULL; END;
+    END LOOP; END $$"""
 PARTITIONED = """
     CREATE TABLE bulk_parts (id int, v text) PARTITION BY HASH (id);
     CREATE TABLE bulk_0 PARTITION OF bulk_parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
@@ -56,6 +59,8 @@ LOADS = {
     "upsert with toast": (None, f"INSERT INTO bulk {TOASTED} {UPSERT}"),
     "savepoints": (None, f"SAVEPOINT a; {FILLED}; ROLLBACK TO a; {FILLED}; RELEASE a"),
     "truncate": (None, f"TRUNCATE bulk; {FILLED}"),
+    "exception blocks": (None, f"TRUNCATE bulk; {ROW_BY_ROW}"),
+    "truncate rolled back": (None, f"SAVEPOINT a; TRUNCATE bulk; {FILLED}; ROLLBACK TO a"),
     "create": (None, f"{create_table('bulk_new')}; INSERT INTO bulk_new {TOASTED}"),
     "rename twice": (None, f"{RENAME_TWICE}; {FILLED}"),
     "create as": (None, f"CREATE TABLE bulk_new AS {ROWS}"),
@@ -98,6 +103,25 @@ def test_each_kind_of_load_under_each_way_of_selecting(db, reader, kind):
         db.run(before)
     load_between_wanted_rows(db, load)
     assert_only_the_control_spills(reader)
+
+
+def test_a_load_that_was_rolled_back_with_its_file_long_ago(db, reader):
+    start_here(db)
+    db.run("BEGIN", "TRUNCATE bulk", FILLED, "ROLLBACK", "VACUUM pg_class")
+    db.run(*(f"INSERT INTO wanted VALUES ({n}, '{LONG}')" for n in (1, 2)))
+    assert_only_the_control_spills(reader)
+
+
+def test_hundreds_of_partitions_that_are_truncated_and_filled(db, reader):
+    reader.settings["logical_decoding_work_mem"] = "1MB"
+    partition = "CREATE TABLE bulk_{0} PARTITION OF bulk_parts FOR VALUES IN ({0})"
+    db.run("CREATE TABLE bulk_parts (part int) PARTITION BY LIST (part)")
+    db.run(*map(partition.format, range(400)))
+    load = "INSERT INTO bulk_parts SELECT n % 400 FROM generate_series(1, 30000) n"
+    load_between_wanted_rows(db, f"TRUNCATE bulk_parts; {load}")
+    sent, cost, control = on_and_off(reader, tables="wanted")
+    assert sent.ids() == [1, 2]
+    assert cost.spilled == 0 < control.spilled
 
 
 def test_another_tablespace(db, reader):

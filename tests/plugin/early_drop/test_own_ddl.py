@@ -5,7 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from extension.calls import wait_for_lock
-from plugin.early_drop.comparing import WAL2JSON, agreed, create_table, outcome, start_here
+from plugin.early_drop.comparing import (
+    MUCH_DDL,
+    WAL2JSON,
+    agreed,
+    create_table,
+    outcome,
+    start_here,
+)
 from plugin.streaming.consumer import committed
 from plugin.streaming.steps import fill, only
 
@@ -68,10 +75,19 @@ def test_a_rename_out_is_rolled_back_and_made_again(db, reader):
     assert sent(reader) == ids(20)
 
 
+def test_a_rename_out_in_an_inner_savepoint_is_rolled_back_after_more_ddl(db, reader):
+    db.run(ENTER, "BEGIN", "TRUNCATE always", "SAVEPOINT outer_one", LEAVE, rows("no", 10))
+    db.run("SAVEPOINT inner_one", "TRUNCATE no", rows("no", 20), "RELEASE inner_one")
+    db.run(rows("no", 30), "ROLLBACK TO outer_one", rows("yes", 40), "TRUNCATE always")
+    db.run(rows("yes", 50), LEAVE, rows("no", 60), "COMMIT")
+    assert sent(reader) == ids(40, 50)
+
+
 @pytest.mark.parametrize("streaming", [False, True], ids=["spilled", "streamed"])
 def test_a_rename_that_has_left_memory(db, reader, streaming):
     reader.settings["logical_decoding_work_mem"] = "64kB"
-    db.run("BEGIN", ENTER, fill("always", 1000, 600), rows("yes", 10), "COMMIT")
+    db.run("BEGIN", MUCH_DDL, ENTER, MUCH_DDL)
+    db.run(fill("always", 1000, 600), rows("yes", 10), "COMMIT")
     events = agreed(reader, tables="y*, always", streaming=streaming).events
     assert [event["new"]["id"] for event in committed(events)] == [*range(1000, 1600), *ids(10)]
 

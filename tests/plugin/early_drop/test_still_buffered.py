@@ -5,6 +5,7 @@ import pytest
 from extension.calls import set_feed
 from plugin.early_drop.comparing import (
     LONG,
+    MUCH_DDL,
     NARROW,
     copy,
     create_table,
@@ -42,14 +43,14 @@ def test_rows_that_a_filter_holds_back(db, reader):
         assert sent.events == [] and cost.spilled > 0
 
 
-def test_one_row_after_the_start_and_with_a_feed_one_of_each_savepoint(db, reader):
+def test_one_row_after_the_start_and_with_a_feed_one_of_each_transaction(db, reader):
     db.run("CREATE EXTENSION walfeed")
     set_feed(db, "wanted")
     start_here(db)
     db.run(fill("bulk", 1, 100), fill("bulk", 101, 100))
     db.run("BEGIN", fill("bulk", 201, 100), "SAVEPOINT s", fill("bulk", 301, 100), "COMMIT")
     assert rows_replayed(reader, tables="wanted") == 1
-    assert rows_replayed(reader, feed="f") == 4
+    assert rows_replayed(reader, feed="f") == 3
 
 
 def test_values_that_have_spilled_stay_and_reach_no_other_row(db, reader):
@@ -63,8 +64,17 @@ def test_values_that_have_spilled_stay_and_reach_no_other_row(db, reader):
     assert 0 < cost.spilled < control.spilled / 4
 
 
-def test_the_rest_of_a_transaction_that_has_spilled_since_its_ddl(db, reader):
-    db.run("BEGIN", "TRUNCATE bulk", fill("wanted", 1, 600), fill("bulk", 1, 6000), "COMMIT")
+def test_a_transaction_that_spills_between_its_ddl_and_its_load_is_not_affected(db, reader):
+    reader.settings["logical_decoding_work_mem"] = "256kB"
+    db.run("BEGIN", "TRUNCATE bulk", fill("wanted", 1, 2200), fill("bulk", 1, 20000))
+    db.run("TRUNCATE bulk", fill("bulk", 1, 20000), "COMMIT")
+    sent, cost, control = on_and_off(reader, tables="wanted")
+    assert len(sent.ids()) == 2200
+    assert 0 < cost.spilled < control.spilled / 8
+
+
+def test_the_rest_of_a_transaction_whose_ddl_has_itself_spilled(db, reader):
+    db.run("BEGIN", fill("wanted", 1, 600), MUCH_DDL, fill("bulk", 1, 6000), "COMMIT")
     sent, cost, control = on_and_off(reader, tables="wanted")
     assert len(sent.ids()) == 600
     assert cost.spilled > control.spilled * 0.9

@@ -10,7 +10,7 @@ use std::hash::Hash;
 
 use open_rows::OpenRows;
 pub use open_rows::Queued;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use verdicts::Verdicts;
 
 use crate::{Lsn, Oid};
@@ -56,7 +56,7 @@ pub enum HeapKind {
 pub struct Judgement {
     /// True only if the reader is sure to get no row of it.
     pub is_unwanted: bool,
-    /// How many of its transaction's queued changes had to be visited.
+    /// How many queued changes had to be visited.
     pub work: usize,
 }
 
@@ -77,13 +77,17 @@ pub trait Log {
     /// Takes these changes back out of the reorder buffer: all of them, or else none.
     fn withdraw(&mut self, xid: u32, queued: Queued) -> bool;
 
+    fn top_xid(&self, xid: u32) -> u32;
+
+    /// False once it has aborted. A subtransaction that was released stays open.
     fn is_open(&self, xid: u32) -> bool;
 }
 
 pub struct EarlyDrop<V> {
     verdicts: Verdicts<V>,
     open_rows: OpenRows,
-    witnesses: FxHashSet<(V, u32, RelFile, u16)>,
+    /// By view, top transaction, file and origin: the xid of the row that was kept.
+    witnesses: FxHashMap<(V, u32, RelFile, u16), u32>,
 }
 
 impl<V> Default for EarlyDrop<V> {
@@ -159,7 +163,14 @@ impl<V: Copy + Eq + Hash> EarlyDrop<V> {
         if self.witnesses.len() >= MAX_WITNESSES {
             self.witnesses.clear();
         }
-        // A subtransaction can abort by itself, and an origin can be filtered at the replay.
-        !self.witnesses.insert((view, record.xid, record.file, record.origin))
+        // An origin can be filtered at the replay.
+        let key = (view, log.top_xid(record.xid), record.file, record.origin);
+        // If the witness's subtransaction aborts later, so does every one that has begun since.
+        let stands = |&witness: &u32| witness == record.xid || log.is_open(witness);
+        let has_witness = self.witnesses.get(&key).is_some_and(stands);
+        if !has_witness {
+            self.witnesses.insert(key, record.xid);
+        }
+        has_witness
     }
 }

@@ -10,6 +10,7 @@ struct Model {
     unwanted: Vec<Oid>,
     needs_witness: bool,
     has_spilled: bool,
+    aborted: Vec<u32>,
     queue: Vec<HeapRecord>,
     looks: usize,
 }
@@ -39,8 +40,13 @@ impl Log for Model {
         !self.has_spilled
     }
 
-    fn is_open(&self, _: u32) -> bool {
-        true
+    /// The subtransactions of 7 are 70 to 79.
+    fn top_xid(&self, xid: u32) -> u32 {
+        if xid >= 10 { xid / 10 } else { xid }
+    }
+
+    fn is_open(&self, xid: u32) -> bool {
+        !self.aborted.contains(&xid)
     }
 }
 
@@ -149,6 +155,16 @@ fn each_transaction_leaves_one_witness_for_each_view() {
         reader.commit_ddl(&[1]);
     }
     assert_eq!(Vec::from_iter(reader.log.queue.iter().map(|record| record.xid)), [7, 8, 7, 8]);
+}
+
+#[test]
+fn subtransactions_share_a_witness_until_it_aborts() {
+    let mut reader = Reader::without(1);
+    reader.log.needs_witness = true;
+    [70, 71].into_iter().for_each(|xid| reader.read(xid, 1, &[Row]));
+    reader.log.aborted = vec![70, 71];
+    [72, 7, 73].into_iter().for_each(|xid| reader.read(xid, 1, &[Row]));
+    assert_eq!(Vec::from_iter(reader.log.queue.iter().map(|record| record.xid)), [70, 72]);
 }
 
 #[test]
