@@ -68,6 +68,16 @@ def test_a_rename_out_is_rolled_back(db, reader):
     assert sent(reader) == ids(20)
 
 
+def test_a_rename_out_is_read_before_it_is_rolled_back(db, walsender):
+    """A reader that comes later finds the catalog's rows already marked as aborted."""
+    db.run(ENTER)
+    with walsender.stream(tables="y*") as stream:
+        db.run("BEGIN", "SAVEPOINT s", LEAVE, rows("no", 10))
+        assert stream.events() == []
+        db.run("ROLLBACK TO s", "RELEASE s", rows("yes", 20), "COMMIT")
+        assert [event["new"]["id"] for event in only(stream.events(), "insert")] == ids(20)
+
+
 def test_a_rename_out_is_rolled_back_and_made_again(db, reader):
     db.run(ENTER, "BEGIN", "SAVEPOINT s", LEAVE, rows("no", 10), "ROLLBACK TO s")
     db.run("COMMENT ON TABLE always IS 'a later command'", rows("yes", 20), LEAVE, rows("no", 30))
