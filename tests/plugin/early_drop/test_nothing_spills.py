@@ -106,6 +106,8 @@ def test_each_kind_of_load_under_each_way_of_selecting(db, reader, kind):
 
 
 def test_a_load_that_was_rolled_back_with_its_file_long_ago(db, reader):
+    if db.server.major >= 18:
+        pytest.skip("this server spills no transaction that it knows to have aborted")
     start_here(db)
     db.run("BEGIN", "TRUNCATE bulk", FILLED, "ROLLBACK", "VACUUM pg_class")
     db.run(*(f"INSERT INTO wanted VALUES ({n}, '{LONG}')" for n in (1, 2)))
