@@ -93,6 +93,16 @@ def test_a_rename_out_in_an_inner_savepoint_is_rolled_back_after_more_ddl(db, re
     assert sent(reader) == ids(40, 50)
 
 
+def test_a_removal_that_was_rolled_back_is_not_taken_for_the_one_ahead(db, reader):
+    db.run("CREATE PUBLICATION p FOR TABLE always")
+    start_here(db)
+    remove = "ALTER PUBLICATION p DROP TABLE always"
+    db.run("BEGIN", "SAVEPOINT s", remove, rows("no", 0), "ROLLBACK TO s", "RELEASE s")
+    db.run("COMMENT ON TABLE no IS 'a later command'", rows("always", 10))
+    db.run(remove, rows("always", 20), "COMMIT")
+    assert agreed(reader, publications="p").ids() == ids(10)
+
+
 @pytest.mark.parametrize("streaming", [False, True], ids=["spilled", "streamed"])
 def test_a_rename_that_has_left_memory(db, reader, streaming):
     reader.settings["logical_decoding_work_mem"] = "64kB"
