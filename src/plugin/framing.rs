@@ -231,6 +231,8 @@ impl<F: Format> Framer<F> {
     /// A reader may apply a prepared transaction's `relation` events at either end, or never.
     fn two_phase(&mut self, context: &Context, txn: &Transaction, step: TwoPhase) -> Result<()> {
         self.relations.forget();
+        // After a reconnect the server may stream it again, and then send only its outcome.
+        self.streams.remove(&txn.xid());
         let outcome = full_outcome(context, txn);
         self.output.closing_event(context, Event::TwoPhase(step, &outcome, txn.gid()))?;
         context.report_progress(false);

@@ -11,6 +11,7 @@ use pgrx::pg_sys::{
 use walfeed_core::{Action, Lsn, Result};
 
 use super::failure::{Subject, locate};
+use super::lost_snapshots::LostSnapshots;
 use super::stale_caches::StaleCaches;
 use super::{Context, Decoder, Message, Reading, RowChange, Source, Step, Transaction, Truncation};
 use crate::pg::guard::callback;
@@ -28,6 +29,7 @@ struct State<D> {
     decoder: D,
     scratch: MemoryContext,
     stale_caches: Option<StaleCaches>,
+    lost_snapshots: LostSnapshots,
 }
 
 /// Defines a callback that reports one step, whatever other arguments the server passes.
@@ -103,7 +105,7 @@ unsafe fn with_decoder<D: Decoder, T: Copy>(
     // SAFETY: startup left the state here, and callbacks do not nest. Whatever lies in the scratch
     // memory borrows from the callback's arguments, so the decoder cannot keep it.
     unsafe {
-        let State { decoder, scratch, stale_caches } = &mut *state::<D>(context);
+        let State { decoder, scratch, stale_caches, .. } = &mut *state::<D>(context);
         stale_caches.iter_mut().for_each(StaleCaches::check);
         let result = scratch.run(|| body(decoder, &Context(context)))?;
         scratch.reset();
@@ -148,7 +150,7 @@ callback!(
             let scratch = MemoryContext::scratch(c"walfeed scratch");
             let decoder = scratch.run(|| D::start(&Context(context)))?;
             // `shutdown_cb` is skipped after an error, while this memory context always goes.
-            let state = State { decoder, scratch, stale_caches: StaleCaches::where_needed() };
+            let state = State { decoder, scratch, stale_caches: StaleCaches::where_needed(), lost_snapshots: LostSnapshots::default() };
             (*context).output_plugin_private = memory::tie((*context).context, state).cast();
             Ok(())
         }
@@ -158,9 +160,11 @@ callback!(
 callback!(
     fn filter_by_origin<D: Decoder>(context: RawContext, origin: u16) -> Result<bool> {
         // SAFETY: the server's arguments; startup left the state there, and callbacks do not nest.
-        // Only a look ahead allocates in the server's memory, and that has its own.
-        let decoder = unsafe { &mut (*state::<D>(context)).decoder };
-        Ok(decoder.drops_record(&Reading(&Context(context)), origin))
+        // Nothing here allocates in the current memory context.
+        let State { decoder, lost_snapshots, .. } = unsafe { &mut *state::<D>(context) };
+        let reading = &Reading(&Context(context));
+        lost_snapshots.restore(reading);
+        Ok(decoder.drops_record(reading, origin))
     }
 );
 
@@ -170,6 +174,8 @@ unsafe fn step<D: Decoder>(context: RawContext, transaction: RawTxn, step: Step)
     unsafe {
         if matches!(step, Step::Begin | Step::BeginPrepare | Step::StreamStart) {
             (*state::<D>(context)).stale_caches.iter_mut().for_each(StaleCaches::begin_transaction);
+        } else if matches!(step, Step::StreamStop) {
+            (*state::<D>(context)).lost_snapshots.stop_block(transaction);
         }
         decode::<D>(context, Some(transaction), Subject::Boundary, |decoder, context| {
             decoder.step(context, transaction, step)

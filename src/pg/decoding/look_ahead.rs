@@ -96,14 +96,14 @@ impl Reading<'_> {
     }
 
     #[inline]
-    fn transaction(&self, xid: u32) -> Option<OpenTransaction> {
+    pub(super) fn transaction(&self, xid: u32) -> Option<OpenTransaction> {
         // SAFETY: this callback runs between two replays.
         unsafe { OpenTransaction::find(self.0.raw().reorder, xid) }
     }
 
     /// The one that the server has given, or will give, to every open transaction.
     #[inline]
-    fn snapshot(&self) -> Option<pg_sys::Snapshot> {
+    pub(super) fn snapshot(&self) -> Option<pg_sys::Snapshot> {
         let builder = self.0.raw().snapshot_builder;
         // SAFETY: decoding has a builder, and its state is checked first.
         unsafe {

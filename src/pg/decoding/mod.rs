@@ -5,6 +5,7 @@ mod change;
 mod context;
 mod failure;
 mod look_ahead;
+mod lost_snapshots;
 mod own_ddl;
 mod record;
 mod reorder_buffer;

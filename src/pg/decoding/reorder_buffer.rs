@@ -49,6 +49,12 @@ impl OpenTransaction {
         Lsn(self.raw().first_lsn)
     }
 
+    /// Where a streamed one keeps its snapshot from one block to the next.
+    pub fn saved_snapshot(self) -> *mut pg_sys::Snapshot {
+        // SAFETY: the promise of `find`.
+        unsafe { &raw mut (*self.0).snapshot_now }
+    }
+
     pub fn has_catalog_changes(self) -> bool {
         self.raw().txn_flags & pg_sys::RBTXN_HAS_CATALOG_CHANGES != 0
     }

@@ -25,18 +25,13 @@ EXPECTED_ERRORS = (
 
 
 class History:
-    """With `streaming`, it keeps clear of two defects that PostgreSQL has with any plugin.
-
-    It cannot stream DDL that follows rolled-back DDL (see test_stream_schemas.py). And when a block
-    is cut short by a savepoint's rollback, `ReorderBufferResetTXN` discards the snapshots in the
-    rest of it, so the transaction misses the DDL that others committed during that savepoint.
-    """
+    """PostgreSQL cannot stream DDL that follows rolled-back DDL, whatever the plugin (see
+    test_stream_schemas.py). With `streaming`, no transaction does that."""
 
     def __init__(self, db, random, streaming):
         self.db, self.random, self.streaming = db, random, streaming
         self.numbers = itertools.count(1)
         self.counts = Counter()
-        self.ddl_commits = 0
         db.run("CREATE EXTENSION walfeed", "CREATE PUBLICATION p")
         db.run("INSERT INTO walfeed.feeds VALUES ('f', '*.in_*'), ('other', '*.*')")
         schemas = [f"{prefix}_{next(self.numbers)}" for prefix in PREFIXES]
@@ -76,11 +71,9 @@ class Session:
             return self.finish()
         if self.depth is None:
             if self.random.random() < 0.02:
-                self.history.ddl_commits += 1
                 return self.attempt(self.rewrite_a_catalog)
             self.run("BEGIN")
             self.depth, self.ddl_depth, self.allows_ddl = 0, -1, True
-            self.ddl_commits_at = {}  # By the depth of each savepoint.
         writes = {self.insert: 20, self.copy: 8, self.upsert: 8, self.update: 8, self.delete: 5}
         ddl = {
             self.rename_table: 4,
@@ -118,7 +111,6 @@ class Session:
         if self.depth is not None:
             command = "COMMIT" if commits and self.random.random() < 0.9 else "ROLLBACK"
             self.run(f"{command} PREPARED '{self.name}'" if self.is_prepared else command)
-            self.history.ddl_commits += command == "COMMIT" and self.ddl_depth >= 0
         self.depth, self.is_prepared = None, False
 
     def prepare(self):
@@ -127,7 +119,6 @@ class Session:
 
     def savepoint(self):
         self.depth += 1
-        self.ddl_commits_at[self.depth] = self.history.ddl_commits
         self.run(f"SAVEPOINT s{self.depth}")
 
     def release(self):
@@ -142,8 +133,6 @@ class Session:
         self.run(f"ROLLBACK TO s{self.depth}")
         if self.history.streaming:
             self.allows_ddl &= self.ddl_depth < self.depth
-            if self.ddl_commits_at[self.depth] != self.history.ddl_commits:
-                self.finish(commits=False)
 
     def table(self, alone=False):
         """Chooses a table that no other transaction holds against this use, if there is one."""

@@ -162,3 +162,15 @@ def test_aborts_leave_nothing_behind(db, walsender):
         assert numbers(stream.events()) == [0, 0]
         before = abort_often(stream)
         assert abort_often(stream) - before < 400
+
+
+def test_ddl_that_committed_within_the_part_that_was_cut_off_still_counts(db, reader):
+    db.run(*(f"CREATE TABLE {name} (a int)" for name in ("t", "unseen", "late")))
+    db.run("CREATE PUBLICATION p FOR TABLE t, unseen")
+    writer = db.connect()
+    writer.run("BEGIN", "INSERT INTO t VALUES (1)", "SAVEPOINT s", "INSERT INTO unseen VALUES (2)")
+    db.run("ALTER PUBLICATION p ADD TABLE late")
+    writer.run(fill(first=10), "ROLLBACK TO s", "INSERT INTO late VALUES (3)", "COMMIT")
+    events = reader.events(streaming=True, publications="p")
+    assert "stream_commit" in ops(events)
+    assert numbers(committed(events)) == [1, 3]
