@@ -150,7 +150,12 @@ callback!(
             let scratch = MemoryContext::scratch(c"walfeed scratch");
             let decoder = scratch.run(|| D::start(&Context(context)))?;
             // `shutdown_cb` is skipped after an error, while this memory context always goes.
-            let state = State { decoder, scratch, stale_caches: StaleCaches::where_needed(), lost_snapshots: LostSnapshots::default() };
+            let state = State {
+                decoder,
+                scratch,
+                stale_caches: StaleCaches::where_needed(),
+                lost_snapshots: LostSnapshots::default(),
+            };
             (*context).output_plugin_private = memory::tie((*context).context, state).cast();
             Ok(())
         }

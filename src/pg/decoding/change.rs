@@ -206,7 +206,7 @@ impl<P> Rows<'_, P> {
     /// unchanged TOAST values from the old one, where that has them.
     #[inline(always)]
     pub fn deform<'a>(&'a self, buffers: &'a mut RowBuffers, fill: bool) -> [Option<Row<'a>>; 2] {
-        let (table, [old, new]) = (&self.entry.table, self.change.tuples());
+        let (table, [old, new]) = (&self.entry.descriptor, self.change.tuples());
         let [old_buffer, new_buffer] = &mut buffers.0;
         // SAFETY: `look_up` got the description for this change's table, within this callback.
         unsafe {
@@ -218,7 +218,7 @@ impl<P> Rows<'_, P> {
 
     /// Stands in for a row that the log lacks, for a filter that reads no column.
     pub fn no_row(&self) -> Row<'_> {
-        self.entry.table.no_row()
+        self.entry.descriptor.no_row()
     }
 }
 

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use walfeed_core::{Oid, Result};
 
-use super::table::{Draft, Table};
+use super::table::{Descriptor, Draft};
 use crate::pg::catalog::{Catalogs, Commits};
 use crate::pg::invalidation::{Dependency, Invalidated, Queue};
 
 pub struct Entry<P> {
-    pub(in crate::pg) table: Rc<Table>,
+    pub(in crate::pg) descriptor: Rc<Descriptor>,
     pub plan: P,
 }
 
@@ -92,7 +92,8 @@ impl<P> Entries<P> {
     ) -> Result<Option<Rc<Entry<P>>>> {
         let mut draft = Draft::new(table);
         let entry = build(&draft)?.zip(draft.table.take());
-        let entry = entry.map(|(plan, table)| Rc::new(Entry { table, plan }));
+        let entry = entry
+            .map(|(plan, table)| Rc::new(Entry { descriptor: table.descriptor.clone(), plan }));
         let dependencies = draft.dependencies.take();
         // Nothing would ever drop an entry without dependencies, such as that of a dropped table.
         if !dependencies.is_empty() {

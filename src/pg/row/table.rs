@@ -21,15 +21,20 @@ use crate::pg::storage::{Layout, Storage, Tuple};
 type Shape = (Box<[Storage]>, Vec<pg_sys::Oid>, Vec<usize>);
 
 thread_local! {
-    static LAYOUTS: RefCell<Interner<Shape, Layout<Type>>> = RefCell::default();
+    static DESCRIPTORS: RefCell<Interner<Shape, Descriptor>> = RefCell::default();
 }
 
 pub struct Table {
-    layout: Rc<Layout<Type>>,
-    /// Each with the index in a row of each of its inputs.
-    predicates: Vec<(Predicate, Vec<usize>)>,
+    pub(in crate::pg) descriptor: Rc<Descriptor>,
     pub(in crate::pg) oid: Oid,
     pub(in crate::pg) column_types: Vec<pg_sys::Oid>,
+}
+
+/// The part that is read for each row. Tables of one shape can share it.
+pub(in crate::pg) struct Descriptor {
+    layout: Layout<Type>,
+    /// Each with the index in a row of each of its inputs.
+    predicates: Vec<(Predicate, Vec<usize>)>,
 }
 
 /// A table whose description is being made, and what in the catalogs can outdate it.
@@ -60,13 +65,11 @@ impl Draft {
         let (stored, columns) = (relation.layout(), Vec::from_iter(columns));
         let column_types: Vec<_> =
             relation.columns().iter().map(|column| column.atttypid).collect();
-        let mut layout = Rc::new(types.layout(&relation, columns.iter().copied())?);
+        let layout = types.layout(&relation, columns.iter().copied())?;
         // The shape says all there is to say, unless a type can be altered or a column has a default
         // for older rows.
-        if types.dependencies.is_empty() && !stored.has_missing_values() {
-            let shape = (stored.columns, column_types.clone(), columns);
-            layout = LAYOUTS.with_borrow_mut(|layouts| layouts.intern(shape, layout));
-        }
+        let is_plain =
+            types.dependencies.is_empty() && !stored.has_missing_values() && predicates.is_empty();
         self.depend_on(types.dependencies.into_iter().chain([Dependency::Relation(self.oid)]));
         let attributes = relation.attributes();
         let attach = |predicate: Predicate| {
@@ -75,7 +78,12 @@ impl Draft {
             (predicate, sources)
         };
         let predicates = predicates.into_iter().map(attach).collect();
-        let table = Table { layout, predicates, oid: self.oid, column_types };
+        let mut descriptor = Rc::new(Descriptor { layout, predicates });
+        if is_plain {
+            let shape = (stored.columns, column_types.clone(), columns);
+            descriptor = DESCRIPTORS.with_borrow_mut(|known| known.intern(shape, descriptor));
+        }
+        let table = Table { descriptor, oid: self.oid, column_types };
         Ok(self.table.get_or_init(|| table.into()).clone())
     }
 }
@@ -90,23 +98,25 @@ pub struct RowBuffer(Vec<Cell<'static>>);
 
 impl Table {
     pub fn column_type(&self, index: usize) -> &Type {
-        &self.layout.columns[index]
+        &self.descriptor.layout.columns[index]
     }
 
     /// The value that a column has in the rows that are older than it.
     pub fn backfill<'a>(&'a self, index: usize, _: Scratch<'a>) -> Cell<'a> {
-        Cell::new(self.column_type(index), self.layout.missing(index))
+        Cell::new(self.column_type(index), self.descriptor.layout.missing(index))
     }
+}
 
+impl Descriptor {
     /// A row without cells, for the predicates that read no column.
     pub(in crate::pg) fn no_row(&self) -> Row<'_> {
-        Row { table: self, cells: &[] }
+        Row { descriptor: self, cells: &[] }
     }
 
     /// With `IN_LOG`, a TOAST pointer is [`Cell::Unchanged`], unless `old` has that value.
     ///
     /// # Safety
-    /// `tuple` and `old` are rows of this table as it is described here, and `'a` ends before the
+    /// `tuple` and `old` are rows of a table as it is described here, and `'a` ends before the
     /// current memory context is reset. Unless `IN_LOG`, a snapshot keeps TOASTed values on disk.
     #[inline]
     pub(in crate::pg) unsafe fn deform<'a, const IN_LOG: bool>(
@@ -136,13 +146,13 @@ impl Table {
                 *cell = *before;
             }
         }
-        Row { table: self, cells }
+        Row { descriptor: self, cells }
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    table: &'a Table,
+    descriptor: &'a Descriptor,
     cells: &'a [Cell<'a>],
 }
 
@@ -157,7 +167,7 @@ impl<'a> Row<'a> {
     /// the predicate reads a [`Cell::Unchanged`].
     #[inline]
     pub fn satisfies(self, predicate: usize, labels: &mut Labels) -> Option<bool> {
-        let (predicate, sources) = &self.table.predicates[predicate];
+        let (predicate, sources) = &self.descriptor.predicates[predicate];
         for (input, &source) in sources.iter().enumerate() {
             let datum = match self.cells[source] {
                 Cell::Null => None,

@@ -90,7 +90,7 @@ impl Scan {
             }
             let tuple =
                 pg_guard_ffi_boundary(|| ffi::ExecFetchSlotHeapTuple(slot, false, null_mut()));
-            Some(table.deform::<false>(Tuple::from_heap(tuple)?, None, &mut self.buffer))
+            Some(table.descriptor.deform::<false>(Tuple::from_heap(tuple)?, None, &mut self.buffer))
         }
     }
 

@@ -44,8 +44,8 @@ mod misuse {
         predicate.holds(); //~ method `holds` is private
     }
 
-    fn give_a_row_to_another_table<'a>(row: &mut Row<'a>, other: &'a Table) {
-        row.table = other; //~ field `table` of struct `Row` is private
+    fn give_a_row_to_another_table<'a>(row: &mut Row<'a>, other: Row<'a>) {
+        row.descriptor = other.descriptor; //~ field `descriptor` of struct `Row` is private
     }
 
     fn deform_by_another_description<'a>(rows: &mut Rows<'a, ()>, other: std::rc::Rc<Entry<()>>) {
