@@ -86,7 +86,8 @@ class Database(Connection):
         return parse_lsn(self._admin.value("SELECT pg_logical_emit_message(true, 'flush', '')"))
 
     def confirmed_lsn(self, slot=None):
-        return parse_lsn(self._slot_column("confirmed_flush_lsn", slot))
+        """0 while the slot is being created."""
+        return parse_lsn(self._slot_column("confirmed_flush_lsn", slot) or "0/0")
 
     def wait_for_release(self, slot=None):
         """A walsender keeps its slot for a moment after the client has gone."""
