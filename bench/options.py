@@ -20,6 +20,7 @@ SECTIONS = (
     "scaling",
     "catalog",
     "snapshot",
+    "peek",
     "tail",
     "apply",
     "wal2json",

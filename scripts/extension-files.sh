@@ -7,7 +7,8 @@
 set -euo pipefail
 
 checkout=$(dirname "$0")/..
-parts=(schema.sql health/objects.sql snapshot.sql feeds/objects.sql ddl.sql)
+parts=(schema.sql snapshot.sql table_errors.sql feeds.sql readers/objects.sql tables/objects.sql
+    health/objects.sql ddl.sql)
 
 expand() {
     local line

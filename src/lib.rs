@@ -29,6 +29,12 @@ fn choose_format(callbacks: Callbacks) {
 output_plugin!(choose_format);
 sql_function!("walfeed_snapshot", SqlFunction::rows::<extension::Snapshot>());
 sql_function!("walfeed_check_options", SqlFunction::rows::<extension::CheckOptions>());
+sql_function!("walfeed_table_errors", SqlFunction::rows::<extension::TableErrors>());
+sql_function!("walfeed_check_grant", SqlFunction::scalar(extension::readers::check_grant));
+sql_function!("walfeed_slot_token", SqlFunction::scalar(extension::readers::slot_token));
+sql_function!("walfeed_peek", SqlFunction::events(extension::readers::peek));
+sql_function!("walfeed_confirm", SqlFunction::scalar(extension::readers::confirm));
+sql_function!("walfeed_load", SqlFunction::rows::<extension::readers::Load>());
 sql_function!("walfeed_guard_feeds", SqlFunction::trigger(extension::guard_feeds));
 sql_function!("walfeed_record_ddl", SqlFunction::trigger(extension::capture_ddl));
 

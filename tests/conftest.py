@@ -12,7 +12,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support", "plugin.filtering.checks")
+pytest.register_assert_rewrite("support", "plugin.filtering.checks", "extension.calls")
 
 from scripts.scratch import Server  # noqa: E402
 from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402

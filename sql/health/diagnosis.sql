@@ -7,7 +7,7 @@ WITH limits AS MATERIALIZED (
 ), physical_slots AS (
 \ir physical_slots.sql
 ), published_feeds AS (
-\ir ../feeds/published.sql
+\ir ../tables/published.sql
 ), findings (slot_name, severity, code, finding, remedy) AS ((
 \ir findings/logical.sql
 ) UNION ALL (
@@ -17,4 +17,9 @@ WITH limits AS MATERIALIZED (
 ) UNION ALL (
 \ir findings/subscribers.sql
 ))
-SELECT * FROM findings ORDER BY severity <> 'critical', slot_name, code
+SELECT slot_name, severity, code,
+       concat_ws(' ', finding, 'The slot is granted to role ' || quote_ident(granted_to) || '.')
+           AS finding,
+       remedy
+FROM findings LEFT JOIN slot_health USING (slot_name)
+ORDER BY severity <> 'critical', slot_name, code

@@ -1,5 +1,6 @@
 -- One row per logical slot. This is a bare query: the view walfeed.slot_health wraps it, and
--- `walfeed doctor` sends it as it is, apart from the calls that list_files.sql describes.
+-- `walfeed doctor` sends it as it is, apart from the calls that list_files.sql describes, and from
+-- the view of granted readers where the role cannot read that.
 WITH server AS MATERIALIZED (
     SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                 ELSE pg_current_wal_flush_lsn() END AS current_lsn,
@@ -132,7 +133,9 @@ SELECT slot.slot_name,
        (SELECT bool_or(coalesce(replace(item[1], '""', '"'), item[2], '') = slot.plugin)
         FROM allow_lists
         LEFT JOIN regexp_matches(setting, '"((?:[^"]|"")*)"|([^,[:space:]]+)', 'g') AS item ON true
-        WHERE allow_lists.datoid IN (0, slot.datoid)) AS plugin_allowed
+        WHERE allow_lists.datoid IN (0, slot.datoid)) AS plugin_allowed,
+       (SELECT rolname FROM walfeed.readers AS reader JOIN pg_roles ON pg_roles.oid = reader.role
+        WHERE reader.slot = slot.slot_name AND NOT is_void) AS granted_to
 FROM server
 CROSS JOIN slots AS slot
 LEFT JOIN pg_stat_replication AS sender ON sender.pid = slot.active_pid

@@ -7,8 +7,20 @@ use crate::pg::catalog::{Catalogs, feeds};
 use crate::pg::sql::privileges;
 use crate::plan::Planner;
 
+/// By what right a function reads tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rights {
+    Caller,
+    /// A superuser chose the options, so the caller needs no privilege.
+    Grant,
+}
+
 /// Reads the options, and finds the feed and the publications that they name.
-pub(super) fn read(arguments: &[Option<Vec<u8>>], at: Catalogs) -> Result<(Options, Planner)> {
+pub(super) fn read(
+    arguments: &[Option<Vec<u8>>],
+    rights: Rights,
+    at: Catalogs,
+) -> Result<(Options, Planner)> {
     let pair = |pair: &[Option<Vec<u8>>]| match pair {
         [Some(name), Some(value)] => Ok((name.clone(), Some(value.clone()))),
         _ => {
@@ -19,14 +31,15 @@ pub(super) fn read(arguments: &[Option<Vec<u8>>], at: Catalogs) -> Result<(Optio
     };
     let (options, charset) =
         crate::options::read(&arguments.chunks(2).map(pair).collect::<Result<Vec<_>>>()?)?;
-    if options.selection.feed.is_some()
+    if rights == Rights::Caller
+        && options.selection.feed.is_some()
         && feeds::table().is_some_and(|table| !privileges::may_select(table, &[1, 2]))
     {
         let message = "permission denied for table \"walfeed.feeds\"";
         return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
             .hint("The option \"feed\" needs SELECT on it."));
     }
-    let mut planner = Planner::new(options.selection.clone().into(), charset);
+    let mut planner = Planner::new(options.selection.clone().into(), charset)?;
     planner.read_feed(at)?;
     planner.resolve(at)?;
     Ok((options, planner))

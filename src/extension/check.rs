@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use walfeed_core::options::{FilterMode, Partitions};
 use walfeed_core::plan::filters::RowFilter;
-use walfeed_core::{Action, Error, Oid, Result, TableName};
+use walfeed_core::{Action, Error, Identity, Oid, Result, TableName};
 
-use super::arguments;
+use super::arguments::{self, Rights};
 use crate::pg::catalog::{self, Catalogs, relation};
 use crate::pg::charset::Charset;
 use crate::pg::guard;
@@ -35,14 +35,14 @@ impl Findings {
     }
 }
 
-fn explain(error: &Error) -> String {
+pub(super) fn explain(error: &Error) -> String {
     let report = error.report();
     report.hint.iter().fold(report.message.clone(), |message, hint| format!("{message}. {hint}"))
 }
 
 impl RowSource for CheckOptions {
     fn start(call: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self> {
-        let (options, mut planner) = arguments::read(arguments, catalogs)?;
+        let (options, mut planner) = arguments::read(arguments, Rights::Caller, catalogs)?;
         let mut rows = BTreeMap::<_, Findings>::new();
         for (pattern, error) in planner.name_problems(call)? {
             rows.entry(pattern.exact_name()).or_default().add(explain(&error));
@@ -97,6 +97,24 @@ impl RowSource for CheckOptions {
     }
 }
 
+fn lack_of_key(plan: &Plan, table: Oid) -> Result<String> {
+    let cure = match relation::identity(table)? {
+        Identity::Nothing | Identity::Full { primary_key: None } => {
+            "Give it a primary key that is not deferrable, or REPLICA IDENTITY USING INDEX"
+        }
+        _ if plan.reported.oid != table => {
+            "Its own is not unique across the table that it is sent under, or is not published. Use partitions=leaf"
+        }
+        _ => {
+            "Its own is not published, or is not unique across its children. Publish it, use partitions=root"
+        }
+    };
+    let name = &plan.filters.table;
+    Ok(format!(
+        "updates and deletes of table {name} will have no key. {cure}, or set actions=insert,truncate."
+    ))
+}
+
 /// `table` is the table itself, unless it is partitioned and so has no changes of its own.
 fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<()> {
     if findings.columns.is_none() {
@@ -105,7 +123,12 @@ fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<(
         let filters = plan.filters.all.iter().filter(|filter| filter.actions.has(Action::Read));
         findings.filters = filters.map(|filter| filter.sql.clone()).collect();
     }
+    plan.warnings.iter().for_each(|warning| findings.add(explain(warning)));
     let Some(table) = table else { return Ok(()) };
+    if plan.key.is_none() && (plan.actions.has(Action::Update) || plan.actions.has(Action::Delete))
+    {
+        findings.add(lack_of_key(plan, table)?);
+    }
     let toastable = relation::toastable_columns(table)?;
     let may_toast = |source: usize| toastable.contains(&source);
     for action in [Action::Update, Action::Delete] {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use walfeed_core::ddl_record::Record;
 use walfeed_core::options::Options;
-use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result};
+use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result, SqlState};
 
 use crate::pg::catalog::TableEntry;
 use crate::pg::charset::Charset;
@@ -116,10 +116,18 @@ pub enum Event<'a> {
     TwoPhase(TwoPhase, &'a Outcome, &'a [u8]),
     Relation(&'a Tag, &'a Description),
     Truncate(&'a Tag, Lsn, &'a [Rc<Plan>], &'a Truncation),
-    /// With the reason.
-    Resync(&'a Tag, &'a NamedTable, &'a str),
+    Resync(&'a Tag, &'a NamedTable, Reason<'a>),
     Ddl(&'a Tag, &'a Record, &'a DdlEffect, Scratch<'a>),
     Message(&'a Tag, &'a Message<'a>),
+}
+
+/// Why a table must be loaded again.
+#[derive(Clone, Copy)]
+pub enum Reason<'a> {
+    /// Its rows changed without events, in the way named.
+    Change(&'a str),
+    /// Its changes are left out, since its rules cannot be applied.
+    Error(SqlState),
 }
 
 pub enum TwoPhase {

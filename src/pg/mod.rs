@@ -20,11 +20,12 @@ pub mod row;
 pub mod settings;
 pub mod sql;
 mod storage;
-mod styles;
+pub mod styles;
 pub mod unwind;
 mod version;
 
 use std::ffi::{CStr, CString, c_char};
+use std::ptr::null_mut;
 
 use pgrx::pg_sys;
 
@@ -59,6 +60,20 @@ fn text_datum(text: &[u8]) -> pg_sys::Datum {
 unsafe fn text_bytes(datum: pg_sys::Datum) -> Vec<u8> {
     // SAFETY: the caller's promise.
     unsafe { c_bytes(pg_sys::text_to_cstring(datum.cast_mut_ptr())) }.to_vec()
+}
+
+/// # Safety
+/// `datum` is a `text[]`.
+unsafe fn array_texts(datum: pg_sys::Datum) -> Vec<Option<Vec<u8>>> {
+    let (mut items, mut nulls, mut len) = (null_mut(), null_mut(), 0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let array = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).cast();
+        let (text, align) = (pg_sys::TEXTOID, b'i' as c_char);
+        pg_sys::deconstruct_array(array, text, -1, false, align, &mut items, &mut nulls, &mut len);
+        let text = |index| text_bytes(*items.add(index));
+        (0..len as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect()
+    }
 }
 
 fn name_bytes(name: &pg_sys::NameData) -> &[u8] {

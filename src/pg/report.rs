@@ -4,6 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use rustc_hash::FxHashSet;
 use walfeed_core::{Error, Report, SqlState};
 
 use super::c_string;
@@ -12,6 +13,19 @@ use super::ffi::{
     errcode, errcontext_msg, errdetail_internal, errfinish, errhint, errmsg_internal, errstart,
 };
 use super::unwind::catch;
+
+/// Gives each warning once.
+#[derive(Default)]
+pub struct Warnings(FxHashSet<String>);
+
+impl Warnings {
+    pub fn warn(&mut self, warning: &Error) {
+        if !self.0.contains(&warning.report().message) {
+            self.0.insert(warning.report().message.clone());
+            warn(warning);
+        }
+    }
+}
 
 pub fn warn(warning: &Error) {
     let texts = encode(warning);

@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, GucAction, GucContext, GucSource};
 
-use super::ffi;
 use super::settings::show;
+use super::{c_string, ffi};
 
 static mut UTC: *mut pg_sys::pg_tz = null_mut();
 
@@ -93,6 +93,13 @@ pub(super) fn with_settings<T>(settings: &[(&CStr, &CStr)], body: impl FnOnce() 
         pg_sys::AtEOXact_GUC(true, level);
         result
     }
+}
+
+/// Runs `body` under this `lc_monetary`, the one setting of a session that changes how a value is written.
+#[inline]
+pub fn with_monetary_locale<T>(locale: &[u8], body: impl FnOnce() -> T) -> T {
+    const NAME: &CStr = c"lc_monetary";
+    if show(NAME) == locale { body() } else { with_settings(&[(NAME, &c_string(locale))], body) }
 }
 
 /// A search path under which only what is built in goes without a schema.

@@ -31,6 +31,17 @@ pub fn distributes_invalidations() -> bool {
     number.is_ok_and(|number| number % 100 >= first_minor)
 }
 
+/// Not for a standby.
+pub fn flush_position() -> pg_sys::XLogRecPtr {
+    // SAFETY: only reads shared memory.
+    unsafe {
+        pg_sys::GetFlushRecPtr(
+            #[cfg(since_pg15)]
+            std::ptr::null_mut(),
+        )
+    }
+}
+
 pub const PUBLISHES_SCHEMAS: bool = MAJOR >= 15;
 
 #[cfg(not(since_pg18))]

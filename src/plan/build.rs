@@ -3,13 +3,15 @@
 use std::fmt::Display;
 
 use walfeed_core::options::{MaskMethod, Partitions, Selection};
-use walfeed_core::plan::columns::Definition;
+use walfeed_core::plan::columns::{Column, Definition};
 use walfeed_core::plan::filters::{Filters, RowFilter, refused};
 use walfeed_core::plan::select::Selected;
-use walfeed_core::{Actions, Identity, NamedTable, Oid, Result};
+use walfeed_core::{Actions, Error, Identity, NamedTable, Oid, Result, SqlState};
 
 use super::Plan;
-use super::mask_key::KeyFile;
+use super::mask_key::{KeyFile, short_key};
+use super::strict;
+use crate::pg::catalog::defaults::Defaults;
 use crate::pg::catalog::{self, Catalogs, relation};
 use crate::pg::charset::Charset;
 use crate::pg::expression::Predicate;
@@ -45,7 +47,19 @@ pub(super) fn build(
     }
     let has_hash = columns.iter().any(|column| column.mask == Some(MaskMethod::Hash));
     let mask_key = has_hash.then(|| key_file.get()).transpose()?;
-    let (predicates, all) = filters(selected, &definition, catalogs, charset)?.into_iter().unzip();
+    let mut warnings = revealing_columns(&columns, selected, &definition);
+    if mask_key.as_ref().is_some_and(|key| key.is_short) {
+        if selection.is_strict() {
+            return Err(short_key());
+        }
+        warnings.push(short_key());
+    }
+    let filters = filters(selected, &definition, catalogs, charset)?;
+    for (predicate, filter) in filters.iter().filter(|_| selection.is_strict()) {
+        strict::check_labels(predicate, charset)
+            .map_err(|error| refused(error, &filter.sql, &own.name))?;
+    }
+    let (predicates, all) = filters.into_iter().unzip();
     Ok(Plan {
         reported: reported.clone(),
         actions: selected.actions,
@@ -61,7 +75,36 @@ pub(super) fn build(
         has_old_row: matches!(definition.identity, Identity::Full { .. }),
         is_restricted: selected.is_restricted(),
         mask_key,
+        warnings,
     })
+}
+
+/// A warning for each generated column that goes bare, and is computed from one that does not.
+fn revealing_columns(
+    columns: &[Column],
+    selected: &Selected,
+    definition: &Definition,
+) -> Vec<Error> {
+    let (own, is_bare) = (&definition.attributes[0], |column: &&Column| column.mask.is_none());
+    if !selected.is_restricted() || !own.iter().any(|attribute| attribute.generated) {
+        return Vec::new();
+    }
+    let (defaults, table) = (Defaults::of(selected.lineage[0].oid), &selected.reported().name);
+    let warning = |column: &Column| {
+        let generated = own.iter().find(|each| each.generated && each.index() == column.source)?;
+        let inputs = defaults.inputs(generated);
+        let hidden = own.iter().filter(|each| inputs.contains(&each.number)).find(|input| {
+            !columns.iter().filter(is_bare).any(|sent| sent.source == input.index())
+        })?;
+        let message = format!(
+            "generated column \"{}\" of table {table} is sent, and reads column \"{}\", which is hidden or masked",
+            column.name,
+            (definition.decode)(&hidden.name)
+        );
+        let hint = "Unless it may be seen, leave it out of the column list, or mask it too.";
+        Some(Error::new(SqlState::WARNING, message).hint(hint))
+    };
+    columns.iter().filter(is_bare).filter_map(warning).collect()
 }
 
 fn filters(

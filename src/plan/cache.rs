@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
-use walfeed_core::{Oid, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+use walfeed_core::{Error, Oid, Result, Scope};
 
 use super::{Plan, Planner};
 use crate::pg::catalog::{Catalogs, Commits, Fingerprint, is_readable};
@@ -18,6 +18,8 @@ type Planned<T> = (Rc<Plan>, T);
 pub struct PlanCache<T> {
     pub planner: Planner,
     tables: TableCache<Planned<T>>,
+    /// The tables whose rules could not be applied, since the catalogs last changed.
+    failed: FxHashMap<Oid, Error>,
     names_checked: bool,
     checked_under: Option<Commits>,
     /// The historic snapshot under which the feed was read.
@@ -33,6 +35,7 @@ impl<T: Default> PlanCache<T> {
         Self {
             planner,
             tables: TableCache::new(),
+            failed: FxHashMap::default(),
             names_checked: false,
             checked_under: None,
             feed_read_at: None,
@@ -50,14 +53,34 @@ impl<T: Default> PlanCache<T> {
         values: &mut Values,
     ) -> Result<Option<Rows<'a, Planned<T>>>> {
         self.refresh(change.table, values)?;
-        change.look_up(&mut self.tables, |draft| build(&self.planner, draft, change.table))
+        change.look_up(&mut self.tables, |draft| {
+            build(&self.planner, &mut self.failed, draft, change.table)
+        })
     }
 
     /// The table's plan, or `None` if it is not selected.
     pub fn get(&mut self, table: Oid, values: &mut Values) -> Result<Option<Rc<Plan>>> {
         self.refresh(table, values)?;
-        let entry = self.tables.get(table, |draft| build(&self.planner, draft, table))?;
+        let entry =
+            self.tables.get(table, |draft| build(&self.planner, &mut self.failed, draft, table))?;
         Ok(entry.map(|entry| entry.plan.0.clone()))
+    }
+
+    /// As [`Self::get`], for an event about several tables. Under `on-table-error=resync`, the error
+    /// of one of them goes to `errors`, and it has no plan.
+    pub(super) fn get_among(
+        &mut self,
+        table: Oid,
+        errors: &mut Vec<Error>,
+        values: &mut Values,
+    ) -> Result<Option<Rc<Plan>>> {
+        self.get(table, values).or_else(|error| match error.report().scope {
+            Scope::Table(_) if self.planner.selection.resyncs_on_error => {
+                errors.push(error);
+                Ok(None)
+            }
+            _ => Err(error),
+        })
     }
 
     /// The name that the table's plan reports, if there is one. It reads no catalog.
@@ -146,6 +169,7 @@ impl<T: Default> PlanCache<T> {
     #[cold]
     fn accept_invalidations(&mut self, values: &mut Values) -> Result<()> {
         self.names_checked = false;
+        self.failed.clear();
         let mut outdate = |changed: Option<Dependency>| {
             self.planner.outdate(changed);
             if matches!(changed, Some(Dependency::EnumLabels) | None) {
@@ -159,6 +183,9 @@ impl<T: Default> PlanCache<T> {
         }
         self.planner.resolve(Catalogs::NOW)?;
         self.planner.check_names()?;
+        if std::mem::take(&mut self.planner.names.has_new_failure) {
+            self.tables.clear();
+        }
         self.names_checked = true;
         if !Catalogs::NOW.sees_own_changes() {
             self.checked_under = Some(Catalogs::NOW.commits());
@@ -167,7 +194,21 @@ impl<T: Default> PlanCache<T> {
     }
 }
 
-fn build<T: Default>(planner: &Planner, draft: &Draft, table: Oid) -> Result<Option<Planned<T>>> {
-    let plan = planner.plan(draft, &Catalogs::NOW.lineage(table), Catalogs::NOW)?;
+fn build<T: Default>(
+    planner: &Planner,
+    failed: &mut FxHashMap<Oid, Error>,
+    draft: &Draft,
+    table: Oid,
+) -> Result<Option<Planned<T>>> {
+    if let Some(error) = failed.get(&table) {
+        return Err(error.clone());
+    }
+    let plan =
+        planner.plan(draft, &Catalogs::NOW.lineage(table), Catalogs::NOW).inspect_err(|error| {
+            if matches!(error.report().scope, Scope::Table(_)) {
+                failed.insert(table, error.clone());
+            }
+        })?;
+    plan.iter().for_each(|plan| planner.warn(&plan.warnings));
     Ok(plan.map(|plan| (plan.into(), T::default())))
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use walfeed_core::ddl_record::{Changed, Former, Record};
 use walfeed_core::options::Partitions;
 use walfeed_core::plan::select::Selected;
-use walfeed_core::{Listings, NamedTable, Oid, Result};
+use walfeed_core::{Error, Listings, NamedTable, Oid, Result};
 
 use super::{Plan, PlanCache};
 use crate::pg::catalog::Catalogs;
@@ -28,6 +28,8 @@ pub struct DdlEffect {
     pub resyncs: Vec<(NamedTable, &'static str)>,
     /// Whether the statement's text could show what the selection hides.
     pub is_private: bool,
+    /// Of the tables that are left out under `on-table-error=resync`.
+    pub errors: Vec<Error>,
     listed: FxHashSet<Oid>,
     resynced: FxHashSet<Oid>,
 }
@@ -58,7 +60,9 @@ impl<T: Default> PlanCache<T> {
             self.add_effect(&mut effect, table, record, values)?;
         }
         for &table in &record.used {
-            effect.is_private |= self.get(table, values)?.is_none_or(|plan| plan.is_restricted);
+            // The statement only read it, so its error costs the reader nothing.
+            let plan = self.get_among(table, &mut Vec::new(), values)?;
+            effect.is_private |= plan.is_none_or(|plan| plan.is_restricted);
         }
         Ok(effect)
     }
@@ -70,8 +74,9 @@ impl<T: Default> PlanCache<T> {
         record: &Record,
         values: &mut Values,
     ) -> Result<()> {
-        let table = changed.table;
-        let now = self.get(table, values)?;
+        let (table, errors) = (changed.table, effect.errors.len());
+        let now = self.get_among(table, &mut effect.errors, values)?;
+        let has_failed = effect.errors.len() > errors;
         let lineage = Catalogs::NOW.lineage(table);
         let entry = lineage.first();
         let before = self.former(&changed.before);
@@ -83,6 +88,7 @@ impl<T: Default> PlanCache<T> {
             now.as_ref().map_or(entry.is_some() || before.is_none(), |plan| plan.is_restricted)
                 || before.as_ref().is_some_and(Selected::is_restricted);
 
+        let is_strict = self.planner.selection.is_strict();
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
         let holds_rows = |reported: &NamedTable| !(under_leaves && reported.is_partitioned);
         let now = now.filter(|plan| holds_rows(&plan.reported));
@@ -98,7 +104,8 @@ impl<T: Default> PlanCache<T> {
         };
 
         if let Some(plan) = &now {
-            let previous = previous_name(record, &plan.reported, &values.charset);
+            let previous = previous_name(record, &plan.reported, &values.charset)
+                .filter(|_| !(is_strict && has_moved));
             effect.list(plan.reported.oid, DdlTable::Selected(plan.clone(), previous));
             if changed.rewritten || ((has_moved || rules_differ) && !changed.before.is_empty()) {
                 effect.resync(&plan.reported, reason);
@@ -108,14 +115,20 @@ impl<T: Default> PlanCache<T> {
             (None, _) => {}
             (Some(ancestor), _) if ancestor.oid != table => {
                 // It lost these rows. If it is gone itself, its own entry says so.
-                if let Some(plan) =
-                    self.get(ancestor.oid, values)?.filter(|plan| plan.reported.oid == ancestor.oid)
-                {
+                let plan = self.get_among(ancestor.oid, &mut effect.errors, values)?;
+                if let Some(plan) = plan.filter(|plan| plan.reported.oid == ancestor.oid) {
                     effect.resync(&plan.reported, reason);
                     effect.list(ancestor.oid, DdlTable::Selected(plan, None));
                 }
             }
             (Some(own), None) => effect.list(table, DdlTable::Dropped(own)),
+            // It is still selected, and its `resync` says all that can be said.
+            (Some(own), Some(entry))
+                if has_failed && own.name == entry.named(&values.charset).name => {}
+            // Its new name was not named.
+            (Some(own), Some(_)) if is_strict || has_failed => {
+                effect.list(table, DdlTable::Left(own, None))
+            }
             (Some(_), Some(entry)) => {
                 let now = entry.named(&values.charset);
                 let previous = previous_name(record, &now, &values.charset);

@@ -2,8 +2,10 @@
 
 use walfeed_core::options::{Items, MaskMethod};
 use walfeed_core::plan::select::Selected;
+use walfeed_core::plan::strict::first_flawed;
 use walfeed_core::{Error, Result, SqlState};
 
+use super::names::IGNORE_RISK;
 use crate::options::read_feed;
 use crate::pg::catalog::{Catalogs, feeds, relation};
 use crate::pg::charset::Charset;
@@ -25,14 +27,16 @@ pub fn rules(catalogs: Catalogs, name: &str, charset: &Charset) -> Result<Option
 }
 
 pub(super) struct Feed {
-    name: String,
+    pub name: String,
     pub rules: Option<Vec<u8>>,
     pub items: Items,
+    /// The first item that the option `strict` refuses.
+    pub flawed: Option<usize>,
 }
 
 impl Feed {
     pub fn new(name: String) -> Self {
-        Self { name, rules: None, items: Items::default() }
+        Self { name, rules: None, items: Items::default(), flawed: None }
     }
 
     /// Returns whether the rules differ from the last time.
@@ -42,6 +46,7 @@ impl Feed {
             return Ok(false);
         }
         (self.items, self.rules) = (self.parse(rules.as_deref(), charset)?, rules);
+        self.flawed = first_flawed(&self.items);
         Ok(true)
     }
 
@@ -56,7 +61,8 @@ impl Feed {
         }
         Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("feed \"{}\" does not exist", self.name))
             .detail("Feeds are read from walfeed.feeds as it was when the change was made.")
-            .hint("Correct the name. To pass over the changes from before the feed, use missing-names=ignore."))
+            .hint("Correct the name. To pass over the changes from before the feed, use missing-names=ignore.")
+            .further_hint(IGNORE_RISK))
     }
 }
 

@@ -4,8 +4,7 @@ use std::cell::OnceCell;
 use std::io::Read;
 use std::rc::Rc;
 
-use hmac::KeyInit;
-use walfeed_core::plan::mask::MaskKey;
+use walfeed_core::plan::mask::{LEAST_KEY_LEN, MaskKey};
 use walfeed_core::{Error, Result, SqlState};
 
 use crate::pg::settings::mask_key_file;
@@ -31,6 +30,14 @@ impl KeyFile {
     }
 }
 
+/// An error under `strict`, and otherwise a warning.
+pub(super) fn short_key() -> Error {
+    let message = format!("the key of the mask \"hash\" is shorter than {LEAST_KEY_LEN} bytes");
+    Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+        .detail("Whoever knows one value and its hash can find such a key. The option \"strict\" refuses it.")
+        .hint("Fill the file of walfeed.mask_key_file with 32 random bytes, and load the masked tables again.")
+}
+
 fn read_key() -> std::result::Result<MaskKey, String> {
     let path = mask_key_file().ok_or("walfeed.mask_key_file is not set")?;
     let mut key = Vec::new();
@@ -41,7 +48,7 @@ fn read_key() -> std::result::Result<MaskKey, String> {
         as u64
     {
         0 => Err("the file of walfeed.mask_key_file is empty".into()),
-        1..=MAX_KEY_LEN => MaskKey::new_from_slice(&key).map_err(|cause| cause.to_string()),
+        1..=MAX_KEY_LEN => Ok(MaskKey::new(&key)),
         _ => Err("the file of walfeed.mask_key_file is longer than 1 MB".into()),
     }
 }

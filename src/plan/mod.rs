@@ -11,6 +11,7 @@ mod name_watch;
 mod names;
 mod planner;
 mod rows;
+mod strict;
 mod truncate;
 
 use std::rc::Rc;
@@ -23,7 +24,7 @@ pub use planner::Planner;
 use walfeed_core::plan::columns::Column;
 use walfeed_core::plan::filters::Filters;
 use walfeed_core::plan::mask::MaskKey;
-use walfeed_core::{Actions, NamedTable};
+use walfeed_core::{Actions, Error, NamedTable};
 
 use crate::pg::row::Table;
 
@@ -45,4 +46,6 @@ pub struct Plan {
     pub is_restricted: bool,
     /// Present if a column is masked by `hash`.
     pub mask_key: Option<Rc<MaskKey>>,
+    /// The ways in which it may show what its reader meant to hide.
+    pub warnings: Vec<Error>,
 }

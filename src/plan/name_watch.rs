@@ -1,8 +1,10 @@
 //! Checks a reader's names again after DDL, but only those that the DDL could have affected.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
-use walfeed_core::options::{Item, Items, Pattern, Patterns};
-use walfeed_core::{Oid, Result, TableName};
+use walfeed_core::options::{Item, Items, Pattern, Patterns, Selection};
+use walfeed_core::{Error, NamedTable, Oid, Result, Scope, SqlState, TableName};
 
 use super::names::{Filters, Gaps, Names};
 use crate::pg::catalog::Catalogs;
@@ -15,7 +17,7 @@ const OPTIONS: [&str; 2] = ["tables", "feed"];
 #[derive(Clone, Copy)]
 pub(super) struct Lists<'a> {
     pub selecting: [&'a Items; 2],
-    pub excluded: &'a Patterns<Pattern>,
+    pub selection: &'a Selection,
 }
 
 /// Runs one item's check, and decides what its failure means.
@@ -31,6 +33,10 @@ pub(super) struct NameWatch {
     schemas: FxHashMap<Dependency, FxHashMap<Oid, Vec<u8>>>,
     gaps: [Gaps; 2],
     warned: FxHashSet<Pattern>,
+    /// Under `on-table-error=resync`, the items whose checks have failed, by their indexes.
+    failed: [BTreeMap<usize, Error>; 2],
+    /// Whether an item has failed since plans were made without that knowledge.
+    pub has_new_failure: bool,
 }
 
 impl NameWatch {
@@ -47,7 +53,9 @@ impl NameWatch {
 
     /// After an error, all of it is due again.
     pub fn check(&mut self, lists: Lists, charset: &Charset, run: Run) -> Result<()> {
-        if lists.selecting.iter().all(|list| list.is_empty()) && lists.excluded.is_empty() {
+        let Selection { exclude, ignore_missing, resyncs_on_error, .. } = lists.selection;
+        if lists.selecting.iter().all(|list| list.is_empty()) && exclude.is_empty() {
+            self.failed = Default::default();
             return Ok(());
         }
         let changed = self.changed.take();
@@ -57,19 +65,35 @@ impl NameWatch {
         }
         let filters = if due.is_some() { Filters::None } else { Filters::OfExactNames };
         let mut names = Names::new(filters, charset, &mut self.warned);
-        for ((list, gaps), option) in lists.selecting.iter().zip(&mut self.gaps).zip(OPTIONS) {
+        names.ignores_missing = *ignore_missing;
+        for (at, (list, option)) in lists.selecting.into_iter().zip(OPTIONS).enumerate() {
+            let (gaps, failed) = (&mut self.gaps[at], &mut self.failed[at]);
             let mut indexes = positions(list, due.as_deref());
+            // A table of another name may be the cure.
+            if due.as_ref().is_some_and(|names| !names.is_empty()) {
+                indexes.extend(failed.keys());
+                indexes.sort_unstable();
+                indexes.dedup();
+            }
             gaps.may_have_relatives.extend(&indexes);
             // A table that has gained partitions or parents makes a missing one an error.
             let still_missing =
                 gaps.missing.iter().find(|each| indexes.binary_search(each).is_err());
             indexes.extend(still_missing);
             for index in indexes {
-                run(&list[index], &mut || names.check_item(list, index, gaps, option))?;
+                match run(&list[index], &mut || names.check_item(list, index, gaps, option)) {
+                    Ok(()) => _ = failed.remove(&index),
+                    Err(error)
+                        if *resyncs_on_error && matches!(error.report().scope, Scope::Rule) =>
+                    {
+                        self.has_new_failure |= failed.insert(index, error).is_none();
+                    }
+                    error => return error,
+                }
             }
         }
-        for index in positions(lists.excluded, due.as_deref()) {
-            names.check_exclusion(&lists.excluded[index]);
+        for index in positions(exclude, due.as_deref()) {
+            names.check_exclusion(&exclude[index]);
         }
         let found = names.found.iter();
         self.tables.extend(found.filter_map(|(table, name)| Some((*table, name.exact_name()?))));
@@ -77,8 +101,22 @@ impl NameWatch {
         Ok(())
     }
 
+    /// The error of a failed item that is, or may have been, meant for a selected table.
+    pub fn failure_for(&self, lists: Lists, lineage: &[NamedTable]) -> Option<&Error> {
+        lists.selecting.iter().zip(&self.failed).find_map(|(list, failed)| {
+            let applies = |(index, error): &(&usize, &Error)| match error.report().state {
+                // It could be the missing table under a new name, or a relative that has lost its rules.
+                SqlState::UNDEFINED_TABLE => {
+                    lineage.len() > 1 || list.position(&lineage[0].name).is_none()
+                }
+                _ => lineage.iter().any(|table| list[**index].pattern.matches(&table.name)),
+            };
+            Some(failed.iter().find(applies)?.1)
+        })
+    }
+
     fn start_over(&mut self, lists: Lists) {
-        (self.tables, self.schemas) = Default::default();
+        (self.tables, self.schemas, self.failed) = Default::default();
         self.gaps = lists.selecting.map(Gaps::new);
         for (schema, name) in Catalogs::NOW.schemas() {
             self.remember_schema(schema, name);

@@ -11,7 +11,10 @@ use crate::pg::catalog::{self, Catalogs, publication, relation};
 use crate::pg::charset::Charset;
 use crate::pg::{guard, report};
 
-const HINT: &str = "Correct the name. To read across a schema change, use missing-names=ignore.";
+const HINT: &str = "Correct the name.";
+const IGNORE: &str = "To read across a schema change, use missing-names=ignore.";
+pub(super) const IGNORE_RISK: &str = "Without strict=on, that would also send a renamed column \
+    bare, if EXCEPT or MASK hides it.";
 
 /// Which items have their filters compiled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +50,8 @@ impl Gaps {
 
 pub(super) struct Names<'a> {
     filters: Filters,
+    /// Passes over each missing name whose loss can only send less of a strict selection.
+    pub ignores_missing: bool,
     charset: &'a Charset,
     warned: &'a mut FxHashSet<Pattern>,
     /// The database's tables, listed only if a pattern needs them.
@@ -57,7 +62,7 @@ pub(super) struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(filters: Filters, charset: &'a Charset, warned: &'a mut FxHashSet<Pattern>) -> Self {
-        Self { filters, charset, warned, tables: None, found: Vec::new() }
+        Self { filters, ignores_missing: false, charset, warned, tables: None, found: Vec::new() }
     }
 
     pub fn check_item(
@@ -75,18 +80,23 @@ impl<'a> Names<'a> {
             _ if !is_exact => self.check_guarded_columns(item, &matches)?,
             [table] => {
                 gaps.missing.remove(&index);
-                self.check_columns(item, table)?;
+                if !self.ignores_missing {
+                    self.check_columns(item, table)?;
+                }
             }
             _ if self.could_select_another(list, gaps) => {
                 let message = format!("table {} does not exist", item.pattern);
                 return Err(Error::new(SqlState::UNDEFINED_TABLE, message)
                     .detail("Another item could select it under another name, without these restrictions.")
-                    .hint(HINT));
+                    .hint(HINT)
+                    .of_rule());
             }
             _ => _ = gaps.missing.insert(index),
         }
         let needed = if is_exact { Filters::OfExactNames } else { Filters::All };
-        if let Some(sql) = item.filter.as_ref().filter(|_| self.filters >= needed) {
+        if let Some(sql) =
+            item.filter.as_ref().filter(|_| self.filters >= needed && !self.ignores_missing)
+        {
             for &table in &matches {
                 compile_filter(sql, &[table], &item.pattern, self.charset)?;
             }
@@ -98,18 +108,19 @@ impl<'a> Names<'a> {
     }
 
     pub fn check_exclusion(&mut self, pattern: &Pattern) {
-        // Excluding everything is a way to read messages alone, even where there is no table.
-        let is_everything = pattern.schema.matches("") && pattern.table.matches("");
-        if !is_everything && self.matching(pattern).is_empty() {
+        if self.excludes_nothing(pattern) {
             self.warn(pattern, "exclude-tables");
         }
     }
 
+    /// Excluding everything is a way to read messages alone, even where there is no table.
+    pub fn excludes_nothing(&mut self, pattern: &Pattern) -> bool {
+        !pattern.is_everything() && self.matching(pattern).is_empty()
+    }
+
     fn warn(&mut self, pattern: &Pattern, option: &str) {
-        if self.warned.insert(pattern.clone()) {
-            let message = format!("{pattern} in option \"{option}\" matches no table");
-            let hint = "Names fold to lower case unless quoted, and the default schema is public.";
-            report::warn(&Error::new(SqlState::WARNING, message).hint(hint));
+        if !self.ignores_missing && self.warned.insert(pattern.clone()) {
+            report::warn(&matches_nothing(pattern, option));
         }
     }
 
@@ -151,10 +162,17 @@ impl<'a> Names<'a> {
 
     fn check_columns(&self, item: &Item, table: Oid) -> Result<()> {
         let present = self.column_names(table)?;
-        let mut named = item.columns.iter().flatten().chain(item.guarded_columns());
-        named.find(|column| !present.contains(column)).map_or(Ok(()), |column| {
-            let message = format!("column \"{column}\" of table {} does not exist", item.pattern);
-            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT))
+        let is_missing = |column: &&String| !present.contains(column);
+        let guarded = item.guarded_columns().find(is_missing);
+        let Some(column) = guarded.or(item.columns.iter().flatten().find(is_missing)) else {
+            return Ok(());
+        };
+        let message = format!("column \"{column}\" of table {} does not exist", item.pattern);
+        let error = Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT).of_rule();
+        Err(if guarded.is_some() {
+            error
+        } else {
+            error.further_hint(IGNORE).further_hint(IGNORE_RISK)
         })
     }
 
@@ -170,9 +188,29 @@ impl<'a> Names<'a> {
         unseen.first().map_or(Ok(()), |column| {
             let message =
                 format!("no table that matches {} has a column \"{column}\"", item.pattern);
-            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT))
+            Err(Error::new(SqlState::UNDEFINED_COLUMN, message).hint(HINT).of_rule())
         })
     }
+}
+
+fn matches_nothing(pattern: &Pattern, option: &str) -> Error {
+    let error =
+        Error::new(SqlState::WARNING, format!("{pattern} in option \"{option}\" matches no table"))
+            .hint("Names fold to lower case unless quoted, and the default schema is public.");
+    match option {
+        "exclude-tables" => error.further_hint(
+            "The table that was meant is sent. For private data use strict=on, which sends only what is named.",
+        ),
+        _ => error,
+    }
+}
+
+/// The names in `exclude-tables` that match no table.
+pub(super) fn idle_exclusions(excluded: &[Pattern], charset: &Charset) -> Vec<(Pattern, Error)> {
+    let mut warned = FxHashSet::default();
+    let mut names = Names::new(Filters::None, charset, &mut warned);
+    let idle = excluded.iter().filter(|pattern| names.excludes_nothing(pattern));
+    idle.map(|pattern| (pattern.clone(), matches_nothing(pattern, "exclude-tables"))).collect()
 }
 
 /// A missing publication is an error, since to go on would pass over its changes for good.
@@ -191,5 +229,7 @@ pub(super) fn publications(
     };
     Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("publication \"{name}\" does not exist"))
         .detail("Publications are read as they were when the change was made.")
-        .hint(HINT))
+        .hint(HINT)
+        .further_hint(IGNORE)
+        .further_hint(IGNORE_RISK))
 }

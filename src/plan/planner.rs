@@ -1,10 +1,12 @@
 //! A reader's selection, with the feed and the publications that it names.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
-use walfeed_core::options::{Items, Pattern, Selection};
+use walfeed_core::options::{Item, Items, Pattern, Selection};
 use walfeed_core::plan::select::{Selected, Selector};
+use walfeed_core::plan::strict::{fails_open, first_flawed};
 use walfeed_core::{Error, NamedTable, Oid, Publication, Result};
 
 use super::Plan;
@@ -12,10 +14,12 @@ use super::build::build;
 use super::feed::{Effect, Feed};
 use super::mask_key::KeyFile;
 use super::name_watch::{Lists, NameWatch, Run};
-use super::names::publications;
+use super::names::{idle_exclusions, publications};
+use super::strict;
 use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication};
 use crate::pg::charset::Charset;
 use crate::pg::invalidation::Dependency;
+use crate::pg::report::Warnings;
 use crate::pg::row::Draft;
 use crate::pg::sql::Call;
 
@@ -25,14 +29,40 @@ pub struct Planner {
     pub(super) feed: Option<Feed>,
     publications: Option<Vec<Publication>>,
     key_file: KeyFile,
-    names: NameWatch,
+    pub(super) names: NameWatch,
+    /// Stands in for a list that is not given.
+    no_items: Items,
+    /// Whether the reader has yet to hear if its present lists fail open.
+    owes_warning: bool,
+    warnings: RefCell<Warnings>,
 }
 
 impl Planner {
-    pub fn new(selection: Rc<Selection>, charset: Charset) -> Self {
-        let (publications, key_file, names) = Default::default();
-        let feed = selection.feed.clone().map(Feed::new);
-        Self { selection, charset, feed, publications, key_file, names }
+    pub fn new(selection: Rc<Selection>, charset: Charset) -> Result<Self> {
+        let (publications, key_file, names, no_items, warnings) = Default::default();
+        let (feed, owes_warning) = (selection.feed.clone().map(Feed::new), true);
+        let planner = Self {
+            selection,
+            charset,
+            feed,
+            publications,
+            key_file,
+            names,
+            no_items,
+            owes_warning,
+            warnings,
+        };
+        if let Some(items) =
+            planner.selection.tables.as_ref().filter(|_| planner.selection.is_strict())
+            && let Some(index) = first_flawed(items)
+        {
+            return Err(planner.refusal(&items[index], "option \"tables\""));
+        }
+        Ok(planner)
+    }
+
+    fn refusal(&self, item: &Item, owner: &str) -> Error {
+        strict::refusal(item, owner, |lineage| self.select(lineage, Catalogs::NOW), &self.charset)
     }
 
     /// Takes an invalidation. `None` stands for everything.
@@ -49,6 +79,7 @@ impl Planner {
         let differs = feed.read(catalogs, &self.charset)?;
         if differs {
             self.names.outdate(None);
+            self.owes_warning = true;
         }
         Ok(differs)
     }
@@ -58,7 +89,15 @@ impl Planner {
         if let (Some(feed), false) = (&self.feed, self.selection.ignore_missing) {
             feed.require()?;
         }
-        self.find_publications(catalogs)
+        self.find_publications(catalogs)?;
+        match &self.feed {
+            Some(Feed { name, items, flawed: Some(index), .. }) if self.selection.is_strict() => {
+                Err(self.refusal(&items[*index], &format!("feed \"{name}\"")).detail(
+                    "An edit of a feed applies only to later changes. The option \"tables\" in its place reads past the others.",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn find_publications(&mut self, catalogs: Catalogs) -> Result<()> {
@@ -71,12 +110,22 @@ impl Planner {
 
     /// Checks the names that may have gone since the last check.
     pub fn check_names(&mut self) -> Result<()> {
-        self.check_each_name(&mut |_, check| check())
+        self.check_each_name(&mut |_, check| check())?;
+        if std::mem::take(&mut self.owes_warning) && self.selection.strict.is_none() {
+            let warning = self.lists().selecting.into_iter().find_map(fails_open);
+            self.warn(warning.as_slice());
+        }
+        Ok(())
     }
 
-    /// Every error that [`Planner::check_names`] could give.
+    /// Each warning comes once.
+    pub fn warn(&self, warnings: &[Error]) {
+        warnings.iter().for_each(|warning| self.warnings.borrow_mut().warn(warning));
+    }
+
+    /// Every error that [`Planner::check_names`] could give, and the exclusions that match nothing.
     pub fn name_problems(&mut self, call: &Call) -> Result<Vec<(Pattern, Error)>> {
-        let mut problems = Vec::new();
+        let mut problems = idle_exclusions(&self.selection.exclude, &self.charset);
         self.check_each_name(&mut |item, check| {
             problems.extend(call.attempt(check)?.err().map(|error| (item.pattern.clone(), error)));
             Ok(())
@@ -85,12 +134,15 @@ impl Planner {
     }
 
     fn check_each_name(&mut self, run: Run) -> Result<()> {
-        if self.selection.ignore_missing {
+        if self.selection.ignore_missing && !self.selection.is_strict() {
             return Ok(());
         }
-        let (feed, none) = (self.feed.as_ref().map(|feed| &feed.items), Items::default());
-        let selecting = [self.selection.tables.as_ref(), feed].map(|list| list.unwrap_or(&none));
-        self.names.check(Lists { selecting, excluded: &self.selection.exclude }, &self.charset, run)
+        let lists = lists(&self.selection, &self.feed, &self.no_items);
+        self.names.check(lists, &self.charset, run)
+    }
+
+    fn lists(&self) -> Lists<'_> {
+        lists(&self.selection, &self.feed, &self.no_items)
     }
 
     pub(super) fn selector(&self) -> Selector<'_> {
@@ -120,7 +172,11 @@ impl Planner {
             let name = &selected.reported().name;
             return Err(charset.invalid(format_args!("the name of table {name}")));
         }
-        build(draft, &selected, &self.selection, &self.key_file, at, charset).map(Some)
+        let plan = match self.names.failure_for(self.lists(), &selected.lineage) {
+            Some(error) => Err(error.clone()),
+            None => build(draft, &selected, &self.selection, &self.key_file, at, charset),
+        };
+        plan.map(Some).map_err(|error| error.in_table(selected.reported()))
     }
 
     /// The feed's rules as they were last read.
@@ -136,7 +192,10 @@ impl Planner {
     ) -> Result<Vec<NamedTable>> {
         self.find_publications(Catalogs::NOW)?;
         let (Some(feed), charset) = (&self.feed, &self.charset) else { return Ok(Vec::new()) };
-        let versions = [feed.parse(old, charset)?, feed.parse(new, charset)?];
+        // Rules that `strict` refuses must not name tables in a `resync` either.
+        let is_refused = |items: &_| self.selection.is_strict() && first_flawed(items).is_some();
+        let versions = [feed.parse(old, charset)?, feed.parse(new, charset)?]
+            .map(|items| if is_refused(&items) { Items::default() } else { items });
         let (mut seen, mut affected) = (FxHashSet::default(), Vec::new());
         for &table in tables {
             let lineage = Catalogs::NOW.lineage(table);
@@ -153,6 +212,11 @@ impl Planner {
         }
         Ok(affected)
     }
+}
+
+fn lists<'a>(selection: &'a Selection, feed: &'a Option<Feed>, none: &'a Items) -> Lists<'a> {
+    let given = [selection.tables.as_ref(), feed.as_ref().map(|feed| &feed.items)];
+    Lists { selecting: given.map(|list| list.unwrap_or(none)), selection }
 }
 
 fn select<'a>(

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 use walfeed_core::options::Partitions;
-use walfeed_core::{Action, Oid, Result};
+use walfeed_core::{Action, Error, Oid, Result};
 
 use super::{Plan, PlanCache};
 use crate::pg::catalog::Catalogs;
@@ -16,6 +16,8 @@ pub struct Truncated {
     pub emptied: Vec<Rc<Plan>>,
     /// These lost the rows of some partitions or children, which no `truncate` event can say.
     pub partly_emptied: Vec<Rc<Plan>>,
+    /// Of the tables that are left out under `on-table-error=resync`.
+    pub errors: Vec<Error>,
 }
 
 impl<T: Default> PlanCache<T> {
@@ -31,7 +33,9 @@ impl<T: Default> PlanCache<T> {
         let mut seen = FxHashSet::default();
         let mut truncated = Truncated::default();
         for &table in tables {
-            let Some(plan) = self.get(table, values)? else { continue };
+            let Some(plan) = self.get_among(table, &mut truncated.errors, values)? else {
+                continue;
+            };
             let reported = plan.reported.oid;
             let holds_no_rows =
                 partitions == Partitions::Leaf && plan.reported.is_partitioned && !with_partitioned;
@@ -40,9 +44,9 @@ impl<T: Default> PlanCache<T> {
             }
             // TRUNCATE ONLY spares the children, whose rows go under the same name.
             let spares_some = partitions == Partitions::Inherited
-                && self.spares_a_child(reported, &all, values)?;
-            let is_published =
-                self.get(reported, values)?.is_some_and(|own| own.actions.has(Action::Truncate));
+                && self.spares_a_child(reported, &all, &mut truncated.errors, values)?;
+            let own = self.get_among(reported, &mut truncated.errors, values)?;
+            let is_published = own.is_some_and(|own| own.actions.has(Action::Truncate));
             if all.contains(&reported) && is_published && !spares_some {
                 truncated.emptied.push(plan);
             } else {
@@ -56,12 +60,15 @@ impl<T: Default> PlanCache<T> {
         &mut self,
         parent: Oid,
         truncated: &FxHashSet<Oid>,
+        errors: &mut Vec<Error>,
         values: &mut Values,
     ) -> Result<bool> {
         let mut pending = Catalogs::NOW.children(parent);
         while let Some(child) = pending.pop() {
             if !truncated.contains(&child)
-                && self.get(child, values)?.is_some_and(|plan| plan.reported.oid == parent)
+                && self
+                    .get_among(child, errors, values)?
+                    .is_some_and(|plan| plan.reported.oid == parent)
             {
                 return Ok(true);
             }

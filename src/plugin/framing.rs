@@ -12,11 +12,13 @@ use walfeed_core::{Lsn, Oid, Result};
 
 use super::output::Output;
 use super::relations::SentRelations;
+use super::table_errors::TableErrors;
 use crate::format::{Description, Event, Format, Outcome, Tag, TwoPhase};
 use crate::pg::decoding::{Context, LOCAL_ORIGIN, Position, Source, Step, Transaction, full_xid};
 
 pub(super) struct Framer<F> {
     pub output: Output<F>,
+    pub table_errors: TableErrors,
     current: Current,
     /// The streamed transactions that have sent something, and have not ended.
     streams: FxHashMap<u32, Stream>,
@@ -52,6 +54,7 @@ impl<F: Format> Framer<F> {
     pub fn new(options: &Options, output: Output<F>) -> Self {
         Self {
             output,
+            table_errors: TableErrors::new(options.selection.resyncs_on_error),
             current: Current::default(),
             streams: FxHashMap::default(),
             relations: SentRelations::default(),

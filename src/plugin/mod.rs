@@ -9,5 +9,6 @@ mod output;
 mod relations;
 mod schema_events;
 mod session;
+mod table_errors;
 
 pub use session::Session;

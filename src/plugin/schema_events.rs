@@ -4,7 +4,7 @@ use walfeed_core::ddl_record::{Record, Unreadable};
 use walfeed_core::{Error, NamedTable, Result, SqlState};
 
 use super::framing::Framer;
-use crate::format::{Event, Format, Truncates};
+use crate::format::{Event, Format, Reason, Truncates};
 use crate::pg::decoding::{Context, Message, Source, Truncation};
 use crate::pg::settings::cluster_secret;
 use crate::plan::PlanCache;
@@ -20,7 +20,14 @@ impl<F: Format> Framer<F> {
             Truncates::Omitted => return Ok(()),
             truncates => truncates == Truncates::EachTable,
         };
-        let truncated = plans.truncated(&truncation.tables, each_table, &mut self.output.values)?;
+        let mut truncated =
+            plans.truncated(&truncation.tables, each_table, &mut self.output.values)?;
+        for error in truncated.errors {
+            self.leave_out(context, truncation.source, error)?;
+        }
+        for plans in [&mut truncated.emptied, &mut truncated.partly_emptied] {
+            plans.retain(|plan| !self.leaves_out(&plan.reported.name));
+        }
         let position = context.position().last(each_table || truncated.partly_emptied.is_empty());
         for tables in truncated.emptied.chunks(if each_table { 1 } else { usize::MAX }) {
             let mut tag = self.open(context, truncation.source)?;
@@ -50,7 +57,10 @@ impl<F: Format> Framer<F> {
                 ));
             }
         };
-        let effect = plans.ddl_effect(&record, &mut self.output.values)?;
+        let mut effect = plans.ddl_effect(&record, &mut self.output.values)?;
+        for error in std::mem::take(&mut effect.errors) {
+            self.leave_out(context, source, error)?;
+        }
         if !effect.tables.is_empty() {
             let tag = self.open(context, source)?;
             let position = context.position().last(effect.resyncs.is_empty());
@@ -60,18 +70,30 @@ impl<F: Format> Framer<F> {
         self.send_resyncs(context, source, effect.resyncs.iter().map(|(table, why)| (table, *why)))
     }
 
-    /// They carry no position, since one may come within the callback of a commit.
     pub fn send_resyncs<'a>(
         &mut self,
         context: &Context,
         source: Source,
-        tables: impl Iterator<Item = (&'a NamedTable, &'a str)>,
+        mut tables: impl Iterator<Item = (&'a NamedTable, &'a str)>,
     ) -> Result<()> {
-        for (table, reason) in tables {
-            let tag = self.open(context, source)?;
-            let position = context.position().last(false);
-            self.output.event(context, position, Event::Resync(&tag, table, reason))?;
-        }
-        Ok(())
+        tables.try_for_each(|(table, why)| {
+            self.send_resync(context, source, table, Reason::Change(why))
+        })
+    }
+
+    /// It carries no position, since it may come within the callback of a commit.
+    pub fn send_resync(
+        &mut self,
+        context: &Context,
+        source: Source,
+        table: &NamedTable,
+        reason: Reason,
+    ) -> Result<()> {
+        let tag = self.open(context, source)?;
+        self.output.event(
+            context,
+            context.position().last(false),
+            Event::Resync(&tag, table, reason),
+        )
     }
 }

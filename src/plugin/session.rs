@@ -60,8 +60,11 @@ impl<F: Format> Decoder for Session<F> {
         let planner = || Planner::new(selection.clone(), charset.clone());
         Ok(Self {
             framer,
-            plans: PlanCache::new(planner()),
-            early_drop: drops_early.then(|| EarlyDrop::new(planner(), feed.is_some())),
+            plans: PlanCache::new(planner()?),
+            early_drop: drops_early
+                .then(planner)
+                .transpose()?
+                .map(|planner| EarlyDrop::new(planner, feed.is_some())),
             filters_records,
             origins: OriginFilter::new(options.origins, sends_early, feed.is_some()),
             feed_edits: feed.map(FeedEdits::new),
@@ -73,6 +76,7 @@ impl<F: Format> Decoder for Session<F> {
     }
 
     fn step(&mut self, context: &Context, transaction: &Transaction, step: Step) -> Result<()> {
+        self.framer.table_errors.step(transaction.xid(), step);
         if self.origins.drops_step(transaction.xid(), step) {
             context.report_progress(true);
             return Ok(());
@@ -103,7 +107,10 @@ impl<F: Format> Decoder for Session<F> {
             return Ok(());
         }
         let Output { format, values, .. } = &mut self.framer.output;
-        let rows = self.plans.look_up(change, values)?;
+        let rows = match self.plans.look_up(change, values) {
+            Ok(rows) => rows,
+            Err(error) => return self.framer.leave_out(context, change.source, error),
+        };
         if let Some(feed) = &mut self.feed_edits {
             feed.note_row(context, change.table, &mut self.plans.planner)?;
         }
@@ -112,16 +119,27 @@ impl<F: Format> Decoder for Session<F> {
         if !plan.actions.has(change.action) || !format.wants_row(change, plan, template)? {
             return Ok(());
         }
+        if self.framer.leaves_out(&plan.reported.name) {
+            return Ok(());
+        }
 
         // A filter needs unchanged TOAST values in any format, and so does a row that enters it.
+        let values = &mut self.framer.output.values;
         let is_filtered = !plan.filters.all.is_empty();
         let mut versions = rows.deform(&mut self.buffers, F::FILLS_UNCHANGED || is_filtered);
         let mut action = change.action;
         if is_filtered {
-            let Some(reported) = plan.judge(action, versions, rows.no_row(), values)? else {
-                return Ok(());
+            action = match plan.judge(action, versions, rows.no_row(), values) {
+                Ok(Some(reported)) => reported,
+                Ok(None) => return Ok(()),
+                Err(error) => {
+                    return self.framer.leave_out(
+                        context,
+                        change.source,
+                        error.in_table(&plan.reported),
+                    );
+                }
             };
-            action = reported;
             // The format sends an update as it was logged, without what was filled in for the filter.
             if !F::FILLS_UNCHANGED && action == Action::Update {
                 versions = rows.deform(&mut self.buffers, false);
@@ -149,10 +167,11 @@ impl<F: Format> Decoder for Session<F> {
     }
 
     fn truncate(&mut self, context: &Context, truncation: &Truncation) -> Result<()> {
-        if self.admit(context, truncation.source)? {
-            self.framer.send_truncation(context, truncation, &mut self.plans)?;
+        if !self.admit(context, truncation.source)? {
+            return Ok(());
         }
-        Ok(())
+        let sent = self.framer.send_truncation(context, truncation, &mut self.plans);
+        sent.or_else(|error| self.framer.leave_out(context, truncation.source, error))
     }
 
     fn message(&mut self, context: &Context, message: &Message) -> Result<()> {
@@ -174,7 +193,10 @@ impl<F: Format> Decoder for Session<F> {
             return Ok(());
         }
         match self.admit(context, source)? {
-            true if is_ddl => self.framer.send_ddl(context, source, message, &mut self.plans),
+            true if is_ddl => {
+                let sent = self.framer.send_ddl(context, source, message, &mut self.plans);
+                sent.or_else(|error| self.framer.leave_out(context, source, error))
+            }
             true if is_wanted => {
                 let mut tag = self.framer.open(context, source)?;
                 self.framer.count(&mut tag);

@@ -93,6 +93,12 @@ class User:
             assert line, shell.stderr.read()
         return line
 
+    @contextmanager
+    def running(self, script):
+        """The lines of a program that never ends."""
+        with self._shell(_text(script, None)) as shell:
+            yield shell.stdout
+
     def changes(self, slot, *options):
         """What the slot holds, read through SQL with these names and values."""
         arguments = ", ".join([f"'{slot}', NULL, NULL", *(f"'{word}'" for word in options)])

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("extension.calls")
-
 
 @pytest.fixture
 def db(db):

@@ -68,7 +68,7 @@ def test_the_right_follows_the_database(db, owner, make_role):
 
 def test_other_roles_that_make_backups(db, owner, make_role):
     granted = make_role()
-    db.run(f"GRANT SELECT ON t, walfeed.feeds TO {granted}")
+    db.run(f"GRANT SELECT ON t, walfeed.feeds, walfeed.grants TO {granted}")
     for role in (granted, make_role("IN ROLE pg_read_all_data"), make_role(f"IN ROLE {owner}")):
         assert RULES in dump(db, role)
 

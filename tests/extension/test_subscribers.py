@@ -77,7 +77,7 @@ def test_the_hint_mends_a_stopped_subscription(db, subscriber):
     assert_follows(db, subscriber)
     assert subscriber.rows(FEEDS) == []
 
-    db.run(f"GRANT SELECT ON walfeed.feeds TO {subscriber.role}")
+    db.run(f"GRANT SELECT ON walfeed.feeds, walfeed.grants TO {subscriber.role}")
     subscriber.run(REFRESH)
     wait_until_copied(subscriber)
     db.run("UPDATE walfeed.feeds SET tables = 't (id, note)' WHERE name = 'f'")
@@ -97,7 +97,10 @@ def test_a_refresh_that_copies_nothing_needs_no_grant(db, subscriber):
 
 
 def test_a_subscriber_with_the_extension_takes_a_feed_that_does_not_fit_it(db, subscriber):
-    db.run("CREATE EXTENSION walfeed", f"GRANT SELECT ON walfeed.feeds TO {subscriber.role}")
+    db.run(
+        "CREATE EXTENSION walfeed",
+        f"GRANT SELECT ON walfeed.feeds, walfeed.grants TO {subscriber.role}",
+    )
     db.run("CREATE TABLE only_here (id int)")
     set_feed(db, "*, only_here (id)", "copied")
     db.run("DROP TABLE only_here")

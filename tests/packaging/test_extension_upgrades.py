@@ -23,7 +23,8 @@ IN_USE = """
     GRANT SELECT, UPDATE (tables) ON walfeed.feeds TO app;
     GRANT SELECT ON walfeed.slot_health TO app;
     GRANT EXECUTE ON FUNCTION walfeed.diagnose TO app;
-    CREATE VIEW v AS SELECT * FROM walfeed.slot_health JOIN walfeed.diagnose() USING (slot_name);
+    CREATE VIEW v AS SELECT slot_name, plugin_allowed, diagnosis.code
+    FROM walfeed.slot_health JOIN walfeed.diagnose() AS diagnosis USING (slot_name);
 """
 STATE = """
     SELECT * FROM walfeed.feeds;
@@ -76,7 +77,9 @@ def check_upgrades(server, checkout):
     for old in folder.glob("walfeed*"):
         old.unlink()
     run(checkout / "scripts/extension-files.sh", folder)
-    fresh = state(server, f"CREATE EXTENSION walfeed; {IN_USE}")
+    # The update to 1.1.0 passes the right to read the feeds on to the new table.
+    passed_on = "GRANT SELECT ON walfeed.grants TO app" if checkout == CHECKOUT else ""
+    fresh = state(server, f"CREATE EXTENSION walfeed; {IN_USE} {passed_on}")
     versions = []
     for script in sorted(checkout.glob("packaging/released/walfeed--*.sql")):
         # That of the current version was overwritten.

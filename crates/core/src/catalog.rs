@@ -19,7 +19,7 @@ impl fmt::Display for TableName {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct NamedTable {
     pub oid: Oid,
     pub name: TableName,

@@ -1,5 +1,9 @@
 //! What goes wrong, in the shape the server reports it: SQLSTATE, message, detail, hint and context.
 
+use std::fmt;
+
+use crate::NamedTable;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A SQLSTATE, packed six bits to a character as by `MAKE_SQLSTATE`.
@@ -25,6 +29,7 @@ impl SqlState {
     pub const PROGRAM_LIMIT_EXCEEDED: Self = Self::of(b"54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self::of(b"54001");
     pub const NOT_IN_PREREQUISITE_STATE: Self = Self::of(b"55000");
+    pub const IO_ERROR: Self = Self::of(b"58030");
     pub const INTERNAL_ERROR: Self = Self::of(b"XX000");
 
     const fn of(code: &[u8; 5]) -> Self {
@@ -44,6 +49,25 @@ impl SqlState {
     }
 }
 
+impl fmt::Display for SqlState {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let character = |index| char::from(b'0' + (self.0 >> (6 * index) & 0x3F) as u8);
+        formatter.write_str(&String::from_iter((0..5).map(character)))
+    }
+}
+
+/// What a reader would have to leave out to go on after an error.
+#[derive(Clone, Debug, Default)]
+pub enum Scope {
+    /// It cannot go on. So it is after every error that the server raises.
+    #[default]
+    Reader,
+    /// The tables that some rule of the selection is for.
+    Rule,
+    /// The changes that are reported under this name.
+    Table(NamedTable),
+}
+
 #[derive(Clone, Debug)]
 pub struct Report {
     pub state: SqlState,
@@ -51,6 +75,7 @@ pub struct Report {
     pub detail: Option<String>,
     pub hint: Option<String>,
     pub context: Option<String>,
+    pub scope: Scope,
 }
 
 /// Boxed, so that the `Result`s returned for each row are one word.
@@ -60,8 +85,8 @@ pub struct Error(Box<Report>);
 impl Error {
     #[cold]
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
-        let (detail, hint, context) = Default::default();
-        Self(Box::new(Report { state, message: message.into(), detail, hint, context }))
+        let (detail, hint, context, scope) = Default::default();
+        Self(Box::new(Report { state, message: message.into(), detail, hint, context, scope }))
     }
 
     #[cold]
@@ -78,6 +103,27 @@ impl Error {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds a sentence to the hint.
+    pub fn further_hint(mut self, more: &str) -> Self {
+        let hint = self.0.hint.take().map_or(more.into(), |hint| format!("{hint} {more}"));
+        self.hint(hint)
+    }
+
+    /// Marks it as a rule's that cannot be applied, which leaves the other tables unharmed.
+    pub fn of_rule(mut self) -> Self {
+        self.0.scope = Scope::Rule;
+        self
+    }
+
+    /// Names the table that a rule's error was met in. Any other error stays as it is.
+    #[cold]
+    pub fn in_table(mut self, reported: &NamedTable) -> Self {
+        if matches!(self.0.scope, Scope::Rule) {
+            self.0.scope = Scope::Table(reported.clone());
+        }
         self
     }
 
@@ -110,6 +156,11 @@ impl Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_state_is_written_as_it_was_given() {
+        assert_eq!(SqlState::UNDEFINED_TABLE.to_string(), "42P01");
+    }
 
     #[test]
     fn an_interruption_keeps_its_message() {

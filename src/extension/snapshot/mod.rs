@@ -2,10 +2,11 @@
 
 mod tables;
 
+use rustc_hash::FxHashSet;
 use tables::{Table, open_all};
-use walfeed_core::{Action, Buffer, Lsn, Result};
+use walfeed_core::{Action, Buffer, Lsn, Result, TableName};
 
-use super::arguments;
+use super::arguments::{self, Rights};
 use crate::format::native::{Native, Template, table};
 use crate::format::{Change, Format, Tag};
 use crate::pg::catalog::Catalogs;
@@ -37,18 +38,7 @@ enum Stage {
 
 impl RowSource for Snapshot {
     fn start(_: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self> {
-        let (options, mut planner) = arguments::read(arguments, catalogs)?;
-        planner.check_names()?;
-        Ok(Self {
-            tables: open_all(&planner, catalogs)?,
-            stage: Stage::Begin,
-            described: None,
-            rows: 0,
-            format: Native::new(&options, planner.charset.clone()),
-            template: Template::default(),
-            values: Values::new(planner.charset, options.values),
-            out: Buffer::default(),
-        })
+        Self::new(arguments, Rights::Caller, None, catalogs)
     }
 
     fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>> {
@@ -59,7 +49,7 @@ impl RowSource for Snapshot {
             self.stage = match self.stage {
                 Stage::Begin => {
                     let plans = self.tables.iter().map(|table| &table.plan);
-                    self.format.snapshot_begin(&mut self.out, plans);
+                    self.format.snapshot_begin(&mut self.out, plans, scan.own_snapshot());
                     Stage::Describe(0)
                 }
                 Stage::Describe(index) if index == self.tables.len() => {
@@ -76,6 +66,27 @@ impl RowSource for Snapshot {
 }
 
 impl Snapshot {
+    /// `only` narrows it to the tables that are reported under these names.
+    pub(super) fn new(
+        arguments: &[Option<Vec<u8>>],
+        rights: Rights,
+        only: Option<&FxHashSet<TableName>>,
+        catalogs: Catalogs,
+    ) -> Result<Self> {
+        let (options, mut planner) = arguments::read(arguments, rights, catalogs)?;
+        planner.check_names()?;
+        Ok(Self {
+            tables: open_all(&planner, rights, only, catalogs)?,
+            stage: Stage::Begin,
+            described: None,
+            rows: 0,
+            format: Native::new(&options, planner.charset.clone()),
+            template: Template::default(),
+            values: Values::new(planner.charset, options.values),
+            out: Buffer::default(),
+        })
+    }
+
     /// An empty table is described too, so that a reader can create it.
     fn describe(&mut self, index: usize, scan: &mut Scan) -> Result<Stage> {
         let Table { is_partitioned, definition, plan, .. } = &self.tables[index];

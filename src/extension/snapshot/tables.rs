@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 use walfeed_core::options::Partitions;
-use walfeed_core::{Error, Oid, Result, SqlState};
+use walfeed_core::{Error, Oid, Result, SqlState, TableName};
 
+use crate::extension::arguments::Rights;
 use crate::pg::catalog::{Catalogs, TableEntry, relation};
 use crate::pg::charset::Charset;
-use crate::pg::guard;
 use crate::pg::row::Draft;
 use crate::pg::sql::{self, privileges};
+use crate::pg::{guard, report};
 use crate::plan::{Plan, Planner};
 
 pub(super) struct Table {
@@ -45,11 +46,21 @@ impl Definition {
 }
 
 /// Sorted, so that the tables that are reported under one name are adjacent.
-pub(super) fn open_all(planner: &Planner, then: Catalogs) -> Result<Vec<Table>> {
+pub(super) fn open_all(
+    planner: &Planner,
+    rights: Rights,
+    only: Option<&FxHashSet<TableName>>,
+    then: Catalogs,
+) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for entry in then.logged_tables() {
         guard::check_for_interrupts();
-        tables.extend(open(&entry, planner, then)?);
+        let Some(table) = open(&entry, planner, only, then)? else { continue };
+        if rights == Rights::Caller {
+            check_privileges(entry.oid, &table.plan)?;
+        }
+        planner.warn(&table.plan.warnings);
+        tables.push(table);
     }
     // A partitioned table holds no rows. It stays only to be named when it has no partition.
     let with_rows = tables.iter().filter(|table| !table.is_partitioned);
@@ -59,13 +70,30 @@ pub(super) fn open_all(planner: &Planner, then: Catalogs) -> Result<Vec<Table>> 
         !is_partitioned || (names_parents && plan.reported.oid == *oid && !with_rows.contains(oid))
     });
     tables.sort_by(|one, other| one.plan.reported.name.cmp(&other.plan.reported.name));
+    let is_there = |name: &&TableName| {
+        tables.binary_search_by(|table| table.plan.reported.name.cmp(name)).is_ok()
+    };
+    // No error, since a `resync` also names a table that has left the selection.
+    if let Some(name) = only.into_iter().flatten().filter(|name| !is_there(name)).min() {
+        let warning =
+            Error::new(SqlState::WARNING, format!("no table is sent under the name {name}"));
+        report::warn(&warning.hint("Name tables as the events do. The default schema is public."));
+    }
     Ok(tables)
 }
 
 /// Locks and plans a table that the snapshot sees, if it is selected.
-fn open(entry: &TableEntry, planner: &Planner, then: Catalogs) -> Result<Option<Table>> {
+fn open(
+    entry: &TableEntry,
+    planner: &Planner,
+    only: Option<&FxHashSet<TableName>>,
+    then: Catalogs,
+) -> Result<Option<Table>> {
     let lineage = then.lineage(entry.oid);
-    let is_selected = |lineage: &[TableEntry]| planner.select(lineage, then).is_some();
+    let is_selected = |lineage: &[TableEntry]| {
+        let selected = planner.select(lineage, then);
+        selected.is_some_and(|each| only.is_none_or(|names| names.contains(&each.reported().name)))
+    };
     if !is_selected(&lineage) && !is_selected(&Catalogs::NOW.lineage(entry.oid)) {
         return Ok(None);
     }
@@ -79,7 +107,6 @@ fn open(entry: &TableEntry, planner: &Planner, then: Catalogs) -> Result<Option<
     let Some(plan) = planner.plan(&Draft::new(entry.oid), lineage, then)? else {
         return Ok(None);
     };
-    check_privileges(entry.oid, &plan)?;
     Ok(Some(Table { oid: entry.oid, is_partitioned: entry.is_partitioned, definition, plan }))
 }
 

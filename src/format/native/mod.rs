@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 use object::Object;
 use row::{Labels, SharedLabels};
 use walfeed_core::options::{Glob, Options};
-use walfeed_core::{Buffer, Result};
+use walfeed_core::{Buffer, Lsn, Result};
 
 use super::{Change, Delivery, Description, Event, Format, Tag, Truncates};
 use crate::pg::charset::Charset;
@@ -51,6 +51,10 @@ impl Native {
             labels: SharedLabels::default(),
         }
     }
+}
+
+pub fn progress(out: &mut Buffer, lsn: Lsn) {
+    Object::event(out, "progress").lsn("end_lsn", lsn).end();
 }
 
 impl Format for Native {
@@ -113,7 +117,7 @@ impl Format for Native {
             Event::StreamCommit(end) => {
                 transaction::commit(Object::event(out, "stream_commit"), end)
             }
-            Event::Progress(lsn) => Object::event(out, "progress").lsn("end_lsn", lsn).end(),
+            Event::Progress(lsn) => progress(out, lsn),
             Event::StreamStart(xid, first, origin) => self.stream_start(out, xid, first, origin),
             Event::StreamStop(xid) => Object::event(out, "stream_stop").number("xid", xid).end(),
             Event::StreamAbort(tag) => Object::event(out, "stream_abort").tag(tag).end(),

@@ -6,11 +6,12 @@ use sha2::{Digest, Sha256};
 use walfeed_core::NamedTable;
 use walfeed_core::ddl_record::Record;
 use walfeed_core::json::{self, Buffer, list};
+use walfeed_core::options::MaskMethod;
 use walfeed_core::plan::columns::Column;
 
 use super::Native;
 use super::object::Object;
-use crate::format::{Description, Tag};
+use crate::format::{Description, Reason, Tag};
 use crate::pg::catalog::types::{base_type, type_name};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::Truncation;
@@ -20,11 +21,19 @@ use crate::value::Values;
 
 impl Native {
     /// Plans that are reported under one name are adjacent.
-    pub fn snapshot_begin<'a>(&self, out: &mut Buffer, plans: impl Iterator<Item = &'a Plan>) {
+    pub fn snapshot_begin<'a>(
+        &self,
+        out: &mut Buffer,
+        plans: impl Iterator<Item = &'a Plan>,
+        snapshot: Option<String>,
+    ) {
         let mut tables: Vec<_> = plans.map(|plan| &plan.reported).collect();
         tables.dedup_by_key(|table| table.oid);
         let mut event = Object::event(out, "snapshot_begin");
         list(event.field("tables"), tables, |out, table| name(out, table, &self.charset));
+        if let Some(snapshot) = snapshot {
+            event.lossy_text("snapshot", snapshot.as_bytes(), &self.charset);
+        }
         event.end();
     }
 
@@ -44,17 +53,26 @@ impl Native {
             .end();
     }
 
-    pub(super) fn resync(&self, out: &mut Buffer, tag: &Tag, table: &NamedTable, reason: &str) {
+    pub(super) fn resync(&self, out: &mut Buffer, tag: &Tag, table: &NamedTable, reason: Reason) {
         let mut event = Object::event(out, "resync");
         event.tag(tag).0.push(b',');
         name_fields(event.0, table, &self.charset);
-        event.lossy_text("reason", reason.as_bytes(), &self.charset).end();
+        let mut text =
+            |name, text: &str| _ = event.lossy_text(name, text.as_bytes(), &self.charset);
+        match reason {
+            Reason::Change(change) => text("reason", change),
+            Reason::Error(state) => {
+                text("reason", "error");
+                text("sqlstate", &state.to_string());
+            }
+        }
+        event.end();
     }
 
     /// The fields of the table's `relation` event. This reads the catalogs.
     pub(super) fn describe_table(&self, plan: &Plan) -> Description {
         let bytes = Buffer::collect(|out| {
-            let column = |out: &mut _, column| describe(out, column, &self.charset).end();
+            let column = |out: &mut _, column| describe(out, plan, column, &self.charset).end();
             list(
                 identify(out, &plan.reported, &self.charset).field("columns"),
                 &plan.columns,
@@ -106,7 +124,7 @@ fn ddl_table(out: &mut Buffer, table: &DdlTable, scratch: Scratch, values: &mut 
     match table {
         DdlTable::Selected(plan, _) => {
             list(fields.field("columns"), &plan.columns, |out, column| {
-                let mut fields = describe(out, column, &values.charset);
+                let mut fields = describe(out, plan, column, &values.charset);
                 if let cell @ Cell::Value(_) = plan.table.backfill(column.source, scratch) {
                     let written = plan.write_cell(fields.field("backfill"), column, &cell, values);
                     written.unwrap_or_else(|error| error.throw());
@@ -143,7 +161,12 @@ fn identify<'a>(out: &'a mut Buffer, table: &NamedTable, charset: &Charset) -> O
 }
 
 /// Leaves the column's object open.
-fn describe<'a>(out: &'a mut Buffer, column: &Column, charset: &Charset) -> Object<'a> {
+fn describe<'a>(
+    out: &'a mut Buffer,
+    plan: &Plan,
+    column: &Column,
+    charset: &Charset,
+) -> Object<'a> {
     let attribute = &column.attribute;
     let declared = (attribute.type_oid, attribute.modifier);
     let [own, base] = [declared, base_type(declared.0, declared.1)].map(|(oid, modifier)| {
@@ -159,5 +182,11 @@ fn describe<'a>(out: &'a mut Buffer, column: &Column, charset: &Charset) -> Obje
         .boolean("key", column.in_key)
         .boolean("nullable", column.is_nullable())
         .boolean("generated", attribute.generated);
+    if let Some(method) = column.mask {
+        fields.lossy_text("mask", method.keyword().as_bytes(), charset);
+    }
+    if let (Some(MaskMethod::Hash), Some(key)) = (column.mask, &plan.mask_key) {
+        key.write_id(fields.field("mask_key"));
+    }
     fields
 }

@@ -18,7 +18,7 @@ use walfeed_core::options::Options;
 use walfeed_core::options::wal2json::{self, Version};
 use walfeed_core::{Action, Buffer, Result, SqlState};
 
-use super::{Change, Delivery, Event, Format, Tag, Truncates};
+use super::{Change, Delivery, Event, Format, Reason, Tag, Truncates};
 use crate::pg::catalog::{Catalogs, TableEntry};
 use crate::pg::charset::Charset;
 use crate::pg::decoding::{Context, RowChange};
@@ -151,6 +151,9 @@ impl Format for Wal2json {
                 if let Some(names) = names.filter(|&names| self.options.admits_table(&[names])) {
                     version2::truncate(out, &self.stamp, lsn, names, style);
                 }
+            }
+            (Event::Resync(_, table, Reason::Error(state)), _) => {
+                warnings::left_out(&table.name, state)
             }
             (Event::Resync(_, table, _), _) => warnings::partial_truncate(&table.name),
             (Event::Message(_, message), version) if message.source.is_none() => match version {

@@ -29,3 +29,11 @@ pub(super) fn partial_truncate(name: &TableName) {
         "Reload the table. With partitions=leaf the truncate is sent, and the native format of the plugin \"walfeed\" sends a resync event.",
     ));
 }
+
+pub(super) fn left_out(name: &TableName, state: SqlState) {
+    let message =
+        format!("a transaction's changes to table {name} are left out, after error {state}");
+    report::warn(&Error::new(SqlState::WARNING, message).hint(
+        "Correct the options, and reload the table. The native format of the plugin \"walfeed\" sends a resync event.",
+    ));
+}

@@ -4,7 +4,7 @@ use pgrx::pg_sys;
 use walfeed_core::{Attribute, Oid};
 
 use super::scan::{Catalogs, Index, Row};
-use crate::pg::{text_bytes, text_datum};
+use crate::pg::{c_string, text_bytes, text_datum};
 
 const DEFAULTS: Index = Index { catalog: 2604, index: 2656, columns: [2] };
 
@@ -16,6 +16,23 @@ impl Defaults {
         let read =
             |row: &Row| Some((i16::from_le_bytes(row.value("adnum")?.fixed()), row.text("adbin")?));
         Self(Catalogs::NOW.find(DEFAULTS, [table], read))
+    }
+
+    /// The numbers of the columns that a generated column is computed from.
+    pub fn inputs(&self, generated: &Attribute) -> Vec<i16> {
+        let Some((_, tree)) = self.0.iter().find(|(number, _)| *number == generated.number) else {
+            return Vec::new();
+        };
+        // SAFETY: the text is a stored expression, whose columns are those of the first relation.
+        unsafe {
+            let (node, mut used) =
+                (pg_sys::stringToNode(c_string(tree).as_ptr()), std::ptr::null_mut());
+            pg_sys::pull_varattnos(node.cast(), 1, &mut used);
+            let next =
+                |last: &i32| Some(pg_sys::bms_next_member(used, *last)).filter(|at| *at >= 0);
+            let members = std::iter::successors(next(&-1), next);
+            members.map(|at| (at + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16).collect()
+        }
     }
 
     /// Under the reader's settings. A generated column has none.

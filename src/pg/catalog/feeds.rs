@@ -16,14 +16,16 @@ pub const TABLE_NAME: &CStr = c"feeds";
 
 /// `None` if the extension is not there. It uses no cache, so it also serves a look ahead.
 pub fn table() -> Option<Oid> {
+    extension_table(TABLE_NAME.to_bytes())
+}
+
+pub(super) fn extension_table(name: &[u8]) -> Option<Oid> {
     const PG_EXTENSION: u32 = 3079;
     let ours = |row: &Row| (row.name("extname") == b"walfeed").then(|| row.oid("oid"));
     let extension = Catalogs::NOW.all(PG_EXTENSION, ours).pop()?;
     let members = Catalogs::NOW.relations_depending_on(PG_EXTENSION, extension);
     let mut tables = members.into_iter().filter_map(|member| Catalogs::NOW.table(member));
-    let feeds =
-        tables.find(|table| table.schema_name == SCHEMA && table.name == TABLE_NAME.to_bytes());
-    feeds.map(|table| table.oid)
+    tables.find(|table| table.schema_name == SCHEMA && table.name == name).map(|table| table.oid)
 }
 
 /// Whether the table belongs to our extension. A schema of that name proves nothing: any role with

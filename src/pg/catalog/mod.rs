@@ -5,6 +5,7 @@
 
 pub mod defaults;
 pub mod feeds;
+pub mod grants;
 mod names;
 pub mod publication;
 pub mod relation;
@@ -13,7 +14,8 @@ mod tables;
 pub mod types;
 
 pub use names::{
-    event_trigger_is_on, is_table, origin_name, origin_name_anywhere, qualified, relation_by_name,
+    event_trigger_is_on, in_transaction, is_table, origin_name, origin_name_anywhere, qualified,
+    relation_by_name,
 };
 pub use scan::{Catalogs, Commits, Fingerprint, is_readable};
 pub use tables::{TableEntry, partition_key};

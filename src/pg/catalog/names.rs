@@ -52,14 +52,19 @@ pub fn origin_name(origin: u16) -> Option<Vec<u8>> {
 /// As [`origin_name`], also for the callback of a non-transactional message. That has a historic
 /// snapshot but, on a replication connection, no transaction.
 pub fn origin_name_anywhere(origin: u16) -> Option<Vec<u8>> {
+    in_transaction(|| origin_name(origin))
+}
+
+/// Lets `read` use the catalogs in a callback that has no transaction on a replication connection.
+pub fn in_transaction<T>(read: impl FnOnce() -> T) -> T {
     // SAFETY: the transaction that starts here ends here, or in the server's error handling.
     unsafe {
         if pg_sys::IsTransactionOrTransactionBlock() {
-            return origin_name(origin);
+            return read();
         }
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::StartTransactionCommand();
-        let result = origin_name(origin);
+        let result = read();
         pg_sys::AbortCurrentTransaction();
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         result

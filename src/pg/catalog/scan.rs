@@ -8,7 +8,7 @@ use walfeed_core::Oid;
 use walfeed_core::value::binary::bytes_at;
 
 use crate::pg::storage::{Form, Layout, Tuple};
-use crate::pg::{ffi, name_bytes, text_bytes, until_nul, version};
+use crate::pg::{array_texts, ffi, name_bytes, text_bytes, until_nul, version};
 
 /// False after a concurrent abort, when the server still calls `stream_stop_cb` or `prepare_cb`.
 pub fn is_readable() -> bool {
@@ -179,13 +179,23 @@ impl Row<'_> {
 
     /// A column of type `text` or the like, fetched if it is stored out of line.
     pub fn text(&self, name: &str) -> Option<Vec<u8>> {
-        let mut is_null = false;
-        let number = self.position(name)? as i32 + 1;
-        // SAFETY: the tuple is of this descriptor, and a catalog's TOAST table is kept for decoding.
-        unsafe {
-            let datum = pg_sys::SPI_getbinval(self.tuple, self.descriptor, number, &mut is_null);
-            (!is_null).then(|| text_bytes(datum))
-        }
+        // SAFETY: the column's type is known, and a catalog's TOAST table is kept for decoding.
+        self.datum(name).map(|datum| unsafe { text_bytes(datum) })
+    }
+
+    /// A column of type `text[]`.
+    pub fn texts(&self, name: &str) -> Option<Vec<Option<Vec<u8>>>> {
+        let is_array = self.columns[self.position(name)?].atttypid == pg_sys::TEXTARRAYOID;
+        // SAFETY: the column's type is checked.
+        self.datum(name).filter(|_| is_array).map(|datum| unsafe { array_texts(datum) })
+    }
+
+    fn datum(&self, name: &str) -> Option<pg_sys::Datum> {
+        let (number, mut is_null) = (self.position(name)? as i32 + 1, false);
+        // SAFETY: the tuple is of this descriptor.
+        let datum =
+            unsafe { pg_sys::SPI_getbinval(self.tuple, self.descriptor, number, &mut is_null) };
+        (!is_null).then_some(datum)
     }
 
     pub fn oid(&self, name: &str) -> Oid {

@@ -6,7 +6,7 @@ use walfeed_core::{Error, Oid, Result, SqlState};
 
 use crate::pg::storage::Storage;
 use crate::pg::styles::{BUILT_IN_PATH, with_default_styles, with_settings};
-use crate::pg::{c_bytes, name_bytes};
+use crate::pg::{c_bytes, c_string, name_bytes};
 
 pub const OID_TYPE: Oid = pg_sys::OIDOID.to_u32();
 pub const TEXT_TYPE: Oid = pg_sys::TEXTOID.to_u32();
@@ -81,6 +81,17 @@ pub fn type_name_for_reader(oid: Oid, modifier: i32) -> Vec<u8> {
 /// A type's name as the catalog stores it, such as `_int4`.
 pub fn stored_type_name(oid: Oid) -> Result<Vec<u8>> {
     type_row(oid, |row| name_bytes(&row.typname).to_vec())
+}
+
+/// Whether an enum, or a domain over one, has this label.
+pub fn has_label(type_oid: Oid, label: &[u8]) -> bool {
+    let (owner, name) = (pg_sys::Oid::from(base_type(type_oid, -1).0), c_string(label));
+    let (cache, none) = (SysCacheIdentifier::ENUMTYPOIDNAME as i32, pg_sys::Datum::from(0));
+    // SAFETY: this cache's keys are an oid and a name, and a name is shorter than `NAMEDATALEN`.
+    label.len() < pg_sys::NAMEDATALEN as usize
+        && unsafe {
+            pg_sys::SearchSysCacheExists(cache, owner.into(), name.as_ptr().into(), none, none)
+        }
 }
 
 /// Enum labels, looked up once each. One map serves all enums: no two labels share an oid.

@@ -2,6 +2,7 @@
 //!
 //! What is unsafe here relies on one thing: the arguments are those that the server passes.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::slice;
 
@@ -65,6 +66,7 @@ impl<'a> Callbacks<'a> {
     pub fn register<D: Decoder>(self) {
         let callbacks = self.0;
         callbacks.startup_cb = Some(startup::<D>);
+        callbacks.shutdown_cb = Some(shutdown);
         callbacks.filter_by_origin_cb = Some(filter_by_origin::<D>);
 
         callbacks.begin_cb = step!(Step::Begin);
@@ -159,6 +161,24 @@ callback!(
             (*context).output_plugin_private = memory::tie((*context).context, state).cast();
             Ok(())
         }
+    }
+);
+
+thread_local! {
+    static REACHED: Cell<Option<Lsn>> = const { Cell::new(None) };
+}
+
+/// The end of the last record that was decoded for a reader who has since ended without an error.
+/// The server's SQL functions do not tell it.
+pub(in crate::pg) fn take_reached() -> Option<Lsn> {
+    REACHED.take()
+}
+
+callback!(
+    fn shutdown(context: RawContext) -> Result<()> {
+        // SAFETY: the server's argument, whose reader is freed only afterwards.
+        REACHED.set(Some(Lsn(unsafe { (*(*context).reader).EndRecPtr })));
+        Ok(())
     }
 );
 

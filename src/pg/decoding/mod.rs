@@ -12,6 +12,7 @@ mod reorder_buffer;
 mod stale_caches;
 
 pub use callbacks::Callbacks;
+pub(super) use callbacks::take_reached;
 pub use change::{
     LOCAL_ORIGIN, RowBuffers, RowChange, Rows, Source, Transaction, Truncation, full_xid,
 };

@@ -72,6 +72,7 @@ fn find_column<'a>(
         let name = charset.decode_lossy(&names.join(&b'.'));
         Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
             .hint("Check the spelling; a string goes in single quotes or $$dollar quotes$$.")
+            .of_rule()
     })
 }
 
@@ -85,7 +86,8 @@ fn variable(attribute: &Attribute, as_text: bool, charset: &Charset) -> Result<*
         _ if is_enum || is_built_in(base) => (1, base.into(), attribute.collation.into()),
         _ => {
             let name = charset.decode_lossy(&attribute.name);
-            return Err(not_allowed(&format!("the user-defined type of column \"{name}\" is")));
+            let subject = format!("the user-defined type of column \"{name}\" is");
+            return Err(not_allowed(&subject).of_rule());
         }
     };
     // SAFETY: only allocates.

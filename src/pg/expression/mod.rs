@@ -5,6 +5,7 @@
 //! against built-in objects, and [`verify`] admits only immutable, built-in code.
 
 mod analyse;
+mod labels;
 mod parse;
 mod predicate;
 mod verify;

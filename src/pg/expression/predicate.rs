@@ -8,11 +8,12 @@ use rustc_hash::FxHashSet;
 use walfeed_core::{Attribute, Oid, Result};
 
 use super::analyse::analyse;
+use super::labels::compared_texts;
 use super::parse::parse;
 use super::verify::verify;
 use super::{LABEL_VARNO, not_allowed, walk};
 use crate::pg::catalog::relation::Relation;
-use crate::pg::catalog::types::{Labels, base_type};
+use crate::pg::catalog::types::{Labels, base_type, has_label};
 use crate::pg::catalog::{Catalogs, publication};
 use crate::pg::charset::Charset;
 use crate::pg::memory::MemoryContext;
@@ -32,6 +33,8 @@ struct Input {
 /// columns. Only a row of the table that it has been attached to can run it.
 pub struct Predicate {
     inputs: Vec<Input>,
+    /// The labels that it compares enum columns with, by the index of the input.
+    labels: Vec<(usize, Vec<u8>)>,
     program: *mut pg_sys::ExprState,
     context: *mut pg_sys::ExprContext,
     _memory: MemoryContext,
@@ -99,9 +102,15 @@ impl Predicate {
         let memory = MemoryContext::small(c"walfeed filter");
         // SAFETY: the caller's promise. All that the program refers to is allocated in `memory`,
         // and the row's descriptor has the types that the variables claim.
-        let (inputs, program, context) = unsafe {
+        let (inputs, labels, program, context) = unsafe {
             let inputs = renumber_variables(node, relation)?;
             let planned = pg_sys::expression_planner(node.cast());
+            let mut labels = Vec::new();
+            if inputs.iter().any(|input| input.as_label) {
+                let texts = compared_texts(planned.cast())?.into_iter();
+                let texts = texts.map(|(number, text)| (number as usize - 1, text));
+                labels.extend(texts.filter(|(index, _)| inputs[*index].as_label));
+            }
             // Otherwise a long `IN` list is scanned for each row.
             pg_sys::convert_saop_to_hashed_saop(planned.cast());
             memory.run(|| {
@@ -115,10 +124,10 @@ impl Predicate {
                 (*context).ecxt_scantuple = pg_sys::ExecStoreVirtualTuple(row);
                 let program =
                     pg_sys::ExecInitExpr(pg_sys::copyObjectImpl(planned.cast()).cast(), null_mut());
-                (inputs, program, context)
+                (inputs, labels, program, context)
             })
         };
-        Ok(Self { inputs, program, context, _memory: memory })
+        Ok(Self { inputs, labels, program, context, _memory: memory })
     }
 
     /// The columns that it reads, among those of its table or of a partition of that.
@@ -130,9 +139,16 @@ impl Predicate {
         })
     }
 
-    /// Whether a constant in it may be a value of an enum, which a renamed label outdates.
+    /// A label that it compares a column with, and that the column's enum lacks.
+    pub fn missing_label(&self) -> Option<(&Attribute, &[u8])> {
+        let mut labels =
+            self.labels.iter().map(|(at, label)| (&self.inputs[*at].column, &label[..]));
+        labels.find(|(column, label)| !has_label(column.type_oid, label))
+    }
+
+    /// Whether a constant in it may be a value or a label of an enum, which a rename outdates.
     pub(in crate::pg) fn holds_enum_values(&self) -> bool {
-        self.inputs.iter().any(|input| !is_built_in(input.seen_as))
+        !self.labels.is_empty() || self.inputs.iter().any(|input| !is_built_in(input.seen_as))
     }
 
     /// # Safety

@@ -1,14 +1,12 @@
 //! Functions and triggers that SQL calls.
 
-use std::ptr::null_mut;
-
 use pgrx::pg_sys::{self, FunctionCallInfo, NodeTag};
 use walfeed_core::{Error, Oid, Result, SqlState};
 
 use crate::pg::catalog::feeds;
 use crate::pg::storage::Tuple;
 use crate::pg::unwind::catch;
-use crate::pg::{allocator, text_bytes};
+use crate::pg::{allocator, array_texts, c_bytes};
 
 /// Lives within one call.
 pub struct Call(pub(super) FunctionCallInfo);
@@ -42,21 +40,34 @@ impl Call {
         }
     }
 
-    /// # Safety
-    /// The first argument is a `text[]` that is not null.
-    pub(super) unsafe fn texts(&self) -> Result<Vec<Option<Vec<u8>>>> {
-        let (mut items, mut nulls, mut len) = (null_mut(), null_mut(), 0);
-        // SAFETY: the caller's promise.
+    /// The text of each argument, with a `text[]` standing for its elements.
+    pub fn arguments(&self) -> Result<Vec<Option<Vec<u8>>>> {
+        let (mut types, mut count, mut texts) = (std::ptr::null_mut(), 0, Vec::new());
+        // SAFETY: each argument is read as the type that the function is declared with.
         unsafe {
-            let array = pg_sys::pg_detoast_datum((*(*self.0).args.as_ptr()).value.cast_mut_ptr());
-            allocator::set_aside(pgrx::varlena::varsize_any(array))?;
-            let (array, text, align) = (array.cast(), pg_sys::TEXTOID, b'i' as std::ffi::c_char);
-            pg_sys::deconstruct_array(
-                array, text, -1, false, align, &mut items, &mut nulls, &mut len,
-            );
-            let text = |index| text_bytes(*items.add(index));
-            Ok((0..len as usize).map(|index| (!*nulls.add(index)).then(|| text(index))).collect())
+            pg_sys::get_func_signature((*(*self.0).flinfo).fn_oid, &mut types, &mut count);
+            for (at, argument) in (*self.0).args.as_slice(count as usize).iter().enumerate() {
+                if argument.isnull {
+                    texts.push(None);
+                } else if *types.add(at) == pg_sys::TEXTARRAYOID {
+                    let array = pg_sys::pg_detoast_datum(argument.value.cast_mut_ptr());
+                    allocator::set_aside(pgrx::varlena::varsize_any(array))?;
+                    texts.extend(array_texts(array.into()));
+                } else {
+                    let (mut function, mut is_varlena) = Default::default();
+                    pg_sys::getTypeOutputInfo(*types.add(at), &mut function, &mut is_varlena);
+                    let text = c_bytes(pg_sys::OidOutputFunctionCall(function, argument.value));
+                    allocator::set_aside(text.len())?;
+                    texts.push(Some(text.to_vec()));
+                }
+            }
         }
+        Ok(texts)
+    }
+
+    pub(super) fn returns_text(&self) -> bool {
+        // SAFETY: only reads the catalogs.
+        unsafe { pg_sys::get_func_rettype((*(*self.0).flinfo).fn_oid) == pg_sys::TEXTOID }
     }
 
     /// The snapshot of the calling query.

@@ -34,6 +34,20 @@ pub fn row_security_applies(table: Oid) -> bool {
     }
 }
 
+/// False for a role that has been dropped, whoever asks.
+pub fn is_member_of(role: Oid) -> bool {
+    // SAFETY: these only read the catalogs.
+    unsafe {
+        !pg_sys::GetUserNameFromId(role.into(), true).is_null()
+            && pg_sys::is_member_of_role(pg_sys::GetUserId(), role.into())
+    }
+}
+
+pub fn is_superuser() -> bool {
+    // SAFETY: only reads the catalogs.
+    unsafe { pg_sys::superuser() }
+}
+
 pub fn may_replicate() -> bool {
     // SAFETY: these only read the catalogs.
     unsafe { pg_sys::superuser() || pg_sys::has_rolreplication(pg_sys::GetUserId()) }

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use walfeed_core::Result;
 
+use super::latest::Latest;
 use super::{Call, Scan};
 use crate::pg::catalog::Catalogs;
 use crate::pg::guard::callback;
@@ -19,7 +20,10 @@ pub enum Output<'a> {
 }
 
 pub trait RowSource: Sized {
-    /// `catalogs` are as the calling query sees them.
+    /// Whether it reads all that has committed, and not what the calling query sees.
+    const READS_LATEST: bool = false;
+
+    /// `catalogs` are as its scans will see them.
     fn start(call: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self>;
 
     fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>>;
@@ -34,7 +38,7 @@ struct State<S> {
 /// Serves one call of a set-returning function.
 ///
 /// # Safety
-/// `call` is the server's argument, for a strict function of one `text[]`.
+/// `call` is the server's argument.
 pub(super) unsafe fn next<S: RowSource>(call: FunctionCallInfo) -> Result<Datum> {
     // SAFETY: the server's protocol for such functions. The state lasts as long as the memory that
     // spans the calls.
@@ -51,7 +55,7 @@ pub(super) unsafe fn next<S: RowSource>(call: FunctionCallInfo) -> Result<Datum>
             (*info).isDone = pg_sys::ExprDoneCond::ExprMultipleResult;
             return Ok(datum(call, output));
         }
-        scan.close();
+        scan.finish();
         pg_sys::UnregisterExprContextCallback((*info).econtext, Some(close::<S>), state.into());
         pg_sys::end_MultiFuncCall(call, calls);
         ((*info).isDone, (*call).isnull) = (pg_sys::ExprDoneCond::ExprEndResult, true);
@@ -64,10 +68,12 @@ unsafe fn start<S: RowSource>(raw: FunctionCallInfo) -> Result<()> {
     unsafe {
         let (calls, call) = (pg_sys::init_MultiFuncCall(raw), Call(raw));
         let scratch = MemoryContext::scratch(c"walfeed scratch");
-        let source =
-            scratch.run(|| S::start(&call, &call.texts()?, Catalogs::of(call.snapshot())))?;
-        let returns_text = pg_sys::get_func_rettype((*(*raw).flinfo).fn_oid) == pg_sys::TEXTOID;
-        let state = State { source, scan: Scan::new(call, scratch), returns_text };
+        let latest = S::READS_LATEST.then(Latest::take_after_commits);
+        let catalogs =
+            latest.as_ref().map_or_else(|| Catalogs::of(call.snapshot()), Latest::catalogs);
+        let source = scratch.run(|| S::start(&call, &call.arguments()?, catalogs))?;
+        let returns_text = call.returns_text();
+        let state = State { source, scan: Scan::new(call, latest, scratch), returns_text };
         let state = memory::tie((*calls).multi_call_memory_ctx, state);
         (*calls).user_fctx = state.cast();
         let info = (*raw).resultinfo.cast::<pg_sys::ReturnSetInfo>();
@@ -80,7 +86,7 @@ callback!(
     /// For a query that stops before the last row. After an error the server closes the scan itself.
     fn close<S: RowSource>(state: Datum) -> Result<()> {
         // SAFETY: the state that `start` registered. The latest callback runs first, so it is alive.
-        unsafe { (*state.cast_mut_ptr::<State<S>>()).scan.close() };
+        unsafe { (*state.cast_mut_ptr::<State<S>>()).scan.finish() };
         Ok(())
     }
 );

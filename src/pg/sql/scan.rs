@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, ScanOptions};
 use walfeed_core::Oid;
 
 use super::Call;
+use super::latest::Latest;
 use crate::pg::memory::MemoryContext;
 use crate::pg::row::{Row, RowBuffer, Table};
 use crate::pg::storage::Tuple;
@@ -22,6 +23,8 @@ pub fn lock(table: Oid) {
 /// A set-returning function's scan. The function only borrows it, so it cannot outlive the query.
 pub struct Scan {
     call: Call,
+    /// What it reads by, in place of the calling query's snapshot.
+    latest: Option<Latest>,
     open: Option<Open>,
     buffer: RowBuffer,
     /// The current memory context during a call. It is reset for each row.
@@ -37,8 +40,8 @@ struct Open {
 }
 
 impl Scan {
-    pub(super) fn new(call: Call, scratch: MemoryContext) -> Self {
-        Self { call, open: None, buffer: RowBuffer::default(), scratch }
+    pub(super) fn new(call: Call, latest: Option<Latest>, scratch: MemoryContext) -> Self {
+        Self { call, latest, open: None, buffer: RowBuffer::default(), scratch }
     }
 
     /// Runs one call of the function, in scratch memory.
@@ -66,7 +69,9 @@ impl Scan {
             let types = version::attributes((*relation).rd_att).iter().map(|each| each.atttypid);
             assert!(Vec::from_iter(types).starts_with(&table.column_types));
             let methods = (*relation).rd_tableam.as_ref().expect("it is an ordinary table");
-            let (begin, snapshot) = (methods.scan_begin.unwrap_unchecked(), self.call.snapshot());
+            let begin = methods.scan_begin.unwrap_unchecked();
+            let snapshot =
+                self.latest.as_ref().map_or_else(|| self.call.snapshot(), |latest| latest.0);
             let scan = pg_guard_ffi_boundary(|| {
                 begin(relation, snapshot, 0, null_mut(), null_mut(), flags)
             });
@@ -92,6 +97,17 @@ impl Scan {
                 pg_guard_ffi_boundary(|| ffi::ExecFetchSlotHeapTuple(slot, false, null_mut()));
             Some(table.descriptor.deform::<false>(Tuple::from_heap(tuple)?, None, &mut self.buffer))
         }
+    }
+
+    /// The text of its snapshot, unless that is the calling query's.
+    pub fn own_snapshot(&self) -> Option<String> {
+        self.latest.as_ref().map(Latest::text)
+    }
+
+    /// For when the function has returned its last row.
+    pub(super) fn finish(&mut self) {
+        self.close();
+        self.latest.take().into_iter().for_each(Latest::release);
     }
 
     pub fn close(&mut self) {

@@ -30,7 +30,9 @@ def test_typos_that_could_leak_are_errors_before_any_row(reader):
         ("u, root, laef WHERE (id = 1)", "42P01", "laef"),
         ("u, leaf, roto WHERE (id = 1)", "42P01", "roto"),
     ]:
-        assert "missing-names=ignore" in refused(reader, sqlstate, name, tables=tables).hint
+        hint = refused(reader, sqlstate, name, tables=tables).hint
+        assert "on-table-error=resync" in hint
+        assert ("missing-names=ignore" in hint) == (tables == "u, t (id, secrte)")
         with case(tables):
             assert ids(reader, tables=tables, missing_names="ignore") == [1]
     refused(reader, "42703", "secrte", tables="u, t WHERE (secrte = '')")

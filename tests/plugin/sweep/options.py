@@ -24,8 +24,10 @@ _SELECTING = {
     "feed": [None, "swept"],
     "filter-mode": ["exact", "upsert"],
     "missing-names": ["error", "ignore"],
+    "on-table-error": [None, "resync"],
     "partitions": ["root", "leaf", "inherited"],
     "publications": [None, "everything"],
+    "strict": [None, "on"],
 }
 _STREAMED = {
     "INTERFACE": ["sql", "walsender"],
@@ -83,6 +85,10 @@ def is_allowed(chosen, major):
     # A walsender peeks at a copy of the slot, which on 14 cannot become two-phase.
     is_copy_refused = major == 14 and get("two-phase") and get("INTERFACE") == "walsender"
     has_both_lists = get("origins") and get("exclude-origins")
+    # The feed's rules have a wildcard.
+    is_lax = get("COLUMNS", "list") != "list" or get("feed")
+    if get("strict") and is_lax:
+        return False
     return not (is_early and needs_commit or is_copy_refused or has_both_lists)
 
 

@@ -6,7 +6,14 @@ use walfeed_client::health::{Finding, Report, Slot};
 /// A heading, and what stands under it.
 type Column = (&'static str, fn(&Slot) -> Option<String>);
 
-const READER: Column = ("READER", |slot| slot.number("active_pid").map(|pid| format!("pid {pid}")));
+const READER: Column = ("READER", |slot| {
+    let role = slot.text("granted_to").map(|role| format!("role {}", one_line(role)));
+    let both: Vec<_> = [role, slot.number("active_pid").map(|pid| format!("pid {pid}"))]
+        .into_iter()
+        .flatten()
+        .collect();
+    (!both.is_empty()).then(|| both.join(", "))
+});
 const REPLIED: Column =
     ("REPLIED", |slot| slot.number("reply_age_seconds").map(|age| format!("{age:.0} s ago")));
 const RETAINED: Column = ("RETAINED", |slot| slot.number("retained_bytes").map(size));
@@ -77,7 +84,10 @@ fn inactive_slots(report: &Report) -> Option<String> {
         let kept = slot.number("retained_bytes").map_or("no WAL".into(), |bytes| {
             format!("{} of WAL, and more with every write", size(bytes))
         });
-        Some(format!("Slot {} is inactive, and keeps {kept}.\n", name(slot)?))
+        let state = slot.text("granted_to").map_or("inactive".into(), |role| {
+            format!("granted to role {}, which polls it", one_line(role))
+        });
+        Some(format!("Slot {} is {state}, and keeps {kept}.\n", name(slot)?))
     };
     let slots = report.slots.iter().chain(&report.physical_slots);
     let lines: String =

@@ -28,7 +28,10 @@ pub fn examine(connection: &mut Connection, thresholds: &Thresholds) -> Result<R
 fn privileges(connection: &mut Connection) -> Result<Privileges> {
     let query = format!("SELECT to_json(privileges) FROM ({}) AS privileges", queries::PRIVILEGES);
     let json: String = connection.execute(&query)?.one()?.parse(0)?;
-    serde_json::from_str(&json).context(|| "unexpected answer from the server")
+    let mut privileges: Privileges =
+        serde_json::from_str(&json).context(|| "unexpected answer from the server")?;
+    privileges.can_list_readers = connection.execute(queries::CAN_LIST_READERS)?.one()?.is_true(0);
+    Ok(privileges)
 }
 
 fn slots(connection: &mut Connection, query: &str) -> Result<Vec<Slot>> {

@@ -23,6 +23,20 @@ const NO_FILES: &str = "SELECT NULL::name AS slot_name, NULL::text AS name, NULL
                                NULL::timestamptz AS modification
                         WHERE false";
 
+/// Whether the role can read the extension's own `walfeed.readers`. Any role with `CREATE` could
+/// have made a view of that name, to run its code as whoever reads it.
+pub const CAN_LIST_READERS: &str = "
+    SELECT EXISTS (
+        SELECT FROM pg_extension
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_extension'::regclass, pg_extension.oid)
+        JOIN pg_class ON (classid, objid) = ('pg_class'::regclass, pg_class.oid)
+        WHERE (extname, deptype, relname) = ('walfeed', 'e', 'readers')
+          AND has_schema_privilege(relnamespace, 'USAGE')
+          AND has_table_privilege(pg_class.oid, 'SELECT'))";
+
+const NO_READERS: &str =
+    "(SELECT NULL::name AS slot, NULL::regrole AS role, true AS is_void WHERE false)";
+
 /// The row of [`PRIVILEGES`]. The server refuses a statement that names a function which the role
 /// may not run, so each query is put together from the listings that this role may.
 #[derive(Deserialize)]
@@ -31,11 +45,20 @@ pub struct Privileges {
     pub can_list_archive_status: bool,
     can_list_any_directory: bool,
     can_list_slot_directories: bool,
+    /// From [`CAN_LIST_READERS`].
+    #[serde(skip)]
+    pub can_list_readers: bool,
 }
 
 impl Privileges {
     pub fn slot_health(&self) -> String {
-        self.with_listings(&expand(sql!("slot_health.sql"), &parts!["listings/privileges.sql"]))
+        let query = expand(sql!("slot_health.sql"), &parts!["listings/privileges.sql"]);
+        let query = if self.can_list_readers {
+            query
+        } else {
+            query.replace("walfeed.readers", NO_READERS)
+        };
+        self.with_listings(&query)
     }
 
     pub fn physical_slots(&self) -> String {
@@ -48,7 +71,7 @@ impl Privileges {
             "limits.sql",
             "watch.sql",
             "physical_slots.sql",
-            "../feeds/published.sql",
+            "../tables/published.sql",
             "findings/logical.sql",
             "findings/standbys.sql",
             "findings/archiver.sql",

@@ -8,7 +8,7 @@ use super::scanner::{Clip, Scanner};
 use crate::{Error, Result, SqlState, parse};
 
 /// Far above any real list, and low enough to keep the checks quick.
-const MAX_VALUE_LEN: usize = 1 << 20;
+pub const MAX_VALUE_LEN: usize = 1 << 20;
 
 pub(super) struct Given<'a> {
     options: Vec<(&'static str, Option<&'a str>)>,

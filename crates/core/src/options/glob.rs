@@ -38,12 +38,27 @@ impl Glob {
         }
     }
 
+    /// As an option would need it written.
+    pub fn written(&self) -> String {
+        let part = |part: &String| if part.is_empty() { String::new() } else { quoted(part) };
+        self.0.iter().map(part).collect::<Vec<_>>().join("*")
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let [first, middle @ .., last] = &self.0[..] else { return self.exact() == Some(name) };
         let inner = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
         // The earliest match for each part leaves the most room for those after it.
         let after = |rest: Option<_>, part: &String| Some(str::split_once(rest?, part)?.1);
         middle.iter().fold(inner, after).is_some()
+    }
+}
+
+/// A name as an option would need it written.
+pub(super) fn quoted(name: &str) -> String {
+    let is_plain = |character| matches!(character, 'a'..='z' | '0'..='9' | '_');
+    match name.chars().all(is_plain) && !name.starts_with(|first: char| first.is_ascii_digit()) {
+        true => name.into(),
+        false => format!("\"{}\"", name.replace('"', "\"\"")),
     }
 }
 
@@ -60,6 +75,15 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    pub fn literal(name: &TableName) -> Self {
+        Self { schema: Glob::literal(&name.schema), table: Glob::literal(&name.table) }
+    }
+
+    /// Whether it is `*.*`.
+    pub fn is_everything(&self) -> bool {
+        self.schema.matches("") && self.table.matches("")
+    }
+
     pub fn matches(&self, name: &TableName) -> bool {
         self.table.matches(&name.table) && self.schema.matches(&name.schema)
     }

@@ -13,7 +13,7 @@ pub mod wal2json;
 use std::time::Duration;
 
 use given::Given;
-pub use given::contradiction;
+pub use given::{MAX_VALUE_LEN, contradiction};
 pub use glob::{Glob, Pattern};
 pub use origins::Origins;
 pub use patterns::{Items, Patterns};

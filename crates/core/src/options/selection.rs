@@ -3,7 +3,7 @@
 use super::given::{Given, not_empty};
 use super::scanner::Clip;
 use super::{Items, Pattern, Patterns, tables};
-use crate::{Action, Actions, Result};
+use crate::{Action, Actions, Error, Result, SqlState};
 
 #[derive(Clone)]
 pub struct Selection {
@@ -15,13 +15,21 @@ pub struct Selection {
     pub partitions: Partitions,
     pub filter_mode: FilterMode,
     pub ignore_missing: bool,
+    /// `None` if the reader has not said, and may not know what it risks without.
+    pub strict: Option<bool>,
+    /// Whether a table whose rules cannot be applied is left out, with a `resync`.
+    pub resyncs_on_error: bool,
     /// Whether the changes of REFRESH MATERIALIZED VIEW CONCURRENTLY are sent too.
     pub materialized_views: bool,
 }
 
 impl Selection {
-    pub(super) fn names_tables(&self) -> bool {
+    pub fn names_tables(&self) -> bool {
         self.tables.is_some() || self.feed.is_some() || self.publications.is_some()
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.strict == Some(true)
     }
 
     /// Whether any table, column or row may be held back.
@@ -58,6 +66,13 @@ pub(super) fn parse(given: &Given, clip: Clip) -> Result<Selection> {
         ("leaf", Partitions::Leaf),
         ("inherited", Partitions::Inherited),
     ];
+    let strict = given.boolean("strict")?;
+    if strict == Some(true) && !(given.has("tables") || given.has("feed")) {
+        let message = "option \"strict\" needs the option \"tables\" or \"feed\"";
+        return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message).hint(
+            "Name each table to send, with its columns, as in tables='orders (id, amount)'.",
+        ));
+    }
     Ok(Selection {
         tables: tables
             .map_err(|error| error.about("invalid value for option \"tables\""))?
@@ -73,6 +88,8 @@ pub(super) fn parse(given: &Given, clip: Clip) -> Result<Selection> {
             &[("exact", FilterMode::Exact), ("upsert", FilterMode::Upsert)],
         )?,
         ignore_missing: given.keyword("missing-names", &[("error", false), ("ignore", true)])?,
+        strict,
+        resyncs_on_error: given.keyword("on-table-error", &[("stop", false), ("resync", true)])?,
         materialized_views: false,
     })
 }

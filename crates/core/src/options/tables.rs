@@ -1,7 +1,10 @@
 //! The grammar of the option `tables`.
 
+use std::fmt;
+
 use rustc_hash::FxHashSet;
 
+use super::glob::quoted;
 use super::scanner::{Clip, Scanner};
 use super::{Glob, Pattern};
 use crate::Result;
@@ -14,6 +17,16 @@ pub enum MaskMethod {
     Null,
     Last4,
     Hash,
+}
+
+impl MaskMethod {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Last4 => "last4",
+            Self::Hash => "hash",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +55,32 @@ impl Item {
     pub fn keeps(&self, column: &str) -> bool {
         let is_in = |names: &Vec<String>| names.iter().any(|name| name == column);
         self.columns.as_ref().is_none_or(is_in) && !is_in(&self.except)
+    }
+}
+
+/// As text that parses to the same item.
+impl fmt::Display for Item {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Pattern { schema, table } = &self.pattern;
+        if schema.exact() != Some("public") {
+            write!(formatter, "{}.", schema.written())?;
+        }
+        formatter.write_str(&table.written())?;
+        let names = |names: &[String]| names.iter().map(|name| quoted(name)).collect::<Vec<_>>();
+        let mask = |(name, method): &(String, MaskMethod)| {
+            format!("{} {}", quoted(name), method.keyword())
+        };
+        // A comment at the filter's end would swallow the parenthesis.
+        let filter =
+            |sql: &String| if sql.contains("--") { format!("{sql}\n") } else { sql.clone() };
+        let clauses = [
+            ("", names(self.columns.as_deref().unwrap_or_default())),
+            ("EXCEPT ", names(&self.except)),
+            ("MASK ", self.masks.iter().map(mask).collect()),
+            ("WHERE ", self.filter.iter().map(filter).collect()),
+        ];
+        let mut given = clauses.iter().filter(|(_, parts)| !parts.is_empty());
+        given.try_for_each(|(keyword, parts)| write!(formatter, " {keyword}({})", parts.join(", ")))
     }
 }
 
@@ -104,10 +143,8 @@ fn in_parentheses<T>(
 }
 
 fn mask_method(scanner: &mut Scanner) -> Result<MaskMethod> {
-    for (keyword, method) in
-        [("null", MaskMethod::Null), ("last4", MaskMethod::Last4), ("hash", MaskMethod::Hash)]
-    {
-        if scanner.take_keyword(keyword)? {
+    for method in [MaskMethod::Null, MaskMethod::Last4, MaskMethod::Hash] {
+        if scanner.take_keyword(method.keyword())? {
             return Ok(method);
         }
     }
@@ -129,6 +166,19 @@ mod tests {
             "\r\n CRM . \"people\"(ID,é,) -- who\r\n except(A)mask(\"b\" HASH)where( id > 1 ),T*,\n",
         );
         assert_eq!(plain.unwrap(), typed.unwrap());
+    }
+
+    #[test]
+    fn an_item_is_written_so_that_it_parses_again() {
+        for text in [
+            "t",
+            r#"*."B"*"9" (a, "B", "1", "é""") EXCEPT (where) MASK (mask last4, b null)"#,
+            r#""a.b"."*" WHERE (a = ')')"#,
+        ] {
+            assert_eq!(parse(text).unwrap()[0].to_string(), text);
+        }
+        let commented = parse("t WHERE (a -- b\n)").unwrap();
+        assert_eq!(parse(&commented[0].to_string()).unwrap(), commented);
     }
 
     #[test]

@@ -105,7 +105,8 @@ impl Definition<'_> {
         let message = format!("the key of table {} is not selected, or is masked", table.name);
         Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
             .detail("Updates and deletes find their row by the key.")
-            .hint("Select every column of the replica identity, masked by hash at most, or set actions=insert,truncate."))
+            .hint("Select every column of the replica identity, masked by hash at most, or set actions=insert,truncate.")
+            .of_rule())
     }
 
     /// A key is unique across partitions if it includes each partition key, and is never unique

@@ -112,6 +112,7 @@ impl Filters {
         Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
             .detail("The log does not tell whether the row matched before this update or delete.")
             .hint("Set REPLICA IDENTITY FULL on the table for later changes, or read with filter-mode=upsert.")
+            .of_rule()
     }
 
     #[cold]
@@ -120,7 +121,8 @@ impl Filters {
             format!("{} reads a large value that is not in the log", self.subject(filter));
         Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
             .detail("An update that leaves a TOASTed value alone does not log it.")
-            .hint("Set REPLICA IDENTITY FULL on the table for later changes, and read past this one with another filter.")
+            .hint("Set REPLICA IDENTITY FULL on the table for later changes.")
+            .of_rule()
     }
 
     /// The server's own words may quote the row, which the filter might have hidden.

@@ -5,6 +5,7 @@ pub mod filters;
 pub mod mask;
 pub mod publications;
 pub mod select;
+pub mod strict;
 
 #[cfg(test)]
 mod tests;

@@ -28,6 +28,11 @@ impl<'a> Selected<'a> {
         self.items.iter().all(|item| item.keeps(column))
     }
 
+    /// The columns that any item names in `EXCEPT` or `MASK`, whether or not the table has them.
+    pub fn guarded_columns(&self) -> impl Iterator<Item = &'a String> {
+        self.items.iter().flat_map(|item| item.guarded_columns())
+    }
+
     /// Where two items give a column different masks, it is sent as null: a hash and the last four
     /// characters each show something that the other hides.
     pub fn mask(&self, column: &str) -> Option<MaskMethod> {

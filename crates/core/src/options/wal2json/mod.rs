@@ -26,8 +26,10 @@ const SELECTING: &[&str] = &[
     "feed",
     "filter-mode",
     "missing-names",
+    "on-table-error",
     "partitions",
     "publications",
+    "strict",
     "tables",
 ];
 

@@ -5,7 +5,7 @@ BEGIN
     FOR published IN
 \ir published.sql
     LOOP
-        RAISE WARNING 'subscribers need a table "walfeed.feeds"'
+        RAISE WARNING 'subscribers need the tables "walfeed.feeds" and "walfeed.grants"'
             USING DETAIL = published.problem, HINT = published.remedy;
     END LOOP;
 END;

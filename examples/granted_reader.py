@@ -1,0 +1,87 @@
+"""Prints the rows of a granted slot, and then its changes. It needs no replication connection.
+
+Usage: python granted_reader.py CONNINFO SLOT
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+Event = dict[str, Any]
+Table = tuple[str, str]
+
+IDLE_SECONDS = 1
+
+
+def store(event: Event) -> None:
+    """Your own work. At `snapshot_begin`, empty the tables that it lists."""
+    print(json.dumps(event), flush=True)
+
+
+def name_of(table: Event) -> Table:
+    return table["schema"], table["table"]
+
+
+def is_visible(xid: int, snapshot: str) -> bool:
+    """As pg_visible_in_snapshot."""
+    _, xmax, running = snapshot.split(":")
+    return xid < int(xmax) and str(xid) not in running.split(",")
+
+
+class Reader:
+    def __init__(self, connection: psycopg.Connection[Any], slot: str) -> None:
+        self.connection, self.slot = connection, slot
+        # The snapshot that each table was last loaded under.
+        self.snapshots: dict[Table, str] = {}
+
+    def load(self, table: Table | None = None) -> None:
+        name = sql.Identifier(*table).as_string() if table else None
+        query = "SELECT walfeed.load(%s, %s)"
+        for (line,) in self.connection.cursor().stream(query, (self.slot, name)):
+            event = json.loads(line)
+            if event["op"] == "snapshot_begin":
+                self.snapshots |= {name_of(each): event["snapshot"] for each in event["tables"]}
+            store(event)
+
+    def is_loaded(self, table: Event, xid: int) -> bool:
+        snapshot = self.snapshots.get(name_of(table))
+        return snapshot is not None and is_visible(xid, snapshot)
+
+    def poll(self) -> bool:
+        """Returns whether there were events."""
+        query = "SELECT lsn, data FROM walfeed.peek(%s)"
+        *rows, (reached, _) = self.connection.execute(query, (self.slot,)).fetchall()
+        xid, stale = 0, set()
+        for _, line in rows:
+            event = json.loads(line)
+            if event["op"] == "begin":
+                xid = event["xid"]
+            elif event["op"] == "truncate":
+                event["tables"] = [t for t in event["tables"] if not self.is_loaded(t, xid)]
+            elif "table" in event and self.is_loaded(event, xid):
+                continue
+            elif event["op"] == "resync":
+                stale.add(name_of(event))
+            store(event)
+        for table in stale:
+            self.load(table)
+        # Only now that all is stored. After a crash before this, the same events come again.
+        self.connection.execute("SELECT walfeed.confirm(%s, %s)", (self.slot, reached))
+        return bool(rows)
+
+
+def main(conninfo: str, slot: str) -> None:
+    with psycopg.connect(conninfo, autocommit=True) as connection:
+        reader = Reader(connection, slot)
+        reader.load()
+        while True:
+            if not reader.poll():
+                time.sleep(IDLE_SECONDS)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
