@@ -12,7 +12,12 @@ use walfeed_client::event::Event;
 use walfeed_client::file::{FileSettings, FileSink};
 use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
-use walfeed_client::{Control, Lsn};
+use walfeed_client::{Client, Control, Lsn};
+
+thread_local! {
+    static CLIENT: &'static Client =
+        Box::leak(Client::new(Default::default(), Control::silent()).into());
+}
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
@@ -20,9 +25,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if input.starts_with(b"{") { recover_anything(&path, input) } else { run_steps(&path, input) }
 });
 
-fn open(path: &Path, slot_position: Lsn) -> Result<(FileSink, Lsn)> {
-    let settings = FileSettings { path: path.into(), rotate_size: None };
-    let mut sink = FileSink::new(settings, false, &Control::silent());
+fn open(path: &Path, slot_position: Lsn) -> Result<(FileSink<'static>, Lsn)> {
+    let settings = FileSettings { path: path.into(), rotate_size: None, hides_relations: false };
+    let mut sink = FileSink::new(settings, CLIENT.with(|client| *client));
     let mut source = Source::default();
     (source.system, source.timeline, source.wal_end) = (1, 1, Lsn(u64::MAX));
     (source.slot, source.slot_position) = ("s".into(), Some(slot_position));

@@ -50,7 +50,9 @@ impl Apply {
 
     /// Returns when [`reader::run`] does.
     pub fn run(&self) -> Result<()> {
-        reader::run(&self.client, &mut Applier::new(&self.client, &self.settings))
+        let mut applier = Applier::new(&self.client, &self.settings);
+        reader::run(&self.client, &mut applier)?;
+        if self.client.settings.until_caught_up { applier.fail_if_held() } else { Ok(()) }
     }
 }
 

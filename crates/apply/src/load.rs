@@ -1,6 +1,6 @@
 //! What the events of a load do to the copy.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use walfeed_client::error::Result;
@@ -13,13 +13,16 @@ use crate::rows::Route;
 /// A first load takes every table, and a reload those that are stale.
 pub struct Loading {
     is_reload: bool,
+    /// The tables that are left out, because the source cannot load them.
+    held: HashSet<TableName>,
     /// Each table's first `relation` event, and whether to upsert because the target has rows.
     begun: HashMap<TableName, (Rc<Relation>, bool)>,
 }
 
 impl Loading {
-    pub fn begin(load: Load, replica: &mut Replica) -> (Self, Scope) {
-        let loading = Self { is_reload: load.is_reload, begun: HashMap::new() };
+    pub fn begin(load: Load, held: HashSet<TableName>, replica: &mut Replica) -> (Self, Scope) {
+        let excluded = held.iter().cloned().collect();
+        let loading = Self { is_reload: load.is_reload, held, begun: HashMap::new() };
         if !load.is_reload {
             return (loading, Scope::All);
         }
@@ -31,7 +34,7 @@ impl Loading {
                 false => unwanted.extend(entry.table_id),
             }
         }
-        (loading, Scope::Partial { wanted, unwanted })
+        (loading, Scope::Partial { wanted, unwanted, excluded })
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &TableName> {
@@ -81,7 +84,9 @@ impl Loading {
         let (target, metadata) = (&replica.target, &replica.target.metadata);
         let control = target.session.control().clone();
         let is_absent = |name: &&TableName| {
-            !self.begun.contains_key(name) && (metadata.is_stale(name) || !self.is_reload)
+            !self.begun.contains_key(name)
+                && !self.held.contains(name)
+                && (metadata.is_stale(name) || !self.is_reload)
         };
         let absent: Vec<_> =
             metadata.entries().map(|(name, _)| name).filter(is_absent).cloned().collect();

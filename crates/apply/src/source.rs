@@ -7,17 +7,17 @@ use walfeed_client::Client;
 use walfeed_client::error::Result;
 use walfeed_client::event::{Column, Relation, TableName};
 use walfeed_client::pq::{Connection, identifier, literal_pairs, unless_refused};
-use walfeed_core::options::parse_tables;
 
 pub struct SourceQueries<'a> {
     client: &'a Client,
     connection: Option<Connection>,
     filters: HashMap<TableName, Option<String>>,
+    marks_masks: Option<bool>,
 }
 
 impl<'a> SourceQueries<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client, connection: None, filters: HashMap::new() }
+        Self { client, connection: None, filters: HashMap::new(), marks_masks: None }
     }
 
     /// Its settings make it write type names and values as the plugin does.
@@ -86,7 +86,8 @@ impl<'a> SourceQueries<'a> {
         let used: Vec<_> = relation.key().chain(wanted.iter().copied()).collect();
         let is_text = |column: &&Column| column.type_name == "text";
         if key.is_empty()
-            || used.iter().any(is_text) && self.may_mask()?
+            || used.iter().any(|column| column.mask.is_some())
+            || used.iter().any(is_text) && !self.marks_masks()?
             || !self.still_has(relation, &used)?
         {
             return Ok(None);
@@ -109,17 +110,28 @@ impl<'a> SourceQueries<'a> {
         Ok(Some((0..wanted.len()).map(|index| row.get(index).map(String::from)).collect()))
     }
 
-    /// Whether the selection has any mask, or has a feed that this role cannot read. Events do not
-    /// say which columns are masked, only that such a column is of type text.
-    fn may_mask(&mut self) -> Result<bool> {
-        let options = &self.client.settings.options;
-        if options.get("tables").is_some_and(may_have_mask) {
-            return Ok(true);
+    /// Whether the plugin marks masked columns, as release 1.0.0 does not. The control file is
+    /// installed with the library, so it tells the library's release.
+    fn marks_masks(&mut self) -> Result<bool> {
+        let query =
+            "SELECT FROM pg_available_extensions WHERE name = $1 AND default_version <> '1.0.0'";
+        if self.marks_masks.is_none() {
+            self.marks_masks = Some(self.connection()?.query(query, &["walfeed"])?.one().is_ok());
         }
-        let Some(feed) = options.get("feed") else { return Ok(false) };
-        let query = "SELECT tables FROM walfeed.feeds WHERE name = $1";
-        let rows = unless_refused(self.connection()?.query(query, &[feed]))?;
-        Ok(rows.as_ref().and_then(|rows| rows.one().ok()?.get(0)).is_none_or(may_have_mask))
+        Ok(self.marks_masks == Some(true))
+    }
+
+    /// The tables whose selection cannot be applied now, each with the cause.
+    pub fn table_errors(&mut self) -> Result<HashMap<TableName, String>> {
+        let options = literal_pairs(self.client.settings.options.iter());
+        let query = format!(
+            "SET LOCAL client_min_messages = error; SELECT * FROM walfeed.table_errors({options})"
+        );
+        // A load would fail in the same way, and say why.
+        let rows = unless_refused(self.connection()?.execute(&query))?;
+        let cause =
+            |[schema, table, cause]: [&str; 3]| (TableName::new(schema, table), cause.into());
+        Ok(rows.iter().flat_map(|rows| rows.iter()).map(|row| cause(row.texts())).collect())
     }
 
     fn still_has(&mut self, relation: &Relation, columns: &[&Column]) -> Result<bool> {
@@ -134,28 +146,5 @@ impl<'a> SourceQueries<'a> {
             let expected = [&column.attnum.to_string(), &column.name, &column.type_name];
             rows.iter().any(|row| (0..3).all(|index| row.get(index) == Some(expected[index])))
         }))
-    }
-}
-
-/// For a list in the grammar of the option `tables`. One that does not parse may be for a later
-/// plugin, which could mask anything.
-fn may_have_mask(tables: &str) -> bool {
-    let items = parse_tables(tables, &str::to_owned).ok();
-    items.is_none_or(|items| items.iter().any(|item| !item.masks.is_empty()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_mask_clause_is_a_mask() {
-        assert!(may_have_mask("a, b WHERE (id > 1) mask(card LAST4)"));
-        assert!(!may_have_mask("masks (netmask) WHERE (note <> 'MASK (a hash)') -- MASK"));
-    }
-
-    #[test]
-    fn a_list_that_does_not_parse_may_have_one() {
-        assert!(may_have_mask("t REDACT (card)"));
     }
 }

@@ -63,6 +63,10 @@ pub struct ReaderFlags {
     /// Say once, after pg_upgrade, that the server is the same data under a new system identifier
     #[arg(long, value_name = "OLD_ID", require_equals = true)]
     source_replaced: Option<Option<u64>>,
+
+    /// Consent to the selection with this digest, which shows more than the last run's (apply, --file)
+    #[arg(long, value_name = "DIGEST")]
+    accept_selection: Option<String>,
 }
 
 impl ReaderFlags {
@@ -80,6 +84,7 @@ impl ReaderFlags {
             receive_timeout: Some(self.receive_timeout).filter(|timeout| !timeout.is_zero()),
             failover: self.failover,
             source_replaced: self.source_replaced.map(|old_system| SourceReplaced { old_system }),
+            accept_selection: self.accept_selection,
         }
     }
 }

@@ -26,6 +26,7 @@ pub mod mutex;
 pub mod options;
 pub mod pq;
 pub mod reader;
+pub mod selection;
 pub mod settings;
 pub mod setup;
 pub mod sink;

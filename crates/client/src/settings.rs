@@ -24,6 +24,8 @@ pub struct Settings {
     /// Create the slot as a failover slot, or make it one.
     pub failover: bool,
     pub source_replaced: Option<SourceReplaced>,
+    /// The digest of a selection that may show more than the last one did.
+    pub accept_selection: Option<String>,
 }
 
 /// The user's word that `pg_upgrade` made this cluster from the one that was read before.

@@ -51,6 +51,11 @@ pub trait Sink {
     /// still can, and returns the end of the last. If it fails on one of them, it is asked again.
     fn salvage(&mut self) -> Result<Lsn>;
 
+    /// The reader stops, because the source refused what it asked for.
+    fn refused(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The server has switched timelines, and later positions are on this one.
     fn enter_timeline(&mut self, _timeline: u32) -> Result<()> {
         Ok(())
@@ -114,5 +119,7 @@ pub enum Scope {
     Partial {
         wanted: Vec<TableName>,
         unwanted: Vec<u32>,
+        /// These it never gets, since they cannot be read.
+        excluded: Vec<TableName>,
     },
 }

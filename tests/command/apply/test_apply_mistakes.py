@@ -23,7 +23,8 @@ def test_a_first_load_of_no_table_says_how_to_load_later(source, target, make_ap
     last = notices(apply, "-o", "tables=order")[-1]
     assert "warning: the options select no table" in last and "--reload TABLE" in last
 
-    [line] = notices(apply, "-o", "tables=orders")
+    changed, line = notices(apply, "-o", "tables=orders")
+    assert changed.endswith('table "public.orders" is selected too')
     assert "--snapshot loads nothing" in line and "--reload TABLE" in line
     assert line.endswith('not copied so far: "public.orders".')
     assert table_names(target) == []
@@ -52,7 +53,8 @@ def test_a_newly_selected_table_waits_for_its_next_change(source, target, make_a
 def test_a_restart_names_only_a_few_tables(source, apply):
     assert notices(apply, "-o", "tables=orders") == []
     source.run(*(f"CREATE TABLE t{n} (id int PRIMARY KEY)" for n in range(5)))
-    [line] = notices(apply)
+    changed, line = notices(apply)
+    assert changed.endswith("every table is selected")
     assert line.endswith('"public.t0", "public.t1", "public.t2" and 2 more.')
 
 

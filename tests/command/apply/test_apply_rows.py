@@ -19,7 +19,7 @@ def test_a_snapshot_creates_and_loads_the_selection(source, target, make_apply):
            '{new,"it''s paid"}', g FROM generate_series(1, 20000) g""",
     )
     tables = "tables=shop.empty, shop.orders EXCEPT (secret) WHERE (region = 'east')"
-    apply = make_apply(source, target, "--snapshot", "-o", tables)
+    apply = make_apply(source, target, "--snapshot", "-o", tables, "-o", "strict=off")
     assert apply.run() == ""
     apply.assert_copied("shop.orders", columns="id, region, states, price", where="region = 'east'")
     apply.assert_copied("shop.empty")

@@ -54,7 +54,7 @@ def test_the_problems_of_the_options_are_shown_at_the_start(db, tail):
     db.run("SELECT walfeed.capture_ddl(true)")
     assert warnings("-o", "ddl=on") == []
 
-    db.run(*(f'CREATE TABLE "k\n{number}" (a int)' for number in range(25)))
+    db.run(*(f'CREATE TABLE "k\n{number}" (id int PRIMARY KEY, a int)' for number in range(25)))
     *shown, rest = warnings("-o", "tables=k* WHERE (a > 0)")
     assert len(shown) == 20 and "lists 5 more" in rest
     assert all("warning: " in line and "outside the replica identity" in line for line in shown)

@@ -46,7 +46,8 @@ def test_a_mistyped_table_is_loaded_by_following_the_advice(db, tail, path, to_f
     db.run(insert(1))
     rows, lines = run("typo")
     assert not rows and "warning: the options select no table" in lines[-1] and advice in lines[-1]
-    rows, [line] = run("t")
+    rows, [*changed, line] = run("t")
+    assert len(changed) == to_file and all("is selected too" in each for each in changed)
     assert not rows and "--snapshot loads nothing" in line and advice in line
 
     db.drop_slot(db.slot)

@@ -15,6 +15,8 @@ pub fn relation(columns: &str) -> Relation {
             type_name: words[2].into(),
             base_type: words[2].into(),
             key: words.get(3) == Some(&"key"),
+            mask: None,
+            mask_key: None,
             backfill: None,
         }
     };

@@ -62,8 +62,12 @@ pub fn on_relation(new: &Relation, found: Found, policy: Policy) -> Result<Actio
         Found::Tracked(Entry { state: State::Following, relation: Some(old), .. }) => {
             let is_same = old.table_id == new.table_id && old.has_same_columns(new);
             let has_same_key = old.key().map(|c| c.attnum).eq(new.key().map(|c| c.attnum));
-            match (is_same, has_same_key) {
+            // What release 1.0.0 stored has no masks.
+            match (is_same, has_same_key && old.mask_key() == new.mask_key()) {
                 (true, true) => Action::None,
+                _ if old.mask_key().zip(new.mask_key()).is_some_and(|(old, new)| old != new) => {
+                    Action::MarkStale
+                }
                 (false, _) if policy.follows_ddl => Action::MarkStale,
                 _ => Action::Tolerate(old),
             }

@@ -5,6 +5,7 @@
 //! that gets a target transaction to itself.
 
 mod failure;
+mod held;
 mod resume;
 mod selection;
 mod state;
@@ -27,6 +28,7 @@ const LABEL_INTERVAL: Duration = Duration::from_secs(60);
 
 impl Applier<'_> {
     fn accept(&mut self, event: Event) -> Result<()> {
+        self.admit(event)?;
         let fits = self.buffer.bytes() + event.json().len() < MAX_BUFFERED_BYTES;
         match (event.body(), &mut self.unit) {
             (Body::Message(_) | Body::Progress, _) => {}
@@ -69,7 +71,7 @@ impl Applier<'_> {
 
     fn finish_load(&mut self, load: Load) -> Result<()> {
         if !load.is_reload {
-            self.applied = load.position;
+            (self.applied, self.awaits_first_load) = (load.position, false);
         } else if let Unit::Load(loading) = &self.unit {
             for name in loading.tables() {
                 let note = format_args!("reloading table {name} at {}", load.position);
@@ -92,7 +94,7 @@ impl Applier<'_> {
             self.commit()?;
             self.labels_checked = Instant::now();
         }
-        Ok(connected(&mut self.replica)?.target.metadata.has_stale())
+        self.can_reload()
     }
 }
 
@@ -110,7 +112,15 @@ impl Sink for Applier<'_> {
     }
 
     fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
-        self.guarded(|own| connected(&mut own.replica)?.describe(relation.parse()?))
+        self.guarded(|own| {
+            own.admit(relation.event())?;
+            connected(&mut own.replica)?.describe(relation.parse()?)
+        })
+    }
+
+    fn refused(&mut self) -> Result<()> {
+        self.selection.forget_if_unused();
+        self.flush()
     }
 
     fn abandon(&mut self) -> Result<()> {
@@ -141,7 +151,7 @@ impl Sink for Applier<'_> {
 
     fn is_complete(&self) -> bool {
         let Some(replica) = &self.replica else { return false };
-        !replica.target.metadata.has_stale() && replica.target.has_compared_composites()
+        self.has_only_held_tables_stale() && replica.target.has_compared_composites()
     }
 
     fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
@@ -152,7 +162,8 @@ impl Sink for Applier<'_> {
     }
 
     fn begin_load(&mut self, load: Load) -> Result<Scope> {
-        let (loading, scope) = Loading::begin(load, connected(&mut self.replica)?);
+        let held = self.held.causes.keys().cloned().collect();
+        let (loading, scope) = Loading::begin(load, held, connected(&mut self.replica)?);
         self.unit = Unit::Load(loading);
         Ok(scope)
     }
@@ -171,6 +182,13 @@ impl Sink for Applier<'_> {
 
     fn reload_failed(&mut self, error: Error) -> Error {
         // The sink's own errors have been through `fail` already, which ends the load.
-        if matches!(self.unit, Unit::Load(_)) { self.fail(error) } else { error }
+        if !matches!(self.unit, Unit::Load(_)) {
+            return error;
+        }
+        // The source may have changed since it was asked which tables it can load.
+        let may_be_held = self.client.settings.options.is("on-table-error", "resync")
+            && error.sqlstate.is_some()
+            && !std::mem::replace(&mut self.retry.has_failed_a_load, true);
+        self.fail(if may_be_held { error.transient() } else { error })
     }
 }

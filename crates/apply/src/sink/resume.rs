@@ -36,8 +36,10 @@ impl Applier<'_> {
         (self.timeline, self.applied) = (target.metadata.timeline, target.metadata.position);
         self.replica = Some(Replica::new(target, self.settings.upserts()));
         self.has_connected = true;
-        let rejecting = self.retry.rejecting_table.clone();
         let loads_all = self.client.settings.snapshot && source.slot_position.is_none();
+        self.awaits_first_load = loads_all;
+        self.compare_with_last_run()?;
+        let rejecting = self.retry.rejecting_table.clone();
         let replica = connected(&mut self.replica)?;
         // If no label was missing, the rejected value has one that the source has since renamed.
         if let (false, Some(relation)) = (replica.follow_labels(rejecting.as_deref())?, &rejecting)

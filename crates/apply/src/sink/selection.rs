@@ -1,7 +1,7 @@
 //! At the start, compares what the source selects with the copy and with the tables to reload.
 
 use walfeed_client::error::{Result, one_line};
-use walfeed_client::event::TableName;
+use walfeed_client::event::{Event, TableName};
 
 use super::state::{Applier, connected};
 use crate::schema::description::State;
@@ -10,14 +10,44 @@ use crate::schema::description::State;
 const MAX_NAMED: usize = 3;
 
 impl Applier<'_> {
+    /// Stops a run that would show more than the last one did. Rows under other masks would not
+    /// match the copy's, so those tables are loaded again.
+    pub(super) fn compare_with_last_run(&mut self) -> Result<()> {
+        let replica = connected(&mut self.replica)?;
+        let parse = |text: &String| {
+            replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))
+        };
+        self.reloaded = self.settings.reload.iter().map(parse).collect::<Result<_>>()?;
+        let stored = replica.target.metadata.selection.as_deref();
+        for name in self.selection.review(stored, &self.reloaded)? {
+            if !self.awaits_first_load && replica.target.metadata.get(&name).is_some() {
+                replica.mark_stale(&name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops at another key of the mask `hash`, unless the user consents to it.
+    #[inline]
+    pub(super) fn admit(&mut self, event: Event) -> Result<()> {
+        let (replica, reloaded) = (&self.replica, &self.reloaded);
+        let reloads_all = || {
+            let hashed =
+                replica.as_ref().map(|each| each.target.hashed_tables()).unwrap_or_default();
+            !reloaded.is_empty() && hashed.iter().all(|(name, _)| reloaded.contains(name))
+        };
+        self.has_new_key |= self.selection.admit(event, reloads_all)?;
+        Ok(())
+    }
+
     /// For a start without a first load.
     pub(super) fn review_selection(&mut self) -> Result<()> {
         let target = &mut connected(&mut self.replica)?.target;
         let selected = target.source.selected_tables()?;
         target.announce_tables(&selected)?;
         let mut selected: Vec<_> = selected.into_iter().map(|(name, _)| name).collect();
-        for text in &self.settings.reload {
-            self.request_reload(text, &selected)?;
+        for (text, name) in self.settings.reload.iter().zip(self.reloaded.clone()) {
+            self.request_reload(text, name, &selected)?;
         }
         let metadata = &connected(&mut self.replica)?.target.metadata;
         selected
@@ -28,9 +58,13 @@ impl Applier<'_> {
 
     /// A table that cannot be loaded is no error: a reload is also the way past the pending changes
     /// of a table that the source has since dropped.
-    fn request_reload(&mut self, text: &str, selected: &[TableName]) -> Result<()> {
+    fn request_reload(
+        &mut self,
+        text: &str,
+        name: TableName,
+        selected: &[TableName],
+    ) -> Result<()> {
         let replica = connected(&mut self.replica)?;
-        let name = replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))?;
         let warn = |problem: &str, advice: &str| {
             self.client.control.warn(one_line(&format!(
                 "[[reload]] {text}: {problem} {name}, so it cannot be loaded, and any changes to \

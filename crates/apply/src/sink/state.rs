@@ -1,17 +1,20 @@
 //! The sink's state, and committing in the target.
 
+use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use walfeed_client::crash_loop::CrashLoop;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{EventBuffer, Relation, TableName};
 use walfeed_client::pq::Database;
+use walfeed_client::selection::SelectionGuard;
 use walfeed_client::{Client, Lsn};
 
 use crate::load::Loading;
 use crate::replica::Replica;
 use crate::settings::ApplySettings;
+use crate::target::Target;
 
 pub struct Applier<'a> {
     pub(super) client: &'a Client,
@@ -26,6 +29,14 @@ pub struct Applier<'a> {
     pub(super) has_marked_reloads: bool,
     /// The tables that were selected at the start, and that the copy did not follow then.
     pub(super) uncopied: Vec<TableName>,
+    pub(super) selection: SelectionGuard<'a>,
+    /// The tables of the setting `reload`, for which the user consents to any selection.
+    pub(super) reloaded: Vec<TableName>,
+    /// Whether the copy may have hashes under an earlier key that are not stale yet.
+    pub(super) has_new_key: bool,
+    /// The selection is stored with that load, so one that the source refuses leaves none.
+    pub(super) awaits_first_load: bool,
+    pub(super) held: Held,
     pub(super) timeline: u32,
     pub(super) unit: Unit,
     pub(super) buffer: EventBuffer,
@@ -64,6 +75,25 @@ pub struct Retry {
     pub timeouts: u32,
 }
 
+/// The tables that the source cannot load, under `on-table-error=resync`.
+#[derive(Default)]
+pub struct Held {
+    /// Every table that the source cannot load, stale or not.
+    pub causes: HashMap<TableName, String>,
+    /// Those of them that are stale.
+    pub tables: Vec<TableName>,
+    /// How many tables were stale when the source was asked, and when to ask again.
+    pub asked: Option<(usize, Instant)>,
+    pub delay: Duration,
+}
+
+impl Held {
+    /// Has the source asked again before the next reload.
+    pub fn outdate(&mut self) {
+        self.asked = None;
+    }
+}
+
 impl<'a> Applier<'a> {
     pub fn new(client: &'a Client, settings: &'a ApplySettings) -> Self {
         let (dbname, timeout) = (Some(settings.target.clone()), client.settings.receive_timeout);
@@ -76,6 +106,11 @@ impl<'a> Applier<'a> {
             has_connected: false,
             has_marked_reloads: false,
             uncopied: Vec::new(),
+            selection: SelectionGuard::new(client),
+            reloaded: Vec::new(),
+            has_new_key: false,
+            awaits_first_load: false,
+            held: Held::default(),
             timeline: 0,
             unit: Unit::None,
             buffer: EventBuffer::default(),
@@ -93,6 +128,16 @@ impl<'a> Applier<'a> {
         let Some(replica) = &mut self.replica else { return Ok(()) };
         if replica.follow_composites()? {
             self.types_changed = Instant::now();
+        }
+        if std::mem::take(&mut self.has_new_key) {
+            let hashed = replica.target.hashed_tables();
+            let mut outdated =
+                hashed.iter().filter(|(_, key)| Some(&**key) != self.selection.mask_key());
+            outdated.try_for_each(|(name, _)| replica.mark_stale(name))?;
+        }
+        let Target { metadata, session, .. } = &mut replica.target;
+        if !self.awaits_first_load {
+            self.selection.save(|json| metadata.store_selection(session, json))?;
         }
         let time = if self.batch.is_some() { &self.last_commit_time } else { "now" };
         replica.commit(self.timeline, self.applied, time)?;
@@ -116,6 +161,7 @@ impl<'a> Applier<'a> {
 
     pub(super) fn disconnect(&mut self) {
         (self.replica, self.batch) = (None, None);
+        self.held.outdate();
         (self.unit, self.applied) = (Unit::None, self.committed);
     }
 

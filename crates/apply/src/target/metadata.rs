@@ -10,7 +10,7 @@ use std::rc::Rc;
 use walfeed_client::Lsn;
 use walfeed_client::error::{Context, Error, Result};
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::pq::literal;
+use walfeed_client::pq::{INSUFFICIENT_PRIVILEGE, literal};
 
 use super::catalog::exists_or_reserve;
 use crate::schema::description::{Entry, State};
@@ -52,6 +52,11 @@ const DEFINITION: &str = "
         dropped_fields int NOT NULL,
         PRIMARY KEY (origin, type_id))";
 
+/// What release 1.0.0 lacks, and passes over.
+const ADDED_COLUMNS: &str = "
+    ALTER TABLE walfeed_apply.sources ADD IF NOT EXISTS selection jsonb;
+    ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text";
+
 /// The value of the column `state`.
 fn stored_name(state: State) -> &'static str {
     match state {
@@ -67,6 +72,8 @@ pub struct Metadata {
     pub timeline: u32,
     /// The copy has every source transaction up to here.
     pub position: Lsn,
+    /// The options of the runs so far, as `SelectionGuard` stored them.
+    pub selection: Option<String>,
     entries: HashMap<TableName, Entry>,
     names: HashMap<u32, TableName>,
     stale_count: usize,
@@ -75,10 +82,12 @@ pub struct Metadata {
 impl Metadata {
     pub fn read(session: &mut Session, origin: String) -> Result<Self> {
         create_if_missing(session)?;
+        add_columns_if_missing(session)?;
         let sql = session.sql()?;
         let add = "INSERT INTO walfeed_apply.sources VALUES ($1) ON CONFLICT DO NOTHING";
         sql.query(add, &[&origin])?;
-        let own = "SELECT timeline, position FROM walfeed_apply.sources WHERE origin = $1";
+        let own =
+            "SELECT timeline, position, selection FROM walfeed_apply.sources WHERE origin = $1";
         let own = sql.query(own, &[&origin])?;
         let tables = sql.query(
             "SELECT schema_name, table_name, state, table_id, row_filter, shape
@@ -89,6 +98,7 @@ impl Metadata {
             origin,
             timeline: own.one()?.parse(0)?,
             position: own.one()?.parse(1)?,
+            selection: own.one()?.get(2).map(String::from),
             entries: HashMap::new(),
             names: HashMap::new(),
             stale_count: 0,
@@ -120,6 +130,19 @@ impl Metadata {
         )
     }
 
+    pub fn store_selection(&self, session: &mut Session, json: Option<&str>) -> Result<()> {
+        let store =
+            "UPDATE walfeed_apply.sources SET selection = nullif($2, '')::jsonb WHERE origin = $1";
+        session.sql()?.query(store, &[&self.origin, json.unwrap_or_default()]).map(drop)
+    }
+
+    /// Says why a stale table cannot be loaded. A load removes its row, and the cause with that.
+    pub fn store_cause(&self, session: &mut Session, name: &TableName, cause: &str) -> Result<()> {
+        let store = "UPDATE walfeed_apply.tables SET cause = $4
+                     WHERE origin = $1 AND schema_name = $2 AND table_name = $3";
+        session.sql()?.query(store, &[&self.origin, &name.schema, &name.table, cause]).map(drop)
+    }
+
     pub fn get(&self, name: &TableName) -> Option<&Entry> {
         self.entries.get(name)
     }
@@ -141,8 +164,8 @@ impl Metadata {
         self.get(name).is_some_and(|entry| entry.state == State::Stale)
     }
 
-    pub fn has_stale(&self) -> bool {
-        self.stale_count > 0
+    pub fn stale_count(&self) -> usize {
+        self.stale_count
     }
 
     pub fn put(&mut self, session: &mut Session, name: &TableName, entry: Entry) -> Result<()> {
@@ -152,7 +175,8 @@ impl Metadata {
              VALUES ($1, $2, $3, $4, nullif($5, '')::oid, nullif($6, ''), nullif($7, '')::jsonb)
              ON CONFLICT (schema_name, table_name, origin) DO UPDATE
              SET state = excluded.state, table_id = excluded.table_id,
-                 row_filter = excluded.row_filter, shape = excluded.shape",
+                 row_filter = excluded.row_filter, shape = excluded.shape,
+                 cause = CASE WHEN excluded.state = 'stale' THEN tables.cause END",
             &[
                 &self.origin,
                 &name.schema,
@@ -233,6 +257,23 @@ fn create_if_missing(session: &mut Session) -> Result<()> {
         return Ok(());
     }
     session.execute(&format!("{DEFINITION}; INSERT INTO walfeed_apply.format VALUES ({VERSION})"))
+}
+
+fn add_columns_if_missing(session: &mut Session) -> Result<()> {
+    let has_last = "SELECT FROM pg_attribute
+                    WHERE attrelid = 'walfeed_apply.tables'::regclass AND attname = 'cause'";
+    if session.finds(has_last, &[])? {
+        return Ok(());
+    }
+    session.execute(ADDED_COLUMNS).map_err(|error| match error.is(INSUFFICIENT_PRIVILEGE) {
+        true => {
+            let statements = ADDED_COLUMNS.split_whitespace().collect::<Vec<_>>().join(" ");
+            error.hint(format!(
+                "As the owner of the target's schema {METADATA_SCHEMA}, run: {statements};"
+            ))
+        }
+        false => error,
+    })
 }
 
 fn check_version(session: &mut Session) -> Result<()> {

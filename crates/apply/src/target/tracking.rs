@@ -45,6 +45,12 @@ impl Target<'_> {
         Ok(!tables.is_empty())
     }
 
+    /// The tables that have hashed columns, with the key that they were last described with.
+    pub fn hashed_tables(&self) -> Vec<(TableName, String)> {
+        let tables = self.metadata.selected_relations().into_iter();
+        tables.filter_map(|(name, relation)| Some((name, relation.mask_key()?.into()))).collect()
+    }
+
     /// The table itself stays as it is.
     pub fn mark_unselected(&mut self, name: &TableName) -> Result<()> {
         match self.metadata.get(name).cloned() {

@@ -70,7 +70,11 @@ struct KafkaFlags {
 
 impl FileFlags {
     fn into_settings(self) -> Option<FileSettings> {
-        Some(FileSettings { path: self.file?, rotate_size: self.rotate_size })
+        Some(FileSettings {
+            path: self.file?,
+            rotate_size: self.rotate_size,
+            hides_relations: false,
+        })
     }
 }
 
@@ -94,12 +98,13 @@ pub fn run(Arguments { reader, file, kafka }: Arguments, console: &Arc<Console>)
     if !wants_framing {
         options.set("transactions", "on");
     }
-    if let Some(file) = file.into_settings() {
+    if let Some(mut file) = file.into_settings() {
         if !wants_framing {
             return Err(Error::new("--file cannot be used with option \"transactions\" off")
                 .hint("The commit events are how it finds its position after a crash."));
         }
-        read(&client, FileSink::new(file, client.settings.snapshot, control), console)
+        file.adjust_options(options);
+        read(&client, FileSink::new(file, &client), console)
     } else if let Some(kafka) = kafka.into_settings() {
         KafkaSink::adjust_options(options);
         read(&client, KafkaSink::new(kafka, control)?, console)

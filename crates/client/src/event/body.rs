@@ -75,6 +75,25 @@ impl<'a> Event<'a> {
     }
 }
 
+impl Event<'_> {
+    /// The key of the mask `hash`, if this is a `relation` or `ddl` event with such a column.
+    pub fn mask_key(self) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Part {
+            mask_key: Option<String>,
+            #[serde(default, alias = "tables")]
+            columns: Vec<Part>,
+        }
+        fn find(part: Part) -> Option<String> {
+            part.mask_key.or_else(|| part.columns.into_iter().find_map(find))
+        }
+        match self.op() {
+            Op::Relation | Op::Ddl => self.parse().map(find),
+            _ => Ok(None),
+        }
+    }
+}
+
 impl Begin<'_> {
     pub fn commit_lsn(&self) -> Result<Lsn> {
         self.0.commit_lsn()
@@ -107,6 +126,10 @@ impl<'a> RowEvent<'a> {
 impl<'a, T: Deserialize<'a>> Payload<'a, T> {
     pub fn parse(&self) -> Result<T> {
         self.0.parse()
+    }
+
+    pub fn event(&self) -> Event<'a> {
+        self.0
     }
 }
 

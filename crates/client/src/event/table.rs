@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pq::identifier;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: String,
     pub table: String,
@@ -51,6 +51,12 @@ pub struct Column {
     pub base_type: String,
     /// Whether it is part of the key by which events identify a row.
     pub key: bool,
+    /// The method, if it is masked. Release 1.0.0 of the plugin does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<String>,
+    /// Tells the keys of the mask `hash` apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_key: Option<String>,
     /// The value in rows older than the column (`attmissingval`). Parsing it needs `values=text`.
     #[serde(default, skip_serializing)]
     pub backfill: Option<String>,
@@ -66,6 +72,10 @@ impl Relation {
             (column.attnum, &column.name, &column.type_name)
         }
         self.columns.iter().map(identity).eq(other.columns.iter().map(identity))
+    }
+
+    pub fn mask_key(&self) -> Option<&str> {
+        self.columns.iter().find_map(|column| column.mask_key.as_deref())
     }
 
     /// The column types that are not built in. The plugin qualifies only those with a schema.

@@ -1,6 +1,7 @@
 //! The file sink: JSON lines that hold each transaction exactly once.
 
 mod lines;
+mod selection;
 mod state;
 
 use std::fs::{self, File};
@@ -8,9 +9,12 @@ use std::path::{Path, PathBuf};
 
 use walfeed_core::Lsn;
 
+use crate::client::Client;
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::event::Event;
+use crate::event::{Event, Op, Payload, Relation};
+use crate::options::PluginOptions;
+use crate::selection::{SelectionGuard, may_hash};
 use crate::sink::{Load, Scope, Sink};
 use crate::source::Source;
 use lines::Lines;
@@ -21,13 +25,28 @@ pub struct FileSettings {
     pub path: PathBuf,
     /// Start a new file after the unit that reaches this size.
     pub rotate_size: Option<u64>,
+    /// Whether `relation` events come only for the sink's own use.
+    pub hides_relations: bool,
 }
 
-pub struct FileSink {
+impl FileSettings {
+    /// Asks for `relation` events where the sink needs them, to notice another key of the mask `hash`.
+    pub fn adjust_options(&mut self, options: &mut PluginOptions) {
+        let is_off = options.get("relations").is_none() || options.is_off("relations");
+        self.hides_relations = is_off && may_hash(options);
+        if self.hides_relations {
+            options.set("relations", "on");
+        }
+    }
+}
+
+pub struct FileSink<'a> {
     path: PathBuf,
     rotate_size: Option<u64>,
+    hides_relations: bool,
     wants_snapshot: bool,
     control: Control,
+    selection: SelectionGuard<'a>,
     /// `None` until the server has answered, so that a mistyped command leaves no files.
     open: Option<Open>,
     /// As of the last connection.
@@ -41,11 +60,42 @@ struct Open {
     lines: Lines,
 }
 
-impl FileSink {
-    /// `wants_snapshot` is the reader's setting `snapshot`.
-    pub fn new(settings: FileSettings, wants_snapshot: bool, control: &Control) -> Self {
-        let (FileSettings { path, rotate_size }, control) = (settings, control.clone());
-        Self { path, rotate_size, wants_snapshot, control, open: None, source: None }
+impl<'a> FileSink<'a> {
+    pub fn new(
+        FileSettings { path, rotate_size, hides_relations }: FileSettings,
+        client: &'a Client,
+    ) -> Self {
+        Self {
+            path,
+            rotate_size,
+            hides_relations,
+            wants_snapshot: client.settings.snapshot,
+            control: client.control.clone(),
+            selection: SelectionGuard::new(client),
+            open: None,
+            source: None,
+        }
+    }
+
+    /// A new file owes nothing to a selection that an earlier one of its name left behind.
+    fn review_selection(&mut self, state: &State) -> Result<()> {
+        let path = selection::path_beside(&self.path);
+        if state.phase == Phase::New {
+            selection::write(&path, None)?;
+        }
+        let reviewed = self.selection.review(selection::read(&path)?.as_deref(), &[]);
+        reviewed.map_err(|error| error.about(self.path.display()))?;
+        self.save_selection()
+    }
+
+    fn save_selection(&mut self) -> Result<()> {
+        let path = selection::path_beside(&self.path);
+        self.selection.save(|json| selection::write(&path, json).and_then(|()| sync_folder(&path)))
+    }
+
+    #[inline]
+    fn admit(&mut self, event: Event) -> Result<()> {
+        if self.selection.admit(event, || false)? { self.save_selection() } else { Ok(()) }
     }
 
     fn opened(&mut self) -> &mut Open {
@@ -188,13 +238,14 @@ impl Open {
     }
 }
 
-impl Sink for FileSink {
+impl Sink for FileSink<'_> {
     fn open(&mut self, source: &Source) -> Result<Lsn> {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => self.recover(source)?,
         };
         self.check_continuity(&open.state, source)?;
+        self.review_selection(&open.state)?;
         self.source = Some(source.clone());
         open.state.timeline = source.timeline;
         if let Some(position) = source.slot_position {
@@ -225,7 +276,20 @@ impl Sink for FileSink {
 
     #[inline]
     fn write(&mut self, event: Event) -> Result<()> {
+        self.admit(event)?;
+        if self.hides_relations && event.op() == Op::Relation {
+            return Ok(());
+        }
         self.opened().lines.append(event.json())
+    }
+
+    fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
+        self.admit(relation.event())
+    }
+
+    fn refused(&mut self) -> Result<()> {
+        self.selection.forget_if_unused();
+        self.save_selection()
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {

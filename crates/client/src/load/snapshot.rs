@@ -6,7 +6,7 @@ use serde_json::json;
 use walfeed_core::Lsn;
 
 use crate::error::{Error, Result};
-use crate::event::{Event, Op};
+use crate::event::{Event, Op, TableName};
 use crate::options::PluginOptions;
 use crate::pq::{Connection, Database, Received, literal, literal_pairs, wait_for_input};
 use crate::sink::Scope;
@@ -68,10 +68,11 @@ impl Snapshot {
     /// The options under which [`Snapshot::read`] skips what is outside the scope.
     pub fn narrow(&mut self, options: &PluginOptions, scope: &Scope) -> Result<PluginOptions> {
         let mut options = options.clone();
-        if let Scope::Partial { wanted, unwanted } = scope {
+        if let Scope::Partial { wanted, unwanted, excluded } = scope {
             let lists = [json!(unwanted).to_string(), json!(wanted).to_string()];
             let rows = self.connection.query(UNRELATED_TABLES, &[&lists[0], &lists[1]])?;
-            let names: Vec<_> = rows.iter().filter_map(|row| row.get(0)).collect();
+            let unrelated = rows.iter().filter_map(|row| row.get(0).map(String::from));
+            let names: Vec<_> = unrelated.chain(excluded.iter().map(TableName::sql)).collect();
             if !names.is_empty() {
                 options.exclude_tables(&names.join(", "));
             }

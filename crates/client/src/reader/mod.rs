@@ -37,6 +37,10 @@ const MAX_DELAY: Duration = Duration::from_secs(10);
 pub fn run(client: &Client, sink: &mut impl Sink) -> Result<()> {
     let mut reader = Reader::new(client);
     let ending = read_with_retries(client, &mut reader, sink);
+    if ending.as_ref().is_err_and(|error| error.sqlstate.is_some()) {
+        // The first error is the one to report.
+        _ = sink.refused();
+    }
     match ending.map_err(|error| reader.mention_new_slot(error))? {
         Ending::Stopped if client.settings.until_caught_up => {
             Err(Error::new("stopped before catching up"))

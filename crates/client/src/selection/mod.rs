@@ -1,0 +1,169 @@
+//! A forgotten option reveals nothing. A sink that stores its position also stores the options that
+//! chose its tables, and a run with others is compared with them before it delivers anything.
+
+mod choice;
+mod compare;
+mod source;
+
+use std::fmt::Write;
+
+use choice::Choice;
+pub use choice::may_hash;
+use compare::{Change, Kind};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::client::Client;
+use crate::error::{Context, Error, Result, one_line};
+use crate::event::{Event, Op, TableName};
+
+/// How many changes are told one by one.
+const MAX_TOLD: usize = 10;
+
+/// Later releases must be able to read this, so a new field needs a default.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    /// The last run first. An earlier one stays while it is the last to have selected some table.
+    runs: Vec<Choice>,
+    mask_key: Option<String>,
+}
+
+pub struct SelectionGuard<'a> {
+    client: &'a Client,
+    stored: Stored,
+    /// What the sink has.
+    saved: Stored,
+    /// What it had before this run, until the run has delivered something.
+    before: Option<Stored>,
+    has_delivered: bool,
+}
+
+impl<'a> SelectionGuard<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        let (stored, saved, before, has_delivered) = Default::default();
+        Self { client, stored, saved, before, has_delivered }
+    }
+
+    /// Compares this run's options with what the sink has stored, and fails if they need a consent
+    /// that is lacking. The user has consented for the tables in `reloaded`.
+    ///
+    /// Returns the tables whose masks have changed.
+    pub fn review(
+        &mut self,
+        saved: Option<&str>,
+        reloaded: &[TableName],
+    ) -> Result<Vec<TableName>> {
+        let saved = saved.map(serde_json::from_str).transpose();
+        self.saved = saved.context(|| "could not read the stored selection")?.unwrap_or_default();
+        self.stored = self.saved.clone();
+        self.before.get_or_insert_with(|| self.saved.clone());
+        // The server will refuse options that do not parse, and say why.
+        let Some(new) = Choice::of(&self.client.settings.options) else { return Ok(Vec::new()) };
+        match self.stored.runs.first() {
+            Some(last) if *last == new => return Ok(Vec::new()),
+            Some(_) => {}
+            None => {
+                self.stored.runs.extend(new.narrows().then_some(new));
+                return Ok(Vec::new());
+            }
+        }
+        let (tables, runs) = source::read(self.client, &new, &self.stored.runs)?;
+        let outcome = compare::compare(&runs[0], &runs[1..], &tables);
+        let mut stored = Stored { runs: vec![new], mask_key: self.stored.mask_key.clone() };
+        stored.runs.extend(outcome.still_needed.iter().map(|&at| self.stored.runs[at].clone()));
+        let is_strict = runs[..2].iter().any(|run| run.selection.is_strict());
+        let stops = |change: &&Change| {
+            let has_consent = change.table.as_ref().is_some_and(|name| reloaded.contains(name));
+            !has_consent
+                && (change.kind == Kind::Reveals || (change.kind == Kind::Widens && is_strict))
+        };
+        let stopping: Vec<_> = outcome.changes.iter().filter(stops).collect();
+        if !stopping.is_empty() {
+            let problems = tell(&stopping).join("; ");
+            let problem = format!("the options would send more than the last run's: {problems}");
+            self.require_consent(&stored, problem, "If an option was forgotten, give it again.")?;
+        }
+        let (notes, warnings): (Vec<_>, Vec<_>) =
+            outcome.changes.iter().partition(|change| change.kind == Kind::Differs);
+        let line = |text: &String| format!("the selection has changed: {text}");
+        tell(&warnings).iter().for_each(|text| self.client.control.warn(line(text)));
+        tell(&notes).iter().for_each(|text| self.client.control.info(line(text)));
+        self.stored = stored;
+        Ok(outcome.remasked)
+    }
+
+    /// Comes before the sink takes an event, and returns whether [`Self::save`] may be due. It fails
+    /// for another key of the mask `hash`, unless the user has consented by a digest or `otherwise`.
+    #[inline]
+    pub fn admit(&mut self, event: Event, otherwise: impl FnOnce() -> bool) -> Result<bool> {
+        let is_new_key = match event.op() {
+            Op::Relation | Op::Ddl => self.admit_key(event.mask_key()?, otherwise)?,
+            _ => false,
+        };
+        self.has_delivered = true;
+        Ok(is_new_key)
+    }
+
+    fn admit_key(&mut self, key: Option<String>, otherwise: impl FnOnce() -> bool) -> Result<bool> {
+        if key.is_none() || key == self.stored.mask_key {
+            return Ok(false);
+        }
+        let stored = Stored { mask_key: key, ..self.stored.clone() };
+        if let (Some(old), Some(new)) = (&self.stored.mask_key, &stored.mask_key)
+            && !otherwise()
+        {
+            let problem = format!(
+                "the mask \"hash\" has another key than before ({new}, not {old}), so its values \
+                 would not match the earlier ones"
+            );
+            self.require_consent(&stored, problem, "Put the old key back at the source.")?;
+        }
+        self.stored = stored;
+        Ok(true)
+    }
+
+    pub fn mask_key(&self) -> Option<&str> {
+        self.stored.mask_key.as_deref()
+    }
+
+    /// For when the source has refused this run. Options that have delivered nothing are most often
+    /// mistyped, and their correction should need no consent.
+    pub fn forget_if_unused(&mut self) {
+        if let Some(before) = self.before.clone().filter(|_| !self.has_delivered) {
+            self.stored = before;
+        }
+    }
+
+    /// Has `write` store the selection, if the sink does not have it yet. It gets `None` for none.
+    pub fn save(&mut self, write: impl FnOnce(Option<&str>) -> Result<()>) -> Result<()> {
+        if self.stored != self.saved {
+            let json =
+                serde_json::to_string(&self.stored).context(|| "could not store the selection")?;
+            write((self.stored != Stored::default()).then_some(&json))?;
+            self.saved = self.stored.clone();
+        }
+        Ok(())
+    }
+
+    fn require_consent(&self, stored: &Stored, problem: String, cure: &str) -> Result<()> {
+        let text = serde_json::json!([stored.runs.first(), stored.mask_key]).to_string();
+        let digest = Sha256::digest(text)[..6].iter().fold(String::new(), |mut digest, byte| {
+            _ = write!(digest, "{byte:02x}");
+            digest
+        });
+        let given = self.client.settings.accept_selection.as_deref();
+        if given.is_some_and(|given| given.trim().eq_ignore_ascii_case(&digest)) {
+            return Ok(());
+        }
+        let hint =
+            format!("{cure} If the change is meant, run once with [[accept_selection]] {digest}");
+        Err(Error::new(problem).hint(hint))
+    }
+}
+
+fn tell(changes: &[&Change]) -> Vec<String> {
+    let mut texts: Vec<_> =
+        changes.iter().take(MAX_TOLD).map(|each| one_line(&each.text)).collect();
+    texts.extend((changes.len() > MAX_TOLD).then(|| format!("{} more", changes.len() - MAX_TOLD)));
+    texts
+}
