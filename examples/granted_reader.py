@@ -1,5 +1,7 @@
 """Prints the rows of a granted slot, and then its changes. It needs no replication connection.
 
+It keeps nothing between runs, so each starts with a whole load.
+
 Usage: python granted_reader.py CONNINFO SLOT
 """
 
@@ -18,7 +20,7 @@ IDLE_SECONDS = 1
 
 
 def store(event: Event) -> None:
-    """Your own work. At `snapshot_begin`, empty the tables that it lists."""
+    """Your own work. Empty the tables that `snapshot_begin` lists, and that of a `resync`."""
     print(json.dumps(event), flush=True)
 
 
@@ -37,6 +39,8 @@ class Reader:
         self.connection, self.slot = connection, slot
         # The snapshot that each table was last loaded under.
         self.snapshots: dict[Table, str] = {}
+        # The tables that await a load. Their changes are of no use until then.
+        self.stale: set[Table] = set()
 
     def load(self, table: Table | None = None) -> None:
         name = sql.Identifier(*table).as_string() if table else None
@@ -55,20 +59,25 @@ class Reader:
         """Returns whether there were events."""
         query = "SELECT lsn, data FROM walfeed.peek(%s)"
         *rows, (reached, _) = self.connection.execute(query, (self.slot,)).fetchall()
-        xid, stale = 0, set()
+        xid = 0
         for _, line in rows:
             event = json.loads(line)
             if event["op"] == "begin":
                 xid = event["xid"]
             elif event["op"] == "truncate":
                 event["tables"] = [t for t in event["tables"] if not self.is_loaded(t, xid)]
-            elif "table" in event and self.is_loaded(event, xid):
+            elif "table" in event and (self.is_loaded(event, xid) or name_of(event) in self.stale):
                 continue
             elif event["op"] == "resync":
-                stale.add(name_of(event))
+                self.stale.add(name_of(event))
             store(event)
-        for table in stale:
-            self.load(table)
+        for table in sorted(self.stale):
+            try:
+                self.load(table)
+                self.stale.remove(table)
+            except (psycopg.ProgrammingError, psycopg.DataError) as error:
+                # Its rules no longer fit it. The other tables go on until its owner mends them.
+                print(error, file=sys.stderr)
         # Only now that all is stored. After a crash before this, the same events come again.
         self.connection.execute("SELECT walfeed.confirm(%s, %s)", (self.slot, reached))
         return bool(rows)
@@ -76,6 +85,7 @@ class Reader:
 
 def main(conninfo: str, slot: str) -> None:
     with psycopg.connect(conninfo, autocommit=True) as connection:
+        connection.add_notice_handler(lambda notice: print(notice.message_primary, file=sys.stderr))
         reader = Reader(connection, slot)
         reader.load()
         while True:

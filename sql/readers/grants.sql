@@ -11,7 +11,9 @@ CREATE TABLE walfeed.grants (
 
 COMMENT ON TABLE walfeed.grants IS 'internal: see the view walfeed.readers';
 
-SELECT pg_extension_config_dump('walfeed.grants', '');
+-- A restore would give a grant to whichever role has since taken its role's name.
+SELECT pg_extension_config_dump('walfeed.grants', $$WHERE NOT EXISTS (
+    SELECT FROM pg_catalog.pg_roles WHERE rolname = role_name AND oid IS DISTINCT FROM role_id)$$);
 
 -- Whatever is inserted is void, so a restore revives nothing, and the right to restore grants
 -- nothing. walfeed.grant_reader follows its insert with an update.

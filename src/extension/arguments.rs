@@ -4,6 +4,7 @@ use walfeed_core::options::Options;
 use walfeed_core::{Error, Result, SqlState};
 
 use crate::pg::catalog::{Catalogs, feeds};
+use crate::pg::charset::Charset;
 use crate::pg::sql::privileges;
 use crate::plan::Planner;
 
@@ -21,16 +22,7 @@ pub(super) fn read(
     rights: Rights,
     at: Catalogs,
 ) -> Result<(Options, Planner)> {
-    let pair = |pair: &[Option<Vec<u8>>]| match pair {
-        [Some(name), Some(value)] => Ok((name.clone(), Some(value.clone()))),
-        _ => {
-            let message = "options must be pairs of a name and a value, without nulls";
-            Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
-                .hint("Write them as for pg_logical_slot_get_changes: 'tables', 'orders', 'values', 'text'."))
-        }
-    };
-    let (options, charset) =
-        crate::options::read(&arguments.chunks(2).map(pair).collect::<Result<Vec<_>>>()?)?;
+    let (options, charset) = options(arguments)?;
     if rights == Rights::Caller
         && options.selection.feed.is_some()
         && feeds::table().is_some_and(|table| !privileges::may_select(table, &[1, 2]))
@@ -43,4 +35,16 @@ pub(super) fn read(
     planner.read_feed(at)?;
     planner.resolve(at)?;
     Ok((options, planner))
+}
+
+pub(super) fn options(arguments: &[Option<Vec<u8>>]) -> Result<(Options, Charset)> {
+    let pair = |pair: &[Option<Vec<u8>>]| match pair {
+        [Some(name), Some(value)] => Ok((name.clone(), Some(value.clone()))),
+        _ => {
+            let message = "options must be pairs of a name and a value, without nulls";
+            Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+                .hint("Write them as for pg_logical_slot_get_changes: 'tables', 'orders', 'values', 'text'."))
+        }
+    };
+    crate::options::read(&arguments.chunks(2).map(pair).collect::<Result<Vec<_>>>()?)
 }

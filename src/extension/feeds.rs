@@ -2,6 +2,7 @@
 
 use walfeed_core::{Error, Result, SqlState};
 
+use super::readers::check_strict_readers;
 use crate::options::read_feed;
 use crate::pg::catalog::feeds;
 use crate::pg::charset::Charset;
@@ -34,9 +35,8 @@ pub fn guard_feeds(call: &Call) -> Result<()> {
     if !settings::checks_definitions() || settings::is_subscriber() {
         return Ok(());
     }
-    check_feed(&items, &charset).map_err(|error| {
-        error
-            .about(format_args!("invalid feed \"{name}\""))
-            .hint("Correct the rule, or create what it names first.")
-    })
+    check_feed(&items, &charset)
+        .map_err(|error| error.hint("Correct the rule, or create what it names first."))
+        .and_then(|()| check_strict_readers(&name, &items))
+        .map_err(|error| error.about(format_args!("invalid feed \"{name}\"")))
 }

@@ -1,7 +1,7 @@
 //! The events that tell of more than one row: `truncate`, `ddl` and `resync`.
 
 use walfeed_core::ddl_record::{Record, Unreadable};
-use walfeed_core::{Error, NamedTable, Result, SqlState};
+use walfeed_core::{Error, NamedTable, Result, SqlState, TableName};
 
 use super::framing::Framer;
 use crate::format::{Event, Format, Reason, Truncates};
@@ -70,6 +70,24 @@ impl<F: Format> Framer<F> {
         self.send_resyncs(context, source, effect.resyncs.iter().map(|(table, why)| (table, *why)))
     }
 
+    /// Whether the current transaction goes on without this table.
+    #[inline]
+    pub fn leaves_out(&self, table: &TableName) -> bool {
+        self.table_errors.leaves_out(self.xid(), table)
+    }
+
+    /// Goes on without the error's table, if the reader has asked for that. Otherwise returns the error.
+    #[cold]
+    pub fn leave_out(&mut self, context: &Context, source: Source, error: Error) -> Result<()> {
+        let (xid, reason) = (self.xid(), Reason::Error(error.report().state));
+        let table = self.table_errors.table_of(error)?;
+        if !self.leaves_out(&table.name) {
+            self.send_resync(context, source, &table, reason)?;
+            self.table_errors.leave_out(xid, source, table.name);
+        }
+        Ok(())
+    }
+
     pub fn send_resyncs<'a>(
         &mut self,
         context: &Context,
@@ -82,7 +100,7 @@ impl<F: Format> Framer<F> {
     }
 
     /// It carries no position, since it may come within the callback of a commit.
-    pub fn send_resync(
+    fn send_resync(
         &mut self,
         context: &Context,
         source: Source,

@@ -1,11 +1,9 @@
 //! The option `on-table-error=resync`: which tables each transaction goes on without.
 
 use rustc_hash::FxHashMap;
-use walfeed_core::{Error, Result, Scope, TableName};
+use walfeed_core::{Error, NamedTable, Result, Scope, TableName};
 
-use super::framing::Framer;
-use crate::format::{Format, Reason};
-use crate::pg::decoding::{Context, Source, Step};
+use crate::pg::decoding::{Source, Step};
 use crate::pg::report::Warnings;
 
 #[derive(Default)]
@@ -34,34 +32,29 @@ impl TableErrors {
             _ => _ = self.left_out.remove(&xid),
         }
     }
-}
 
-impl<F: Format> Framer<F> {
-    /// Whether the current transaction goes on without this table.
     #[inline]
-    pub fn leaves_out(&self, table: &TableName) -> bool {
-        let left_out = &self.table_errors.left_out;
-        !left_out.is_empty() && left_out.get(&self.xid()).is_some_and(|own| own.contains_key(table))
+    pub fn leaves_out(&self, xid: u32, table: &TableName) -> bool {
+        !self.left_out.is_empty()
+            && self.left_out.get(&xid).is_some_and(|own| own.contains_key(table))
     }
 
-    /// Goes on without the error's table, if the reader has asked for that. Otherwise returns the error.
-    #[cold]
-    pub fn leave_out(&mut self, context: &Context, source: Source, error: Error) -> Result<()> {
-        let table = match &error.report().scope {
-            Scope::Reader => return Err(error),
-            Scope::Table(table) if self.table_errors.resyncs => table,
-            _ => return Err(error.further_hint(
+    /// The table to go on without, if the reader has asked for that. Otherwise the error comes back.
+    pub fn table_of(&mut self, error: Error) -> Result<NamedTable> {
+        match &error.report().scope {
+            Scope::Reader => Err(error),
+            Scope::Table(table) if self.resyncs => {
+                self.warnings.warn(&error);
+                Ok(table.clone())
+            }
+            _ => Err(error.further_hint(
                 "With on-table-error=resync the reader goes on without the table, which must then be loaded again.",
             )),
-        };
-        if !self.leaves_out(&table.name) {
-            self.table_errors.warnings.warn(&error);
-            let reason = Reason::Error(error.report().state);
-            self.send_resync(context, source, table, reason)?;
-            let xid = self.xid();
-            let own = self.table_errors.left_out.entry(xid).or_default();
-            own.insert(table.name.clone(), source.xid.map(u32::from));
         }
-        Ok(())
+    }
+
+    /// For when the table's `resync` has been sent.
+    pub fn leave_out(&mut self, xid: u32, source: Source, table: TableName) {
+        self.left_out.entry(xid).or_default().insert(table, source.xid.map(u32::from));
     }
 }

@@ -48,6 +48,13 @@ def test_from_an_empty_database_to_an_analyst(user, example, server):
         reloaded = [each["new"] for each in until("snapshot_end")]
         assert reloaded == [{"id": number, "country": "NZ"} for number in (1, 2)]
 
+        # A table that cannot be loaded does not end it, and comes back once it can be.
+        user.sql("ALTER TABLE people RENAME country TO land")
+        until("resync")
+        user.sql("UPDATE people SET land = 'IS'; SELECT pg_sleep(0.2)")
+        user.sql("ALTER TABLE people RENAME land TO country")
+        assert [each["new"]["country"] for each in until("snapshot_end")] == ["IS", "IS"]
+
     user.sql(f"SELECT pg_drop_replication_slot('{SLOT}')")
     user.sql(example.renew)
     user.sql("ALTER TABLE people DROP country; DELETE FROM people")

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use walfeed_core::options::contradiction;
+use walfeed_core::options::{Items, contradiction};
+use walfeed_core::plan::strict::flaw;
 use walfeed_core::{Error, Result, SqlState};
 
 use super::token;
@@ -10,13 +11,12 @@ use crate::extension::arguments::{self, Rights};
 use crate::pg::catalog::Catalogs;
 use crate::pg::catalog::grants::{self, Grant};
 use crate::pg::charset::Charset;
-use crate::pg::guard;
 use crate::pg::row::Draft;
 use crate::pg::sql::slots::Slot;
 use crate::pg::sql::{Call, privileges, with_latest};
+use crate::pg::{guard, report};
 
 pub(super) struct Granted {
-    name: Vec<u8>,
     pub grant: Grant,
     pub slot: Slot,
 }
@@ -39,13 +39,14 @@ impl Granted {
         let grant =
             grant.filter(|grant| privileges::is_member_of(grant.role)).ok_or_else(denied)?;
         let slot = Slot::find(&name).ok_or_else(|| void(&name))?;
-        let granted = Self { name, grant, slot };
+        let granted = Self { grant, slot };
         granted.check_token().map(|()| granted)
     }
 
     pub fn check_token(&self) -> Result<()> {
-        let is_same = self.grant.token.is_some() && token::read(&self.name)? == self.grant.token;
-        if is_same { Ok(()) } else { Err(void(&self.name)) }
+        let is_same =
+            self.grant.token.is_some() && token::read(&self.grant.slot)? == self.grant.token;
+        if is_same { Ok(()) } else { Err(void(&self.grant.slot)) }
     }
 }
 
@@ -83,10 +84,37 @@ pub fn check_grant(call: &Call) -> Result<Option<Vec<u8>>> {
         return Err(contradiction(&format!("option \"{option}\""), "a granted reader")
             .hint("Leave it out: walfeed.peek returns whole transactions that have committed."));
     }
+    if !options.selection.narrows() {
+        let warning =
+            Error::new(SqlState::WARNING, "the grant covers every table, with all its columns");
+        report::warn(
+            &warning.hint("To share less, give the option \"tables\" or \"feed\", and strict=on."),
+        );
+    }
     planner.check_names()?;
     for table in Catalogs::NOW.logged_tables() {
         guard::check_for_interrupts();
         planner.plan(&Draft::new(table.oid), &Catalogs::NOW.lineage(table.oid), Catalogs::NOW)?;
     }
     Ok(None)
+}
+
+/// Refuses rules that would stop a granted reader for good: no later edit of a feed repairs the past.
+pub fn check_strict_readers(feed: &str, items: &Items) -> Result<()> {
+    let Some((item, flaw)) = items.iter().find_map(|item| Some((item, flaw(item)?))) else {
+        return Ok(());
+    };
+    for grant in with_latest(grants::all).into_iter().filter(|grant| grant.token.is_some()) {
+        let (options, charset) = arguments::options(&grant.options)?;
+        if options.selection.is_strict() && options.selection.feed.as_deref() == Some(feed) {
+            let slot = charset.decode_lossy(&grant.slot);
+            return Err(Error::new(
+                SqlState::INVALID_PARAMETER_VALUE,
+                format!("the item \"{item}\" {flaw}"),
+            )
+            .detail(format!("Slot \"{slot}\" is granted with this feed and the option \"strict\"."))
+            .hint("Name each table and list its columns, or revoke that grant first."));
+        }
+    }
+    Ok(())
 }

@@ -4,8 +4,8 @@ mod grant;
 mod load;
 mod token;
 
-pub use grant::check_grant;
 use grant::{Granted, required};
+pub use grant::{check_grant, check_strict_readers};
 pub use load::Load;
 pub use token::slot_token;
 use walfeed_core::{Buffer, Error, Lsn, Result, SqlState};

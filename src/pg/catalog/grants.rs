@@ -6,6 +6,7 @@ use super::feeds::extension_table;
 use super::scan::{Catalogs, Row};
 
 pub struct Grant {
+    pub slot: Vec<u8>,
     pub role: Oid,
     pub options: Vec<Option<Vec<u8>>>,
     /// The grantor's `lc_monetary`.
@@ -14,15 +15,23 @@ pub struct Grant {
     pub token: Option<Vec<u8>>,
 }
 
+pub fn all(catalogs: Catalogs) -> Vec<Grant> {
+    read(catalogs, |_| true)
+}
+
 pub fn find(catalogs: Catalogs, slot: &[u8]) -> Option<Grant> {
-    let read = |row: &Row| {
-        let row = Some(row).filter(|row| row.name("slot") == slot)?;
+    read(catalogs, |name| name == slot).pop()
+}
+
+fn read(catalogs: Catalogs, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Grant> {
+    let grant = |row: &Row| {
         Some(Grant {
+            slot: Some(row.name("slot")).filter(|slot| is_wanted(slot))?,
             role: row.oid("role_id"),
             options: row.texts("options")?,
             monetary_locale: row.text("lc_monetary")?,
             token: row.text("token"),
         })
     };
-    catalogs.all(extension_table(b"grants")?, read).pop()
+    extension_table(b"grants").map(|table| catalogs.all(table, grant)).unwrap_or_default()
 }

@@ -159,3 +159,11 @@ def test_a_table_is_held_with_its_cause_until_it_can_be_loaded(source, target, a
     assert apply.stderr().count("cannot be loaded") == 1
     assert target.column("SELECT id FROM people ORDER BY 1") == [1, 2, 3]
     assert "hidden" not in dump(target)
+
+
+def test_a_table_that_was_left_out_for_a_while_is_loaded_again(source, apply):
+    apply.run()
+    source.run("INSERT INTO people VALUES (2); DELETE FROM people WHERE id = 1")
+    apply.run("-o", "tables=t")
+    apply.run("-o", "tables=t, people")
+    apply.assert_copied("people")

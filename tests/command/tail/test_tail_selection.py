@@ -72,3 +72,35 @@ def test_the_other_tables_go_on_after_an_error(db, tail, path):
     assert "on-table-error=resync" in tail.fails(*flags)
     tail.run(*flags, "-o", "on-table-error=resync")
     assert ops(read_files(path)) == ["begin", "resync", "insert", "commit"]
+
+
+def test_a_selection_that_is_lost_needs_consent(db, tail, path):
+    tail.run("--file", path, *HIDING)
+    stored = path.with_name("events.selection")
+    stored.write_text("\ufeff " + stored.read_text().replace("\n", "\r\n"))
+    assert "was hidden" in tail.fails("--file", path)
+    db.run("INSERT INTO t VALUES (1, 'hidden')")
+    stored.write_text("")
+    assert f"{stored} is damaged" in tail.fails("--file", path)
+    stored.unlink()
+    error = tail.fails("--file", path, *HIDING)
+    assert f"{stored} is missing" in error
+    tail.fails("--file", path, *consent(error))
+    tail.run("--file", path, *HIDING, *consent(error))
+    assert "was hidden" in tail.fails("--file", path)
+    assert ids(read_files(path)) == [1] and "hidden" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("first", "ddl", "then", "cause"),
+    [
+        ("exclude-tables=t", "SELECT", "tables=*", "was excluded"),
+        ("tables=t (id)", "ALTER TABLE t DROP note", "tables=t", "lost its column list"),
+        ("tables=t (id)", "ALTER TABLE t RENAME TO u", "tables=u (id, note)", "the former"),
+    ],
+)
+def test_other_ways_to_show_what_was_hidden(db, tail, path, first, ddl, then, cause):
+    tail.run("--file", path, "-o", first)
+    db.run("INSERT INTO t VALUES (1, 'hidden')", ddl)
+    assert cause in tail.fails("--file", path, "-o", then)
+    assert "hidden" not in path.read_text()

@@ -2,6 +2,7 @@
 
 import json
 
+from extension.calls import set_feed
 from extension.readers.granting import SHARED, Analyst, new_rows
 from scripts.scratch import Server
 from support import Database, raises_sqlstate
@@ -94,7 +95,26 @@ def test_a_grant_follows_a_rename_and_ends_with_its_role(db, analyst):
         with raises_sqlstate("42501"):
             analyst.peek()
     assert db.rows(READERS) == [(analyst.slot, None, list(SHARED), True)]
+    assert analyst.slot not in db.server.run("pg_dump", db.name)
+    db.run(f"DROP ROLE {role}")
     assert analyst.slot in db.server.run("pg_dump", db.name)
+
+
+def test_a_grant_of_everything_warns(db, analyst):
+    analyst.grant("values", "text")
+    assert "covers every table" in db.raw.notices[0]
+
+
+def test_a_strictly_granted_feed_stays_strict(db, analyst):
+    set_feed(db, SHARED[1])
+    set_feed(db, "*", name="other")
+    analyst.grant("feed", "f", "strict", "on")
+    with raises_sqlstate("22023", "people EXCEPT (ssn)", analyst.slot):
+        set_feed(db, "people EXCEPT (ssn)")
+    assert_works(analyst, 1)
+    set_feed(db, "people", name="other")
+    db.rows("SELECT walfeed.revoke_reader(%s)", analyst.slot)
+    set_feed(db, "people EXCEPT (ssn)")
 
 
 def test_a_restored_grant_is_void_even_beside_its_slot(db, analyst):

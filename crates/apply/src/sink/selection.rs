@@ -10,8 +10,8 @@ use crate::schema::description::State;
 const MAX_NAMED: usize = 3;
 
 impl Applier<'_> {
-    /// Stops a run that would show more than the last one did. Rows under other masks would not
-    /// match the copy's, so those tables are loaded again.
+    /// Stops a run that would show more than the last one did. A table that has other masks, or
+    /// has missed changes, is loaded again.
     pub(super) fn compare_with_last_run(&mut self) -> Result<()> {
         let replica = connected(&mut self.replica)?;
         let parse = |text: &String| {

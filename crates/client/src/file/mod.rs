@@ -78,13 +78,20 @@ impl<'a> FileSink<'a> {
     }
 
     /// A new file owes nothing to a selection that an earlier one of its name left behind.
-    fn review_selection(&mut self, state: &State) -> Result<()> {
+    fn review_selection(&mut self, state: &mut State) -> Result<()> {
         let path = selection::path_beside(&self.path);
         if state.phase == Phase::New {
             selection::write(&path, None)?;
         }
-        let reviewed = self.selection.review(selection::read(&path)?.as_deref(), &[]);
-        reviewed.map_err(|error| error.about(self.path.display()))?;
+        let lost = |problem| format!("{} {problem}", path.display());
+        match selection::read(&path)? {
+            None if state.has_selection => self.selection.start_over(lost("is missing"))?,
+            Some(text) if !SelectionGuard::can_read(&text) => {
+                self.selection.start_over(lost("is damaged"))?
+            }
+            saved => _ = self.selection.review(saved.as_deref(), &[])?,
+        }
+        state.has_selection = self.selection.has_selection();
         self.save_selection()
     }
 
@@ -245,7 +252,7 @@ impl Sink for FileSink<'_> {
             None => self.recover(source)?,
         };
         self.check_continuity(&open.state, source)?;
-        self.review_selection(&open.state)?;
+        self.review_selection(&mut open.state)?;
         self.source = Some(source.clone());
         open.state.timeline = source.timeline;
         if let Some(position) = source.slot_position {
@@ -288,7 +295,12 @@ impl Sink for FileSink<'_> {
     }
 
     fn refused(&mut self) -> Result<()> {
+        let Some(open) = &mut self.open else { return Ok(()) };
         self.selection.forget_if_unused();
+        open.state.has_selection = self.selection.has_selection();
+        if open.state.phase != Phase::New {
+            open.save()?;
+        }
         self.save_selection()
     }
 

@@ -11,7 +11,7 @@ pub fn path_beside(file: &Path) -> PathBuf {
 }
 
 pub fn read(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
+    match fs::read(path).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         text => text.map(Some).context(|| format!("could not read {}", path.display())),
     }

@@ -30,6 +30,9 @@ pub struct State {
     pub length: u64,
     /// The last few of those bytes, to notice a file that was cut or replaced.
     pub ending: String,
+    /// Whether `PATH.selection` must be there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_selection: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ impl State {
             position: Lsn::default(),
             length: 0,
             ending: String::new(),
+            has_selection: false,
         }
     }
 }

@@ -42,8 +42,9 @@ pub struct Change {
 #[derive(Default)]
 pub struct Outcome {
     pub changes: BTreeSet<Change>,
-    pub remasked: Vec<TableName>,
-    /// The earlier runs, by index, that are the last to have selected some table.
+    /// The tables of which a copy would be wrong: their masks differ, or the last run left them out.
+    pub outdated: Vec<TableName>,
+    /// The earlier runs, by index, that are the last to have selected or excluded some table.
     pub still_needed: BTreeSet<usize>,
 }
 
@@ -67,6 +68,19 @@ impl Run {
             published.push(&items[index]);
         }
         Some(Rules { listed: selection, published })
+    }
+
+    fn excludes(&self, table: &Table) -> bool {
+        let own =
+            if table.lineage[0].is_partition { &table.lineage[..] } else { &table.lineage[..1] };
+        own.iter().any(|each| self.selection.exclude.matching(&each.name).next().is_some())
+    }
+
+    fn names(&self, name: &walfeed_core::TableName) -> bool {
+        [&self.selection.tables, &self.feed]
+            .into_iter()
+            .flatten()
+            .any(|items| items.position(name).is_some())
     }
 
     fn items(&self) -> impl Iterator<Item = &Item> {
@@ -98,38 +112,69 @@ pub fn compare(new: &Run, earlier: &[Run], tables: &[Table]) -> Outcome {
     let mut outcome = Outcome::default();
     let selects_all = outcome.compare_options(&new.selection, &earlier[0]);
     let gone = gone_tables(earlier, tables);
-    for table in tables.iter().chain(&gone) {
-        let last = earlier.iter().enumerate().find_map(|(at, run)| Some((at, run.rules(table)?)));
+    let phantoms = gone.iter().map(|(_, _, table)| table);
+    for table in tables.iter().chain(phantoms) {
+        let verdict = |(at, run): (usize, &'_ Run)| {
+            (run.excludes(table) || run.rules(table).is_some()).then_some(at)
+        };
+        let last = earlier.iter().enumerate().find_map(verdict);
         let Some(now) = new.rules(table) else {
-            outcome.still_needed.extend(last.map(|(at, _)| at));
+            outcome.still_needed.extend(last.filter(|_| !new.excludes(table)));
             continue;
         };
-        if !selects_all && last.as_ref().is_none_or(|(at, _)| *at > 0) {
-            outcome.add(
-                Kind::Differs,
-                Some(now.name()),
-                format!("table {} is selected too", now.name()),
-            );
+        let name = now.name();
+        if earlier[0].rules(table).is_none() {
+            outcome.outdated.push(name.clone());
+            if !selects_all {
+                outcome.add(
+                    Kind::Differs,
+                    Some(name.clone()),
+                    format!("table {name} is selected too"),
+                );
+            }
         }
-        if let Some((_, before)) = last {
-            outcome.compare_rules(&now, &before, table);
+        match last.map(|at| earlier[at].rules(table)) {
+            Some(Some(before)) => {
+                outcome.compare_rules(&now, &before, table, &format!("table {name}"))
+            }
+            Some(None) => {
+                outcome.add(Kind::Reveals, Some(name.clone()), format!("table {name} was excluded"))
+            }
+            None => {}
+        }
+        // Names are all that is stored, so any table with the columns of one that is gone may be that.
+        for (run, item, former) in
+            gone.iter().filter(|(run, item, _)| may_be_renamed(item, run, new, table))
+        {
+            let subject = format!("table {name}, if it is the former {},", item.pattern);
+            run.rules(former)
+                .inspect(|before| outcome.compare_rules(&now, before, table, &subject));
         }
     }
-    outcome.remasked.sort_unstable();
-    outcome.remasked.dedup();
+    outcome.outdated.sort_unstable();
+    outcome.outdated.dedup();
     outcome
 }
 
-/// A table that has been dropped or renamed may still have changes in the slot.
-fn gone_tables(earlier: &[Run], tables: &[Table]) -> Vec<Table> {
+/// A table that has been dropped or renamed may still have changes in the slot. Each comes with the
+/// last run and item that restricted it.
+fn gone_tables<'a>(earlier: &'a [Run], tables: &[Table]) -> Vec<(&'a Run, &'a Item, Table)> {
     let mut known: HashSet<_> = tables.iter().map(|table| table.lineage[0].name.clone()).collect();
-    let restricted = earlier.iter().flat_map(Run::items).filter(|item| item.is_restricted());
-    let table = |item: &Item| {
+    let items = earlier.iter().flat_map(|run| run.items().map(move |item| (run, item)));
+    let table = |(run, item): (&'a Run, &'a Item)| {
         let name = item.pattern.exact_name().filter(|name| known.insert(name.clone()))?;
         let lineage = vec![NamedTable { oid: 0, name, is_partitioned: false, is_partition: false }];
-        Some(Table { lineage, columns: Vec::new() })
+        Some((run, item, Table { lineage, columns: Vec::new() }))
     };
-    restricted.filter_map(table).collect()
+    items.filter(|(_, item)| item.is_restricted()).filter_map(table).collect()
+}
+
+/// Whether `table` may be the one that an item of `run` named, and that the new run names no more.
+fn may_be_renamed(item: &Item, run: &Run, new: &Run, table: &Table) -> bool {
+    let has = |column: &String| table.columns.contains(column);
+    let has_columns = item.guarded_columns().any(has) || item.columns.iter().flatten().all(has);
+    let is_dropped = item.pattern.exact_name().is_some_and(|name| !new.names(&name));
+    !table.columns.is_empty() && has_columns && is_dropped && !run.names(&table.lineage[0].name)
 }
 
 impl Outcome {
@@ -170,50 +215,35 @@ impl Outcome {
         selects_all
     }
 
-    fn compare_rules(&mut self, now: &Rules, before: &Rules, table: &Table) {
+    /// `subject` is what messages call the table.
+    fn compare_rules(&mut self, now: &Rules, before: &Rules, table: &Table, subject: &str) {
         let name = now.name();
-        // The slot may still have rows with a column that has since been dropped or renamed. Of a table
-        // that is gone, the empty name stands for any column that a list left out.
-        let former = before.listed.guarded_columns().map(String::as_str);
-        let unknown = table.columns.is_empty().then_some("");
-        let columns: BTreeSet<_> =
-            table.columns.iter().map(String::as_str).chain(former).chain(unknown).collect();
-        for column in columns {
+        let mut add =
+            |kind, text| self.changes.insert(Change { kind, table: Some(name.clone()), text });
+        // The slot may still have rows with a column that has since been dropped or renamed. No column
+        // has the empty name, so only a list leaves that out.
+        if !before.listed.keeps("") && now.mask("").is_some() {
+            add(Kind::Reveals, format!("{subject} has lost its column list"));
+        }
+        let mut is_remasked = false;
+        for column in table.columns.iter().chain(before.listed.guarded_columns()) {
             let (was, is) = (before.mask(column), now.mask(column));
-            if was.zip(is).is_some_and(|(was, is)| was != is) {
-                self.remasked.push(name.clone());
-            }
+            is_remasked |= was.zip(is).is_some_and(|(was, is)| was != is);
             let state = match (was, is) {
                 (_, None | Some(Some(MaskMethod::Null))) | (Some(None), _) => continue,
                 (None, _) => "was hidden",
                 (was, is) if was != is => "was masked",
                 _ => continue,
             };
-            let column = if column.is_empty() {
-                "any other column".into()
-            } else {
-                format!("column \"{column}\"")
-            };
-            self.add(
-                Kind::Reveals,
-                Some(name.clone()),
-                format!("{column} of table {name} {state}"),
-            );
+            add(Kind::Reveals, format!("column \"{column}\" of {subject} {state}"));
         }
         let (old, new) = (before.filters(), now.filters());
         if new.len() < old.len() && new.is_subset(&old) {
-            self.add(
-                Kind::Widens,
-                Some(name.clone()),
-                format!("table {name} has lost a row filter"),
-            );
+            add(Kind::Widens, format!("{subject} has lost a row filter"));
         } else if new != old {
-            self.add(
-                Kind::Differs,
-                Some(name.clone()),
-                format!("table {name} has another row filter"),
-            );
+            add(Kind::Differs, format!("{subject} has another row filter"));
         }
+        self.outdated.extend(is_remasked.then_some(name));
     }
 }
 
@@ -253,9 +283,18 @@ mod tests {
     #[test]
     fn the_worst_change_between_two_runs() {
         for (old, new, expected) in [
-            ("tables=u (id)", "tables=u EXCEPT (ssn)", None),
+            ("tables=u EXCEPT (ssn)", "tables=u (id)", None),
+            ("tables=u (id)", "tables=u EXCEPT (ssn)", Some(Reveals)),
+            ("tables=was (id, ssn) MASK (ssn hash)", "tables=u (id, ssn)", Some(Reveals)),
+            (
+                "tables=was (id, ssn) MASK (ssn hash)",
+                "tables=u (id, ssn) MASK (ssn hash)",
+                Some(Differs),
+            ),
+            ("tables=was (other)", "tables=u", Some(Differs)),
+            ("tables=later (id)", "tables=later (id), u", Some(Differs)),
             ("tables=u", "tables=u MASK (ssn hash)", None),
-            ("tables=u (id)", "tables=u MASK (ssn null)", None),
+            ("tables=u (id)", "tables=u (id, ssn) MASK (ssn null)", None),
             ("tables=u, p", "tables=u", None),
             ("tables=u (id)", "tables=u (id, ssn) MASK (ssn hash)", Some(Reveals)),
             ("tables=u MASK (ssn hash)", "tables=u MASK (ssn last4)", Some(Reveals)),
@@ -267,7 +306,7 @@ mod tests {
             ("feed=unreadable", "tables=u", Some(Reveals)),
             ("tables=u WHERE (id > 1)", "tables=u", Some(Widens)),
             ("tables=u", "exclude-tables=p", Some(Widens)),
-            ("exclude-tables=u", "", Some(Widens)),
+            ("exclude-tables=u", "", Some(Reveals)),
             ("tables=u WHERE (id > 1)", "tables=u WHERE (id > 2)", Some(Differs)),
             ("tables=u", "tables=u, p", Some(Differs)),
             ("tables=u (id);strict=on", "tables=u (id)", Some(Differs)),

@@ -47,7 +47,7 @@ impl<'a> SelectionGuard<'a> {
     /// Compares this run's options with what the sink has stored, and fails if they need a consent
     /// that is lacking. The user has consented for the tables in `reloaded`.
     ///
-    /// Returns the tables whose masks have changed.
+    /// Returns the tables of which a copy would be wrong: with other masks, or with a gap.
     pub fn review(
         &mut self,
         saved: Option<&str>,
@@ -89,7 +89,31 @@ impl<'a> SelectionGuard<'a> {
         tell(&warnings).iter().for_each(|text| self.client.control.warn(line(text)));
         tell(&notes).iter().for_each(|text| self.client.control.info(line(text)));
         self.stored = stored;
-        Ok(outcome.remasked)
+        Ok(outcome.outdated)
+    }
+
+    /// In place of [`Self::review`], for a sink that has lost what it stored. With consent, this run's
+    /// options take the place of that.
+    pub fn start_over(&mut self, problem: String) -> Result<()> {
+        let runs = Vec::from_iter(Choice::of(&self.client.settings.options));
+        let stored = Stored { runs, mask_key: None };
+        self.require_consent(
+            &stored,
+            problem,
+            "Put it back, so that the options can be compared with the last run's.",
+        )?;
+        (self.before, self.saved, self.stored) = (Some(stored.clone()), Stored::default(), stored);
+        Ok(())
+    }
+
+    /// Whether this is text that [`Self::save`] gave.
+    pub fn can_read(saved: &str) -> bool {
+        serde_json::from_str::<Stored>(saved).is_ok()
+    }
+
+    /// Whether there is anything to store.
+    pub fn has_selection(&self) -> bool {
+        self.stored != Stored::default()
     }
 
     /// Comes before the sink takes an event, and returns whether [`Self::save`] may be due. It fails
@@ -139,7 +163,7 @@ impl<'a> SelectionGuard<'a> {
         if self.stored != self.saved {
             let json =
                 serde_json::to_string(&self.stored).context(|| "could not store the selection")?;
-            write((self.stored != Stored::default()).then_some(&json))?;
+            write(self.has_selection().then_some(&json))?;
             self.saved = self.stored.clone();
         }
         Ok(())
