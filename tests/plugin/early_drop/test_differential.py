@@ -25,6 +25,8 @@ SELECTIONS = [
     {"exclude_tables": "out_*.*, root_b", "partitions": "leaf"},
     {"publications": "p"},
     {"feed": "f"},
+    # The column comes and goes.
+    {"tables": "*.in_* WHERE (extra > 0), root_a (id)", "on_table_error": "resync"},
     {**WAL2JSON, "feed": "f"},
     {**WAL2JSON, "add_tables": "*.*", "filter_tables": "public.root_b", "tables": "*.in_*, root_*"},
 ]
