@@ -40,19 +40,21 @@ def run(options: Options) -> None:
         lines.append([case, *figures, report.megabytes(best.memory)])
         return best
 
-    with start_database() as database:
+    with start_database() as database, closing(database.connect()) as holder:
         session = database.session
         session.execute(f"CREATE EXTENSION walfeed; CREATE ROLE analyst; {orders.schema}")
         session.execute(_GRANT, "behind")
+        # An open transaction keeps restart_lsn at its first record.
+        holder.execute("BEGIN; CREATE TABLE held ()")
         session.execute(orders.load)
         database.settle()
         for limit in _LIMITS:
             last = measure("all" if limit == _ALL else f"max_events {limit:,}", "behind", limit)
         if last.events < orders.rows:
             raise BenchError(f"peek gave {last.events:,} events for {orders.rows:,} rows")
-        # One confirm moves restart_lsn only as far as the first record of running transactions.
         session.execute("SELECT walfeed.confirm('behind', %s)", last.reached)
-        measure("nothing new, with WAL to read again", "behind", _ALL)
+        measure("nothing new, behind an open transaction", "behind", _ALL)
+        holder.execute("ROLLBACK")
         session.execute(_GRANT, "level")
         measure("nothing new", "level", _ALL)
 
