@@ -1,13 +1,14 @@
-"""A grant's life: refusals, and what drops, restarts and dumps do to it."""
+"""A grant's life: refusals, and what drops, restarts, dumps and new servers do to it."""
 
 import json
 
 from extension.calls import set_feed
-from extension.readers.granting import SHARED, Analyst, new_rows
+from extension.readers.granting import PEOPLE, SHARED, Analyst, new_rows
 from scripts.scratch import Server
 from support import Database, raises_sqlstate
 
 READERS = "SELECT slot, role::text, options, is_void FROM walfeed.readers"
+RENEW = "SELECT walfeed.grant_reader(slot, role, VARIADIC options) FROM walfeed.readers"
 
 
 def assert_void(analyst):
@@ -122,19 +123,52 @@ def test_a_restored_grant_is_void_even_beside_its_slot(db, analyst):
     dump = db.server.run("pg_dump", "--clean", "--if-exists", "--no-owner", db.name)
     db.server.psql(dump, db.name)
     assert_void(analyst)
-    db.run("SELECT walfeed.grant_reader(slot, role, VARIADIC options) FROM walfeed.readers")
+    db.run(RENEW)
+    assert_works(analyst, 1)
+
+
+def granted_database(server):
+    db = Database(server)
+    db.run("CREATE EXTENSION walfeed; CREATE ROLE analyst", PEOPLE)
+    Analyst(db, "analyst").grant()
+    return db
+
+
+def assert_void_until_renewed(db, server):
+    """On a server that has taken the place of the database's own."""
+    db.server, db.dsn = server, server.dsn(db.name)
+    db.reconnect()
+    analyst = Analyst(db, "analyst")
+    assert_void(analyst)
+    db.run(RENEW)
     assert_works(analyst, 1)
 
 
 def test_a_grant_outlasts_a_crash():
     with Server() as server:
-        db = Database(server)
-        db.run("CREATE EXTENSION walfeed; CREATE ROLE analyst")
-        db.run("CREATE TABLE people (id int PRIMARY KEY, name text, ssn text)")
-        Analyst(db, "analyst").grant()
+        db = granted_database(server)
         server.restart("immediate")
         db.reconnect()
         assert_works(Analyst(db, "analyst"), 1)
+
+
+def test_pg_upgrade_leaves_a_void_grant_to_renew():
+    with Server() as old, Server() as new:
+        db = granted_database(old)
+        # From 17 on slots are carried over, and must have nothing left to send.
+        db.drop_slot(db.slot)
+        Analyst(db, "analyst").read()
+        new.upgrade_from(old)
+        new.start()
+        assert_void_until_renewed(db, new)
+
+
+def test_a_failover_leaves_a_void_grant_to_renew():
+    with Server() as primary:
+        db = granted_database(primary)
+        with Server(standby_of=primary) as standby:
+            standby.psql("SELECT pg_promote()")
+            assert_void_until_renewed(db, standby)
 
 
 def test_doctor_names_the_role(db, analyst, run_walfeed):
