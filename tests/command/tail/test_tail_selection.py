@@ -32,6 +32,18 @@ def test_a_forgotten_option_stops_until_it_is_accepted(db, tail, path):
     tail.run("--file", path)
 
 
+@pytest.mark.parametrize("flag", ["--create", "--snapshot"])
+def test_the_run_that_creates_the_slot_stores_its_selection(db, tail, path, flag):
+    db.drop_slot(tail.slot)
+    if flag == "--snapshot":
+        db.run("CREATE EXTENSION walfeed")
+    tail.run("--file", path, flag, *HIDING)
+    db.run("INSERT INTO t VALUES (1, 'hidden')")
+    assert "was hidden" in tail.fails("--file", path, flag)
+    tail.run("--file", path, flag, *HIDING)
+    assert ids(read_files(path)) == [1] and "hidden" not in path.read_text()
+
+
 def test_a_new_file_starts_afresh(db, tail, path):
     tail.run("--file", path, *HIDING)
     for name in ("events", "events.state"):

@@ -82,6 +82,7 @@ impl<'a> FileSink<'a> {
         let path = selection::path_beside(&self.path);
         if state.phase == Phase::New {
             selection::write(&path, None)?;
+            state.has_selection = false;
         }
         let lost = |problem| format!("{} {problem}", path.display());
         match selection::read(&path)? {
