@@ -164,6 +164,9 @@ def test_the_new_command_says_what_to_update(db, old, new):
     new.install(db.server)
     [line] = said().splitlines()
     assert f"is at {old.version}" in line and "ALTER EXTENSION walfeed UPDATE" in line
+    # This session has the old library loaded.
+    db.close()
+    db.reconnect()
     db.run("ALTER EXTENSION walfeed UPDATE")
     assert said() == ""
 

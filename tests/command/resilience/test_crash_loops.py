@@ -21,9 +21,9 @@ def crashes(server):
 
 @pytest.mark.parametrize("sink", ["stdout", "file", "kafka", "apply"])
 def test_a_change_that_crashes_the_source(source, make_pipeline, sink):
-    source.psql(POISON + "CREATE TABLE bad (p poison)")
     pipeline = make_pipeline(sink, source.dsn())
-    pipeline.run("--snapshot", "-o", "exclude-tables=bad")
+    pipeline.run("--snapshot")
+    source.psql(POISON + "CREATE TABLE bad (p poison)")
     source.psql(f"CHECKPOINT; INSERT INTO bad VALUES ('8'); {insert(1)}")
     error = pipeline.fails()
     assert "the source went into crash recovery 3 times" in error and "may be the cause" in error
