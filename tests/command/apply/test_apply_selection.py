@@ -58,6 +58,18 @@ def test_a_forgotten_option_stops_until_it_is_accepted(source, target, apply):
     assert apply.attempt().returncode == 0
 
 
+def test_a_run_that_creates_the_slot_without_a_load_stores_its_selection(
+    source, target, make_apply
+):
+    target.run("CREATE TABLE people (id int PRIMARY KEY, email text, ssn text)")
+    apply = make_apply(source, target, "--create")
+    apply.run("-o", "tables=people (id)")
+    source.run("INSERT INTO people VALUES (2, 'hidden', 'hidden')")
+    assert "was hidden" in apply.fails()
+    apply.run("-o", "tables=people (id)")
+    assert target.rows("SELECT * FROM people") == [(2, None, None)]
+
+
 def test_a_table_keeps_its_selection_while_it_is_left_out(source, target, apply):
     apply.run("-o", MASKED)
     apply.run("-o", "tables=t")
