@@ -176,7 +176,9 @@ def test_unbounded_retention_matters_once_there_is_a_slot(db, health, alter_syst
 
 def test_the_retention_limit_is_neared_passed_and_enforced(db, health, alter_system):
     limits = {"max_lag": None, "max_retention_share": 0.4}
-    db.run("CHECKPOINT")  # So that none comes by itself.
+    # The limit counts whole segments, so the slot starts at the head of one.
+    health.fill_segments(1)
+    health.catch_up()  # After its checkpoints, none comes by itself.
     alter_system("max_slot_wal_keep_size = '32MB'")
     assert health.findings(**limits) == []
 
