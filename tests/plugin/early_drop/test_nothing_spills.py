@@ -84,7 +84,9 @@ def load_between_wanted_rows(db, load):
     db.run(f"INSERT INTO wanted VALUES (2, '{LONG}')", "COMMIT")
 
 
-def assert_only_the_control_spills(reader):
+def assert_only_the_control_spills(reader, is_rolled_back=False):
+    # From 18, the server itself discards a transaction that it knows to have aborted.
+    control_spills = not (is_rolled_back and reader.db.server.major >= 18)
     readings = [{**each, "early_drop": switch} for each in SELECTIONS for switch in (True, False)]
     results = measured(reader, *readings)
     for selection, (on, cost), (off, control) in zip(
@@ -93,7 +95,8 @@ def assert_only_the_control_spills(reader):
         with case(selection):
             assert on.events == off.events
             assert on.rows() == [{"id": 1, "v": LONG}, {"id": 2, "v": LONG}]
-            assert cost.spilled == 0 < control.spilled
+            assert cost.spilled == 0
+            assert (control.spilled > 0) == control_spills
 
 
 @pytest.mark.parametrize("kind", LOADS)
@@ -102,16 +105,14 @@ def test_each_kind_of_load_under_each_way_of_selecting(db, reader, kind):
     if before:
         db.run(before)
     load_between_wanted_rows(db, load)
-    assert_only_the_control_spills(reader)
+    assert_only_the_control_spills(reader, is_rolled_back=kind == "truncate rolled back")
 
 
 def test_a_load_that_was_rolled_back_with_its_file_long_ago(db, reader):
-    if db.server.major >= 18:
-        pytest.skip("this server spills no transaction that it knows to have aborted")
     start_here(db)
     db.run("BEGIN", "TRUNCATE bulk", FILLED, "ROLLBACK", "VACUUM pg_class")
     db.run(*(f"INSERT INTO wanted VALUES ({n}, '{LONG}')" for n in (1, 2)))
-    assert_only_the_control_spills(reader)
+    assert_only_the_control_spills(reader, is_rolled_back=True)
 
 
 def test_hundreds_of_partitions_that_are_truncated_and_filled(db, reader):
