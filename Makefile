@@ -89,13 +89,16 @@ test-once: lint-command lint-fuzz lint-python unit-core unit-command
 test-version: setup-server lint-plugin unit-plugin regress e2e
 
 test-all:
-	scripts/test-versions.sh 14 15 16 17 18 14.12 18.4
+	scripts/test-versions.sh 14 15 16 17 18 --plugin-only 14.12 18.4
 
-# Of the command's tests, only those that meet the server's order of callbacks.
-test-plugin: regress
+# Of the command's tests, only those that meet the server's order of callbacks. Then the other
+# tests that an older major version has to skip.
+test-plugin: setup-server lint-plugin unit-plugin regress
 	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) tests/plugin tests/extension \
 		--ignore=tests/extension/health tests/packaging/test_install.py \
 		tests/command/tail/test_tail_pending.py"
+	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) -m since tests/command \
+		tests/docs tests/extension/health"
 
 lint: lint-plugin lint-command lint-fuzz lint-python
 

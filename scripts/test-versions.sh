@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Does what `make test` does on each major version given: Debian's build of its own version,
+# Does what `make test` does on each version given: Debian's build of its own version,
 # and conda-forge's of the others. What does not depend on the version runs once.
-# On a minor release, such as 18.4, only the plugin's tests run.
+# The versions after --plugin-only get `make test-plugin`. A minor release, such as 18.4, will do.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,15 +12,21 @@ make --no-print-directory test-once
 # All are installed first, because a test of `walfeed apply` copies from 14 to 18.
 declare -A pg_config
 for version in "$@"; do
-    if [[ $version == "$debian_major" ]] && grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+    if [[ $version == --plugin-only ]]; then
+        continue
+    elif [[ $version == "$debian_major" ]] && grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
         pg_config[$version]=/usr/lib/postgresql/$version/bin/pg_config
     else
         pg_config[$version]=$(scripts/conda-postgres.sh "$version")
     fi
 done
 
+tests=test-version
 for version in "$@"; do
+    if [[ $version == --plugin-only ]]; then
+        tests=test-plugin
+        continue
+    fi
     echo "==== PostgreSQL $version"
-    [[ $version == *.* ]] && tests=test-plugin || tests=test-version
     make --no-print-directory "$tests" PG_CONFIG="${pg_config[$version]}"
 done
