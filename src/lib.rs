@@ -29,7 +29,13 @@ fn choose_format(callbacks: Callbacks) {
 output_plugin!(choose_format);
 sql_function!("walfeed_snapshot", SqlFunction::rows::<extension::Snapshot>());
 sql_function!("walfeed_check_options", SqlFunction::rows::<extension::CheckOptions>());
-sql_function!("walfeed_table_errors", SqlFunction::rows::<extension::TableErrors>());
+sql_function!("walfeed_selected_tables", SqlFunction::rows::<extension::incremental::Listing>());
+sql_function!("walfeed_read_chunk", SqlFunction::rows::<extension::incremental::Chunk>());
+sql_function!("walfeed_read_unchanged", SqlFunction::rows::<extension::incremental::Fetch>());
+sql_function!(
+    "walfeed_request_reload",
+    SqlFunction::scalar(extension::incremental::request_reload)
+);
 sql_function!("walfeed_check_grant", SqlFunction::scalar(extension::readers::check_grant));
 sql_function!("walfeed_slot_token", SqlFunction::scalar(extension::readers::slot_token));
 sql_function!("walfeed_peek", SqlFunction::events(extension::readers::peek));

@@ -4,25 +4,31 @@
 #![no_main]
 
 use hmac::{Hmac, KeyInit, Mac};
-use walfeed_core::ddl_record::{PREFIX, Record, Unreadable};
+use walfeed_core::ddl_record::{Content, PREFIX, Unreadable};
 
 const SECRET: &[u8] = b"secret";
 const XID: u32 = 7;
+const KNOWN: [u8; 3] = [1, 2, 3];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    assert_eq!(Record::open(input, SECRET, XID), Err(Unreadable::Forged));
+    assert_eq!(Content::open(input, SECRET, XID), Err(Unreadable::Forged));
     let Some((&version, body)) = input.split_first() else { return };
-    match Record::open(&signed(version, body), SECRET, XID) {
+    match Content::open(&signed(version, body), SECRET, XID) {
         Ok(record) => {
-            let mut sealed = record.seal(SECRET, XID);
-            assert_eq!(Record::open(&sealed, SECRET, XID), Ok(record));
-            assert_eq!(Record::open(&sealed, SECRET, XID + 1), Err(Unreadable::Forged));
+            let mut sealed = match &record {
+                Content::Ddl(ddl) => ddl.seal(SECRET, XID),
+                Content::Request(request) => request.seal(SECRET, XID),
+            };
+            assert_eq!(Content::open(&sealed, SECRET, XID), Ok(record));
+            assert_eq!(Content::open(&sealed, SECRET, XID + 1), Err(Unreadable::Forged));
             let index = input.iter().map(|&byte| usize::from(byte)).sum::<usize>() % sealed.len();
             sealed[index] ^= 1;
-            assert_eq!(Record::open(&sealed, SECRET, XID), Err(Unreadable::Forged));
+            assert_eq!(Content::open(&sealed, SECRET, XID), Err(Unreadable::Forged));
         }
-        Err(Unreadable::Forged) => assert_eq!(version, 1, "the signature was not accepted"),
-        Err(Unreadable::Version(named)) => assert!(named == version && version != 1),
+        Err(Unreadable::Forged) => {
+            assert!(KNOWN.contains(&version), "the signature was not accepted")
+        }
+        Err(Unreadable::Version(named)) => assert!(named == version && !KNOWN.contains(&version)),
     }
 });
 

@@ -6,9 +6,11 @@
 use serde_json::{Map, Value};
 use walfeed_client::error::Result;
 use walfeed_client::event::{Event, Op};
+use walfeed_client::load::{Change, LoadSink, Loader, StoredLoads};
 use walfeed_client::options::PluginOptions;
 use walfeed_client::reader::assemble::Assembler;
 use walfeed_client::reader::confirm::Confirmer;
+use walfeed_client::reader::deliver::Delivery;
 use walfeed_client::reader::protocol::Message;
 use walfeed_client::settings::Settings;
 use walfeed_client::sink::Sink;
@@ -20,7 +22,9 @@ const STORED: Lsn = Lsn(0x10);
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let client = client(if input.len().is_multiple_of(2) { "xid" } else { "" });
-    let mut assembler = Assembler::new(&client, Confirmer::new(Lsn(0), Lsn(0)), STORED);
+    let loader = Loader::start(&client, &mut Checker, &[], STORED).unwrap();
+    let delivery = Delivery::new(&client, Confirmer::new(Lsn(0), Lsn(0)), loader, STORED);
+    let mut assembler = Assembler::new(&client, delivery);
     for bytes in input.split(|&byte| byte == b'|') {
         match Message::decode(bytes) {
             Ok(Message::XLogData { events, .. }) => {
@@ -32,12 +36,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             }
             Ok(Message::Keepalive { position, .. }) => {
                 assert_eq!(position.0.to_be_bytes(), bytes[1..9]);
-                assembler.confirmer.keepalive(position);
+                assembler.delivery.confirmer.keepalive(position);
             }
             Err(_) => return,
         }
-        let reached = assembler.confirmer.reached();
-        assert!(assembler.confirmer.advance(reached).is_none_or(|safe| safe <= reached));
+        let reached = assembler.delivery.confirmer.reached();
+        assert!(assembler.delivery.confirmer.advance(reached).is_none_or(|safe| safe <= reached));
     }
 });
 
@@ -49,6 +53,20 @@ fn client(include: &str) -> Client {
 }
 
 struct Checker;
+
+impl LoadSink for Checker {
+    fn stored_loads(&mut self) -> Result<StoredLoads> {
+        Ok(StoredLoads::default())
+    }
+
+    fn note_loads(&mut self, _: Vec<Change>) -> Result<()> {
+        unreachable!("nothing is kept complete")
+    }
+
+    fn end_load_step(&mut self, _: Vec<Change>) -> Result<()> {
+        unreachable!("no load was asked for")
+    }
+}
 
 impl Sink for Checker {
     fn write(&mut self, event: Event) -> Result<()> {

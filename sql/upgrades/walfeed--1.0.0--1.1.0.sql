@@ -3,7 +3,7 @@
 -- Another role may have created the schema walfeed, and put functions or operators in it.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
-\ir ../table_errors.sql
+\ir ../incremental.sql
 
 \ir ../readers/grants.sql
 

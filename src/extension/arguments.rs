@@ -48,3 +48,18 @@ pub(super) fn options(arguments: &[Option<Vec<u8>>]) -> Result<(Options, Charset
     };
     crate::options::read(&arguments.chunks(2).map(pair).collect::<Result<Vec<_>>>()?)
 }
+
+/// An argument of an integer type. `None` is NULL.
+pub(super) fn number<T: std::str::FromStr>(argument: &Option<Vec<u8>>) -> Result<Option<T>> {
+    let parse = |text: &Vec<u8>| {
+        let text = String::from_utf8_lossy(text);
+        text.parse().map_err(|_| {
+            Error::new(
+                SqlState::INVALID_PARAMETER_VALUE,
+                format!("the argument {text} is out of range"),
+            )
+            .hint("Give a number that is not negative.")
+        })
+    };
+    argument.as_ref().map(parse).transpose()
+}

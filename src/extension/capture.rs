@@ -1,11 +1,12 @@
 //! DDL capture: the event trigger that records which tables a statement changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use walfeed_core::ddl_record::{self, Changed, Former, Record};
+use walfeed_core::ddl_record::{self, Changed, Detail, Former, Record};
 use walfeed_core::{Error, Oid, Result, SqlState};
 
 use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication, relation};
+use crate::pg::charset::Charset;
 use crate::pg::report;
 use crate::pg::settings::cluster_secret;
 use crate::pg::sql::Call;
@@ -40,6 +41,7 @@ fn record(statement: &Statement, before: Catalogs, after: Catalogs) -> Option<Re
     candidates
         .extend(statement.renamed_schema.iter().flat_map(|&schema| after.relations_in(schema)));
     let (mut changed, mut used, mut examined) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut details = BTreeMap::new();
     while let Some(table) = candidates.pop_first() {
         if !examined.insert(table) {
             continue;
@@ -63,6 +65,11 @@ fn record(statement: &Statement, before: Catalogs, after: Catalogs) -> Option<Re
             && relation::lacks_identity_index(table).unwrap_or(false);
         let is_named = statement.target == Some(table) || may_have_lost_key;
         if rewritten || has_moved || is_named || before.shape(table) != after.shape(table) {
+            let detail = match rewritten {
+                true => kept_values(table, before, after).filter(|_| statement.only_casts),
+                false => moved_rows([&was, &is], [before, after]),
+            };
+            details.extend(detail.map(|detail| (table, detail)));
             let before = was.iter().map(|entry| former(entry, before)).collect();
             changed.push(Changed { table, before, rewritten });
         } else if relation::is_locked_by_me(table) {
@@ -73,7 +80,44 @@ fn record(statement: &Statement, before: Catalogs, after: Catalogs) -> Option<Re
     let sql =
         statement.sql.clone().filter(|sql| sql.len() <= MAX_SQL_LEN && !may_hold_password(sql));
     let (tag, has_query) = (statement.tag.clone(), statement.has_query);
-    (!changed.is_empty()).then_some(Record { tag, sql, has_query, changed, used })
+    (!changed.is_empty()).then_some(Record { tag, sql, has_query, changed, used, details })
+}
+
+/// For a table whose columns were cast to other types, if that changed the text of no value.
+fn kept_values(table: Oid, before: Catalogs, after: Catalogs) -> Option<Detail> {
+    const INTEGERS: [Oid; 3] = [21, 23, 20];
+    const NUMERIC: Oid = 1700;
+    // A numeric's modifier is 4 more than its precision and scale, in 16 bits each.
+    let scale = |modifier: i32| (modifier >= 0).then(|| (modifier - 4) & 0xFFFF);
+    let (new_types, mut are_integers) = (after.column_types(table), true);
+    for (number, old) in before.column_types(table) {
+        let new = *new_types.get(&number)?;
+        let was_integer = INTEGERS.contains(&old.0);
+        match new {
+            _ if new == old || (was_integer && INTEGERS.contains(&new.0)) => continue,
+            (NUMERIC, modifier) if was_integer && scale(modifier).unwrap_or(0) == 0 => {}
+            (NUMERIC, modifier) if old.0 == NUMERIC && scale(modifier) == scale(old.1) => {}
+            _ => return None,
+        }
+        are_integers = false;
+    }
+    Some(Detail::KeptValues { are_integers })
+}
+
+/// For a partition that was attached, detached or dropped, given its lineage before and after.
+fn moved_rows([was, is]: [&[TableEntry]; 2], [before, after]: [Catalogs; 2]) -> Option<Detail> {
+    let is_attached = was.len() < is.len();
+    let (lineage, catalogs) = if is_attached { (is, after) } else { (was, before) };
+    let own = lineage.first().filter(|own| own.is_partition && !own.is_partitioned)?;
+    // While a detach is pending, its rows change without events for the parent.
+    let was_pending = before.lineage(own.oid).len() != was.len();
+    if was.is_empty() || was.len() == is.len() {
+        None
+    } else if !was_pending && catalogs.has_no_pages(own) {
+        Some(Detail::Empty)
+    } else {
+        (!is_attached).then(|| Detail::Bounds(before.bounds(was, &Charset::of_database())))
+    }
 }
 
 /// What decides whether a table is selected: its name and its ancestors. Only a partition goes by

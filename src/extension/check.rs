@@ -35,7 +35,7 @@ impl Findings {
     }
 }
 
-pub(super) fn explain(error: &Error) -> String {
+fn explain(error: &Error) -> String {
     let report = error.report();
     report.hint.iter().fold(report.message.clone(), |message, hint| format!("{message}. {hint}"))
 }

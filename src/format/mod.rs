@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use walfeed_core::ddl_record::Record;
 use walfeed_core::options::Options;
+use walfeed_core::partial::Partial;
 use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result, SqlState};
 
 use crate::pg::catalog::TableEntry;
@@ -125,7 +126,7 @@ pub enum Event<'a> {
 #[derive(Clone, Copy)]
 pub enum Reason<'a> {
     /// Its rows changed without events, in the way named.
-    Change(&'a str),
+    Change(&'a str, Option<&'a Partial>),
     /// Its changes are left out, since its rules cannot be applied.
     Error(SqlState),
 }

@@ -47,6 +47,15 @@ pub fn checks_definitions() -> bool {
     unsafe { pg_sys::check_function_bodies }
 }
 
+/// Whether this server writes a log that logical decoding can read.
+pub fn logs_for_decoding() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe {
+        pg_sys::wal_level as u32 >= pg_sys::WalLevel::WAL_LEVEL_LOGICAL
+            && !pg_sys::RecoveryInProgress()
+    }
+}
+
 pub fn application_is(name: &str) -> bool {
     // SAFETY: the server keeps the setting a valid string.
     unsafe { c_bytes(pg_sys::application_name) == name.as_bytes() }

@@ -42,6 +42,43 @@ pub fn flush_position() -> pg_sys::XLogRecPtr {
     }
 }
 
+/// On a standby: the end of the record that is being replayed, which may be visible already.
+pub fn replay_end() -> pg_sys::XLogRecPtr {
+    // 14 has no slots on a standby, so nothing there depends on the difference.
+    #[cfg(since_pg15)]
+    use pg_sys::GetCurrentReplayRecPtr as position;
+    #[cfg(not(since_pg15))]
+    use pg_sys::GetXLogReplayRecPtr as position;
+    // SAFETY: only reads shared memory.
+    unsafe { position(std::ptr::null_mut()) }
+}
+
+/// Waits for the transactions that are between writing their commit record and marking themselves
+/// committed. `CreateCheckPoint` waits for them in the same way.
+pub fn await_commit_sections() {
+    const POLL_MICROSECONDS: std::ffi::c_long = 100;
+    let mut count = 0;
+    // SAFETY: the second function reads as many ids as the first has returned.
+    unsafe {
+        let committing = pg_sys::GetVirtualXIDsDelayingChkpt(
+            &mut count,
+            #[cfg(since_pg15)]
+            (pg_sys::DELAY_CHKPT_START as i32),
+        );
+        while count > 0
+            && pg_sys::HaveVirtualXIDsDelayingChkpt(
+                committing,
+                count,
+                #[cfg(since_pg15)]
+                (pg_sys::DELAY_CHKPT_START as i32),
+            )
+        {
+            super::guard::check_for_interrupts();
+            pg_sys::pg_usleep(POLL_MICROSECONDS);
+        }
+    }
+}
+
 pub const PUBLISHES_SCHEMAS: bool = MAJOR >= 15;
 
 #[cfg(not(since_pg18))]
@@ -218,6 +255,16 @@ pub fn check_schema_usage(schema: pg_sys::Oid, role: pg_sys::Oid) -> pg_sys::Acl
         return pg_sys::pg_namespace_aclcheck(schema, role, usage);
         #[cfg(since_pg16)]
         return pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, usage);
+    }
+}
+
+pub fn owns_table(table: pg_sys::Oid, role: pg_sys::Oid) -> bool {
+    // SAFETY: only reads the catalogs.
+    unsafe {
+        #[cfg(not(since_pg16))]
+        return pg_sys::pg_class_ownercheck(table, role);
+        #[cfg(since_pg16)]
+        return pg_sys::object_ownercheck(pg_sys::RelationRelationId, table, role);
     }
 }
 

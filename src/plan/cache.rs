@@ -1,9 +1,11 @@
 //! A reader's plans, kept current with the catalogs and its feed.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use walfeed_core::{Error, Oid, Result, Scope};
+use walfeed_core::options::Partitions;
+use walfeed_core::{Error, NamedTable, Oid, Result, Scope};
 
 use super::{Plan, Planner};
 use crate::pg::catalog::{Catalogs, Commits, Fingerprint, is_readable};
@@ -84,6 +86,25 @@ impl<T: Default> PlanCache<T> {
     }
 
     /// The name that the table's plan reports, if there is one. It reads no catalog.
+    /// The tables that the rows of this one, and of all below it, are reported under.
+    pub fn reported_of(
+        &mut self,
+        table: Oid,
+        errors: &mut Vec<Error>,
+        values: &mut Values,
+    ) -> Result<Vec<NamedTable>> {
+        let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
+        let is_partitioned = Catalogs::NOW.table(table).is_some_and(|entry| entry.is_partitioned);
+        let family = if is_partitioned { Catalogs::NOW.family(table) } else { [table].into() };
+        let mut reported = BTreeMap::new();
+        for member in family {
+            let plan = self.get_among(member, errors, values)?;
+            let plan = plan.filter(|plan| !(under_leaves && plan.reported.is_partitioned));
+            reported.extend(plan.map(|plan| (plan.reported.oid, plan.reported.clone())));
+        }
+        Ok(reported.into_values().collect())
+    }
+
     pub fn known_name(&self, table: Oid) -> Option<String> {
         Some(self.tables.peek(table)?.0.reported.name.to_string())
     }

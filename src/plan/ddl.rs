@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
-use walfeed_core::ddl_record::{Changed, Former, Record};
-use walfeed_core::options::Partitions;
+use rustc_hash::{FxHashMap, FxHashSet};
+use walfeed_core::ddl_record::{Changed, Detail, Former, Record};
+use walfeed_core::options::{Partitions, Style};
+use walfeed_core::partial::Partial;
 use walfeed_core::plan::select::Selected;
 use walfeed_core::{Error, Listings, NamedTable, Oid, Result};
 
@@ -21,17 +22,33 @@ pub enum DdlTable {
     Dropped(NamedTable),
 }
 
+pub struct Resync {
+    pub table: NamedTable,
+    pub reason: &'static str,
+    /// `None` if it concerns the whole table.
+    pub partial: Option<Partial>,
+}
+
+impl Resync {
+    pub fn whole(table: &NamedTable, reason: &'static str) -> Self {
+        Self { table: table.clone(), reason, partial: None }
+    }
+}
+
 #[derive(Default)]
 pub struct DdlEffect {
     pub tables: Vec<DdlTable>,
     /// The tables whose rows changed without events, and why.
-    pub resyncs: Vec<(NamedTable, &'static str)>,
+    pub resyncs: Vec<Resync>,
+    /// Those of `tables` that it created, so that all their rows are in the stream.
+    pub created: FxHashSet<Oid>,
     /// Whether the statement's text could show what the selection hides.
     pub is_private: bool,
     /// Of the tables that are left out under `on-table-error=resync`.
     pub errors: Vec<Error>,
     listed: FxHashSet<Oid>,
-    resynced: FxHashSet<Oid>,
+    /// Indexes in `resyncs`.
+    resynced: FxHashMap<Oid, usize>,
 }
 
 impl DdlEffect {
@@ -41,9 +58,11 @@ impl DdlEffect {
         }
     }
 
-    fn resync(&mut self, table: &NamedTable, reason: &'static str) {
-        if self.resynced.insert(table.oid) {
-            self.resyncs.push((table.clone(), reason));
+    fn resync(&mut self, table: &NamedTable, reason: &'static str, partial: Option<Partial>) {
+        let index = *self.resynced.entry(table.oid).or_insert(self.resyncs.len());
+        match self.resyncs.get_mut(index) {
+            Some(known) => Partial::merge(&mut known.partial, partial),
+            None => self.resyncs.push(Resync { table: table.clone(), reason, partial }),
         }
     }
 }
@@ -92,6 +111,8 @@ impl<T: Default> PlanCache<T> {
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
         let holds_rows = |reported: &NamedTable| !(under_leaves && reported.is_partitioned);
         let now = now.filter(|plan| holds_rows(&plan.reported));
+        let (detail, former_level) =
+            (record.details.get(&table), before.as_ref().map(|before| before.level));
         let before = before.map(|before| before.reported().clone()).filter(holds_rows);
         let has_moved = before.as_ref().map(|reported| reported.oid)
             != now.as_ref().map(|plan| plan.reported.oid);
@@ -107,8 +128,24 @@ impl<T: Default> PlanCache<T> {
             let previous = previous_name(record, &plan.reported, &values.charset)
                 .filter(|_| !(is_strict && has_moved));
             effect.list(plan.reported.oid, DdlTable::Selected(plan.clone(), previous));
+            if changed.before.is_empty() && !changed.rewritten && plan.reported.oid == table {
+                effect.created.insert(table);
+            }
             if changed.rewritten || ((has_moved || rules_differ) && !changed.before.is_empty()) {
-                effect.resync(&plan.reported, reason);
+                let partial = match (reason, entry) {
+                    ("rewrite", _) if !(has_moved || rules_differ) => {
+                        kept_values(plan, detail, values)
+                    }
+                    ("attach", Some(entry)) if entry.is_partition && plan.reported.oid != table => {
+                        let has_rows = !entry.is_partitioned && detail != Some(&Detail::Empty);
+                        Some(Partial {
+                            added: Vec::from_iter(has_rows.then_some(table)),
+                            ..Partial::default()
+                        })
+                    }
+                    _ => None,
+                };
+                effect.resync(&plan.reported, reason, partial);
             }
         }
         match (before.filter(|_| has_moved), entry) {
@@ -117,7 +154,8 @@ impl<T: Default> PlanCache<T> {
                 // It lost these rows. If it is gone itself, its own entry says so.
                 let plan = self.get_among(ancestor.oid, &mut effect.errors, values)?;
                 if let Some(plan) = plan.filter(|plan| plan.reported.oid == ancestor.oid) {
-                    effect.resync(&plan.reported, reason);
+                    let partial = removal(&plan, &changed.before[0], detail, former_level);
+                    effect.resync(&plan.reported, reason, partial.filter(|_| reason != "rename"));
                     effect.list(ancestor.oid, DdlTable::Selected(plan, None));
                 }
             }
@@ -146,6 +184,30 @@ impl<T: Default> PlanCache<T> {
         };
         let tables = lineage.iter().map(|former| named(former, &self.planner.charset)).collect();
         self.planner.selector().select(tables, listings)
+    }
+}
+
+/// Under `values=safe`, a number of another type may gain or lose its quotes.
+fn kept_values(plan: &Plan, detail: Option<&Detail>, values: &Values) -> Option<Partial> {
+    let &Detail::KeptValues { are_integers } = detail? else { return None };
+    let is_filtered_alike = are_integers || plan.filters.all.is_empty();
+    (is_filtered_alike && values.style != Style::Safe).then(Partial::default)
+}
+
+/// For a partition that was `level` steps below the table of `plan`.
+fn removal(
+    plan: &Plan,
+    former: &Former,
+    detail: Option<&Detail>,
+    level: Option<usize>,
+) -> Option<Partial> {
+    if former.is_partitioned {
+        return Some(Partial::default());
+    }
+    match detail? {
+        Detail::Empty => Some(Partial::default()),
+        Detail::Bounds(bounds) => plan.without(bounds.get(..level?)?),
+        Detail::KeptValues { .. } => None,
     }
 }
 

@@ -17,7 +17,7 @@ mod truncate;
 use std::rc::Rc;
 
 pub use cache::PlanCache;
-pub use ddl::{DdlEffect, DdlTable};
+pub use ddl::{DdlEffect, DdlTable, Resync};
 pub use files::FileJudge;
 pub use names::check_feed;
 pub use planner::Planner;

@@ -37,6 +37,8 @@ pub(super) struct NameWatch {
     failed: [BTreeMap<usize, Error>; 2],
     /// Whether an item has failed since plans were made without that knowledge.
     pub has_new_failure: bool,
+    /// Of a list that has this exact name, only the items that match it are checked.
+    pub only: Option<TableName>,
 }
 
 impl NameWatch {
@@ -69,6 +71,10 @@ impl NameWatch {
         for (at, (list, option)) in lists.selecting.into_iter().zip(OPTIONS).enumerate() {
             let (gaps, failed) = (&mut self.gaps[at], &mut self.failed[at]);
             let mut indexes = positions(list, due.as_deref());
+            if let Some(only) = self.only.as_ref().filter(|only| list.position(only).is_some()) {
+                indexes = list.matching(only).collect();
+                indexes.sort_unstable();
+            }
             // A table of another name may be the cure.
             if due.as_ref().is_some_and(|names| !names.is_empty()) {
                 indexes.extend(failed.keys());

@@ -118,6 +118,22 @@ impl Planner {
         Ok(())
     }
 
+    /// As [`Planner::check_names`], for a call that reads one table, and without the warnings. Other
+    /// names cannot bear on a table that is named exactly and has no relatives, so a load of each of
+    /// many such tables checks one name each time.
+    pub fn check_names_for(&mut self, table: Option<Oid>) -> Result<()> {
+        let Some(table) = table else { return Ok(()) };
+        let lineage = Catalogs::NOW.lineage(table);
+        self.names.outdate(None);
+        self.names.only = match &lineage[..] {
+            [alone] if Catalogs::NOW.children(table).is_empty() => {
+                Some(alone.named(&self.charset).name)
+            }
+            _ => None,
+        };
+        self.check_each_name(&mut |_, check| check())
+    }
+
     /// Each warning comes once.
     pub fn warn(&self, warnings: &[Error]) {
         warnings.iter().for_each(|warning| self.warnings.borrow_mut().warn(warning));

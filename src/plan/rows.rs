@@ -1,13 +1,14 @@
 //! Applying a plan's filters and masks to a row.
 
 use walfeed_core::options::MaskMethod;
+use walfeed_core::partial::{Bound, Partial};
 use walfeed_core::plan::columns::Column;
 use walfeed_core::plan::mask;
 use walfeed_core::{Action, Buffer, Error, Result};
 
 use super::Plan;
 use crate::pg::charset::InvalidText;
-use crate::pg::row::{Cell, Row, Value};
+use crate::pg::row::{Cell, Key, Row, Value};
 use crate::pg::unwind;
 use crate::value::{Values, Written};
 
@@ -25,6 +26,26 @@ impl Plan {
         self.filters.judge(action, rows, |row, filter| {
             unwind::catch(|| Ok(row.unwrap_or(no_row).satisfies(filter, &mut values.labels)))
         })
+    }
+
+    /// The key of a row of its table, unmasked. `None` if it has none, or the row lacks a part.
+    pub fn key_of(&self, cells: &[Cell]) -> Option<Key> {
+        let columns = self.key.as_ref()?.iter().map(|&index| self.columns[index].source);
+        Key::of(&self.table, cells, columns)
+    }
+
+    /// For the loss of the partition with these bounds. `None` if a reader could not find its rows by
+    /// them, or would learn what a mask or a filter hides.
+    pub(super) fn without(&self, bounds: &[Bound]) -> Option<Partial> {
+        let is_filtered = |source| {
+            let mut inputs = self.filters.all.iter().flat_map(|filter| &filter.inputs);
+            inputs.any(|input| input.index() == source)
+        };
+        let may_show = bounds.iter().all(|bound| {
+            let column = self.columns.iter().find(|column| *column.name == *bound.column());
+            column.is_some_and(|column| column.mask.is_none() && !is_filtered(column.source))
+        });
+        may_show.then(|| Partial { removed: vec![bounds.into()], ..Partial::default() })
     }
 
     /// Writes a cell of `column` as JSON, through its mask.

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use walfeed_core::options::Partitions;
+use walfeed_core::partial::Partial;
 use walfeed_core::{Action, Error, Oid, Result};
 
-use super::{Plan, PlanCache};
+use super::{Plan, PlanCache, Resync};
 use crate::pg::catalog::Catalogs;
 use crate::value::Values;
 
@@ -15,7 +16,7 @@ use crate::value::Values;
 pub struct Truncated {
     pub emptied: Vec<Rc<Plan>>,
     /// These lost the rows of some partitions or children, which no `truncate` event can say.
-    pub partly_emptied: Vec<Rc<Plan>>,
+    pub partly_emptied: Vec<Resync>,
     /// Of the tables that are left out under `on-table-error=resync`.
     pub errors: Vec<Error>,
 }
@@ -30,7 +31,8 @@ impl<T: Default> PlanCache<T> {
     ) -> Result<Truncated> {
         let partitions = self.planner.selection.partitions;
         let all: FxHashSet<_> = tables.iter().copied().collect();
-        let mut seen = FxHashSet::default();
+        // With each one's index in `partly_emptied`, if it is there.
+        let mut seen = FxHashMap::<Oid, Option<usize>>::default();
         let mut truncated = Truncated::default();
         for &table in tables {
             let Some(plan) = self.get_among(table, &mut truncated.errors, values)? else {
@@ -39,7 +41,13 @@ impl<T: Default> PlanCache<T> {
             let reported = plan.reported.oid;
             let holds_no_rows =
                 partitions == Partitions::Leaf && plan.reported.is_partitioned && !with_partitioned;
-            if !plan.actions.has(Action::Truncate) || holds_no_rows || !seen.insert(reported) {
+            if !plan.actions.has(Action::Truncate) || holds_no_rows {
+                continue;
+            }
+            if let Some(index) = seen.get(&reported) {
+                if let Some(resync) = index.map(|index| &mut truncated.partly_emptied[index]) {
+                    Partial::merge(&mut resync.partial, removal(table, &plan, values));
+                }
                 continue;
             }
             // TRUNCATE ONLY spares the children, whose rows go under the same name.
@@ -48,9 +56,14 @@ impl<T: Default> PlanCache<T> {
             let own = self.get_among(reported, &mut truncated.errors, values)?;
             let is_published = own.is_some_and(|own| own.actions.has(Action::Truncate));
             if all.contains(&reported) && is_published && !spares_some {
+                seen.insert(reported, None);
                 truncated.emptied.push(plan);
             } else {
-                truncated.partly_emptied.push(plan);
+                seen.insert(reported, Some(truncated.partly_emptied.len()));
+                let partial = removal(table, &plan, values);
+                truncated
+                    .partly_emptied
+                    .push(Resync { partial, ..Resync::whole(&plan.reported, "truncate") });
             }
         }
         Ok(truncated)
@@ -76,4 +89,15 @@ impl<T: Default> PlanCache<T> {
         }
         Ok(false)
     }
+}
+
+/// What the reported table loses with the rows of `table`, whose plan this is.
+fn removal(table: Oid, plan: &Plan, values: &Values) -> Option<Partial> {
+    let lineage = Catalogs::NOW.lineage(table);
+    if lineage.first()?.is_partitioned {
+        return Some(Partial::default());
+    }
+    let level =
+        lineage.iter().position(|each| each.oid == plan.reported.oid).filter(|&level| level > 0)?;
+    plan.without(Catalogs::NOW.bounds(&lineage, &values.charset).get(..level)?)
 }

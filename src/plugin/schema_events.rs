@@ -1,13 +1,13 @@
 //! The events that tell of more than one row: `truncate`, `ddl` and `resync`.
 
-use walfeed_core::ddl_record::{Record, Unreadable};
+use walfeed_core::ddl_record::{Content, Record, Request, Unreadable};
 use walfeed_core::{Error, NamedTable, Result, SqlState, TableName};
 
 use super::framing::Framer;
 use crate::format::{Event, Format, Reason, Truncates};
 use crate::pg::decoding::{Context, Message, Source, Truncation};
 use crate::pg::settings::cluster_secret;
-use crate::plan::PlanCache;
+use crate::plan::{PlanCache, Resync};
 
 impl<F: Format> Framer<F> {
     pub fn send_truncation(
@@ -25,9 +25,8 @@ impl<F: Format> Framer<F> {
         for error in truncated.errors {
             self.leave_out(context, truncation.source, error)?;
         }
-        for plans in [&mut truncated.emptied, &mut truncated.partly_emptied] {
-            plans.retain(|plan| !self.leaves_out(&plan.reported.name));
-        }
+        truncated.emptied.retain(|plan| !self.leaves_out(&plan.reported.name));
+        truncated.partly_emptied.retain(|resync| !self.leaves_out(&resync.table.name));
         let position = context.position().last(each_table || truncated.partly_emptied.is_empty());
         for tables in truncated.emptied.chunks(if each_table { 1 } else { usize::MAX }) {
             let mut tag = self.open(context, truncation.source)?;
@@ -35,39 +34,68 @@ impl<F: Format> Framer<F> {
             let event = Event::Truncate(&tag, position.lsn, tables, truncation);
             self.output.event(context, position, event)?;
         }
-        let resyncs = truncated.partly_emptied.iter().map(|plan| (&plan.reported, "truncate"));
-        self.send_resyncs(context, truncation.source, resyncs)
+        self.send_resyncs(context, truncation.source, truncated.partly_emptied)
     }
 
-    pub fn send_ddl(
+    /// For a message with the prefix of DDL records.
+    pub fn send_record(
         &mut self,
         context: &Context,
         source: Source,
         message: &Message,
         plans: &mut PlanCache<F::Template>,
     ) -> Result<()> {
-        let record = match Record::open(message.content, &cluster_secret(), self.xid()) {
-            Ok(record) => record,
-            Err(Unreadable::Forged) => return Ok(()),
+        match Content::open(message.content, &cluster_secret(), self.xid()) {
+            Ok(Content::Ddl(record)) => self.send_ddl(context, source, &record, plans),
+            Ok(Content::Request(request)) => self.send_request(context, source, request, plans),
+            Err(Unreadable::Forged) => Ok(()),
             Err(Unreadable::Version(version)) => {
                 let message =
                     format!("a DDL record has version {version}, which this walfeed does not know");
-                return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message).hint(
-                    "Install the release that wrote it, or read without the option \"ddl\".",
-                ));
+                Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+                    .hint("Install the release that wrote it, or read without the option \"ddl\"."))
             }
-        };
-        let mut effect = plans.ddl_effect(&record, &mut self.output.values)?;
+        }
+    }
+
+    fn send_request(
+        &mut self,
+        context: &Context,
+        source: Source,
+        Request { table, slot }: Request,
+        plans: &mut PlanCache<F::Template>,
+    ) -> Result<()> {
+        if slot.is_some_and(|slot| slot != context.slot_name()) {
+            return Ok(());
+        }
+        let mut errors = Vec::new();
+        let tables = plans.reported_of(table, &mut errors, &mut self.output.values)?;
+        errors.into_iter().try_for_each(|error| self.leave_out(context, source, error))?;
+        self.send_resyncs(
+            context,
+            source,
+            tables.iter().map(|table| Resync::whole(table, "request")),
+        )
+    }
+
+    fn send_ddl(
+        &mut self,
+        context: &Context,
+        source: Source,
+        record: &Record,
+        plans: &mut PlanCache<F::Template>,
+    ) -> Result<()> {
+        let mut effect = plans.ddl_effect(record, &mut self.output.values)?;
         for error in std::mem::take(&mut effect.errors) {
             self.leave_out(context, source, error)?;
         }
         if !effect.tables.is_empty() {
             let tag = self.open(context, source)?;
             let position = context.position().last(effect.resyncs.is_empty());
-            let event = Event::Ddl(&tag, &record, &effect, context.scratch());
+            let event = Event::Ddl(&tag, record, &effect, context.scratch());
             self.output.event(context, position, event)?;
         }
-        self.send_resyncs(context, source, effect.resyncs.iter().map(|(table, why)| (table, *why)))
+        self.send_resyncs(context, source, effect.resyncs)
     }
 
     /// Whether the current transaction goes on without this table.
@@ -88,14 +116,14 @@ impl<F: Format> Framer<F> {
         Ok(())
     }
 
-    pub fn send_resyncs<'a>(
+    pub fn send_resyncs(
         &mut self,
         context: &Context,
         source: Source,
-        mut tables: impl Iterator<Item = (&'a NamedTable, &'a str)>,
+        resyncs: impl IntoIterator<Item = Resync>,
     ) -> Result<()> {
-        tables.try_for_each(|(table, why)| {
-            self.send_resync(context, source, table, Reason::Change(why))
+        resyncs.into_iter().try_for_each(|Resync { table, reason, partial }| {
+            self.send_resync(context, source, &table, Reason::Change(reason, partial.as_ref()))
         })
     }
 

@@ -18,7 +18,7 @@ use crate::pg::decoding::{
     Transaction, Truncation,
 };
 use crate::pg::row::Row;
-use crate::plan::{PlanCache, Planner};
+use crate::plan::{PlanCache, Planner, Resync};
 use crate::value::Values;
 
 pub struct Session<F: Format> {
@@ -33,6 +33,7 @@ pub struct Session<F: Format> {
     /// Under `updates=changed`, room to mark the columns that an update changed.
     changed: Option<Vec<bool>>,
     sends_ddl: bool,
+    sends_requests: bool,
     keep_alive: KeepAlive,
 }
 
@@ -71,6 +72,7 @@ impl<F: Format> Decoder for Session<F> {
             buffers: RowBuffers::default(),
             changed: options.changed_only.then(Vec::new),
             sends_ddl: options.ddl,
+            sends_requests: options.reload_requests,
             keep_alive: KeepAlive::default(),
         })
     }
@@ -188,13 +190,14 @@ impl<F: Format> Decoder for Session<F> {
             }
             return Ok(());
         };
-        if is_ddl && !self.sends_ddl {
+        let is_request = ddl_record::Content::may_be_request(message.content);
+        if is_ddl && !(if is_request { self.sends_requests } else { self.sends_ddl }) {
             self.keep_alive.count_change(context);
             return Ok(());
         }
         match self.admit(context, source)? {
             true if is_ddl => {
-                let sent = self.framer.send_ddl(context, source, message, &mut self.plans);
+                let sent = self.framer.send_record(context, source, message, &mut self.plans);
                 sent.or_else(|error| self.framer.leave_out(context, source, error))
             }
             true if is_wanted => {
@@ -253,7 +256,11 @@ impl<F: Format> Session<F> {
         let Some((tables, source)) = feed.take_edit(&mut self.plans.planner)? else {
             return Ok(());
         };
-        self.framer.send_resyncs(context, source, tables.iter().map(|table| (table, "feed")))
+        self.framer.send_resyncs(
+            context,
+            source,
+            tables.iter().map(|table| Resync::whole(table, "feed")),
+        )
     }
 
     /// Sends the `resync` events that are left, before a commit, a prepare or the end of a block.
@@ -265,7 +272,11 @@ impl<F: Format> Session<F> {
         let tables =
             self.feed_edits.as_mut().map(|feed| feed.take_superseded()).unwrap_or_default();
         let source = Source { xid: None, origin: LOCAL_ORIGIN };
-        self.framer.send_resyncs(context, source, tables.iter().map(|table| (table, "feed")))
+        self.framer.send_resyncs(
+            context,
+            source,
+            tables.iter().map(|table| Resync::whole(table, "feed")),
+        )
     }
 }
 

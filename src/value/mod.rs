@@ -17,7 +17,7 @@ pub type Written = Result<(), InvalidText>;
 pub struct Values {
     pub charset: Charset,
     pub labels: Labels,
-    style: Style,
+    pub style: Style,
     literal: Buffer,
     open_containers: Vec<jsonb::Container>,
 }

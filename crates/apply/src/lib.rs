@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A table is *stale* when the stream alone cannot bring its copy up to date, as after a `resync`
-//! event. Its changes are skipped until a *reload* has read its rows again from a new snapshot.
+//! event. Its changes are skipped until a load of it begins.
 //!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
@@ -42,6 +42,7 @@ impl Apply {
         mut settings: ApplySettings,
         control: &Control,
     ) -> Result<Self> {
+        walfeed_client::load::check_settings(&reader)?;
         settings.reconcile(&mut reader.options)?;
         let mut client = Client::new(reader, control.clone());
         exclude_metadata(&mut client)?;
@@ -50,9 +51,7 @@ impl Apply {
 
     /// Returns when [`reader::run`] does.
     pub fn run(&self) -> Result<()> {
-        let mut applier = Applier::new(&self.client, &self.settings);
-        reader::run(&self.client, &mut applier)?;
-        if self.client.settings.until_caught_up { applier.fail_if_held() } else { Ok(()) }
+        reader::run(&self.client, &mut Applier::new(&self.client, &self.settings))
     }
 }
 

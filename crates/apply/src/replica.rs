@@ -5,25 +5,31 @@ use std::rc::Rc;
 
 use walfeed_client::Lsn;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Body, Ddl, Event, Op, Relation, TableName, TextRow};
+use walfeed_client::event::{Body, Ddl, DdlTable, Event, Op, Relation, Resync, TableName, TextRow};
 
+use crate::load::Loads;
 use crate::rows::{Route, Writer};
+use crate::schema::columns::has_another_key;
 use crate::target::{METADATA_SCHEMA, Target};
 
 pub struct Replica<'a> {
     pub target: Target<'a>,
     pub upserts: bool,
     pub writer: Writer,
+    pub loads: Loads,
+    /// During a step of a load, the table as the chunk describes it.
+    chunk: Option<Rc<Relation>>,
     /// The tables as the stream last described them.
     described: HashMap<TableName, Rc<Relation>>,
     /// A `ddl` event is held until the `resync` events after it have come, since those say which of
     /// its tables need a reload instead of an ALTER.
-    ddl: Option<(Ddl, Vec<TableName>)>,
+    ddl: Option<(Ddl, Vec<Resync>)>,
 }
 
 impl<'a> Replica<'a> {
     pub fn new(target: Target<'a>, upserts: bool) -> Self {
-        Self { target, upserts, writer: Writer::default(), described: HashMap::new(), ddl: None }
+        let (writer, loads, chunk, described, ddl) = Default::default();
+        Self { target, upserts, writer, loads, chunk, described, ddl }
     }
 
     /// For the events between `begin` and `commit`.
@@ -37,27 +43,61 @@ impl<'a> Replica<'a> {
             Body::Truncate(truncate) => {
                 self.close_tables()?;
                 let mut tables = truncate.parse()?.tables.into_iter().filter(is_data);
-                tables.try_for_each(|name| self.target.truncate(&name))
+                tables.try_for_each(|name| match self.loads.is_aside(&name) {
+                    true => self.mark_stale(&name),
+                    false => self.target.truncate(&name),
+                })
             }
             Body::Ddl(ddl) => {
                 self.ddl = Some((ddl.parse()?, Vec::new()));
                 Ok(())
             }
             Body::Resync(resync) => {
-                let name = resync.parse()?;
+                let resync = resync.parse()?;
                 if let Some((_, resynced)) = &mut self.ddl {
-                    resynced.push(name);
+                    resynced.push(resync);
                     return Ok(());
                 }
-                self.mark_stale(&name)
+                self.resync(&resync)
             }
             _ => Err(Error::new("the plugin sent a kind of event that this command does not know")
                 .hint("Use the walfeed command of the plugin's release.")),
         }
     }
 
+    /// For the events of a step of a load.
+    pub fn apply_step(&mut self, event: Event) -> Result<()> {
+        match event.body() {
+            Body::Row(row) => return self.change(Op::Read, &row.text()?),
+            Body::Relation(relation) => {
+                self.close_tables()?;
+                self.chunk = Some(relation.parse()?).map(Rc::new);
+            }
+            Body::LoadBegin(name) => {
+                let name = name.parse()?;
+                self.loads.side.iter_mut().for_each(|side| side.has_begun |= *side.name() == name);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn end_step(&mut self) -> Result<()> {
+        self.chunk = None;
+        self.close_tables()
+    }
+
+    /// For a new connection to the source, whose loader knows only what is stored.
+    pub fn forget_loads(&mut self) -> Result<()> {
+        self.close_tables()?;
+        self.loads.give_up_side(&mut self.target)?;
+        self.loads = Loads::default();
+        Ok(())
+    }
+
     pub fn describe(&mut self, relation: Relation) -> Result<()> {
-        if self.writer.route(&relation.name.schema, &relation.name.table).is_some() {
+        let name = &relation.name;
+        if self.writer.route(&name.schema, &name.table).is_some() || self.loads.is_aside(name) {
             self.close_tables()?;
         }
         self.described.insert(relation.name.clone(), relation.into());
@@ -66,20 +106,48 @@ impl<'a> Replica<'a> {
 
     pub fn end_transaction(&mut self) -> Result<()> {
         self.follow_ddl()?;
-        match self.target.created_before_ddl.take() {
-            Some(_) => self.close_tables(),
-            None => Ok(()),
-        }
+        let unconfirmed = self.target.created_before_ddl.take();
+        let name = unconfirmed.and_then(|table_id| self.target.metadata.name_of(table_id).cloned());
+        name.map_or(Ok(()), |name| self.mark_stale(&name))
     }
 
     pub fn commit(&mut self, timeline: u32, position: Lsn, time: &str) -> Result<()> {
+        self.loads
+            .side
+            .iter_mut()
+            .filter(|side| side.has_begun)
+            .try_for_each(|side| side.flush(&mut self.target))?;
         self.writer.send(&mut self.target.session)?;
         self.target.commit(timeline, position, time)
     }
 
     pub fn mark_stale(&mut self, name: &TableName) -> Result<()> {
         self.close_tables()?;
+        self.loads.give_up(&mut self.target, name)?;
         if is_data(name) { self.target.mark_stale(name, None) } else { Ok(()) }
+    }
+
+    /// The loader brings the rows of the partitions that were added.
+    fn resync(&mut self, Resync { name, reason, partial }: &Resync) -> Result<()> {
+        let takes_changes =
+            self.target.metadata.get(name).is_some_and(|entry| entry.state.takes_changes());
+        match partial {
+            Some(partial) if takes_changes => {
+                self.close_tables()?;
+                self.target.remove_partitions(name, &partial.removed)
+            }
+            Some(partial)
+                if *partial == Default::default() && self.target.metadata.is_stale(name) =>
+            {
+                Ok(())
+            }
+            _ => {
+                if reason == "feed" || reason == "rename" {
+                    self.target.source.outdate_filter(name);
+                }
+                self.mark_stale(name)
+            }
+        }
     }
 
     /// As [`Target::follow_labels`].
@@ -89,21 +157,25 @@ impl<'a> Replica<'a> {
     }
 
     /// As [`Target::follow_composites`].
-    pub fn follow_composites(&mut self) -> Result<bool> {
-        let has_made_stale = self.target.follow_composites()?;
-        if has_made_stale {
-            self.close_tables()?;
-        }
-        Ok(has_made_stale)
+    pub fn follow_composites(&mut self) -> Result<()> {
+        if self.target.follow_composites()? { self.close_tables() } else { Ok(()) }
     }
 
     /// As [`Writer::close_all`].
     pub fn close_tables(&mut self) -> Result<()> {
+        if let Some(side) = &mut self.loads.side {
+            side.with(&mut self.target, |writer, target| writer.close_all(&mut target.session))?;
+        }
         self.writer.close_all(&mut self.target.session)
     }
 
     fn change(&mut self, op: Op, change: &TextRow) -> Result<()> {
         let name = || TableName::new(&change.schema.0, &change.table.0);
+        let is_aside =
+            |aside: &TableName| aside.table == change.table.0 && aside.schema == change.schema.0;
+        if self.loads.side.as_ref().is_some_and(|side| side.has_begun && is_aside(side.name())) {
+            return if self.change_aside(op, change)? { Ok(()) } else { self.mark_stale(&name()) };
+        }
         let route = match self.writer.route(&change.schema.0, &change.table.0) {
             Some(route) => route,
             None => self.open(&name())?,
@@ -119,20 +191,89 @@ impl<'a> Replica<'a> {
         Ok(())
     }
 
+    /// Returns false if the load must start over.
+    fn change_aside(&mut self, op: Op, change: &TextRow) -> Result<bool> {
+        let Some(side) = &mut self.loads.side else { return Ok(false) };
+        let route = side.with(&mut self.target, |writer, _| {
+            Ok(writer.route(&change.schema.0, &change.table.0))
+        })?;
+        let mut opening = None;
+        if route.is_none() {
+            let loaded = side.relation.clone();
+            let relation = self.description(&loaded.name)?;
+            if relation.table_id != loaded.table_id || !relation.has_same_columns(&loaded) {
+                return Ok(false);
+            }
+            // Partitions can have different keys, and the second connection holds the table's lock.
+            if self.target.has_outdated_key(&loaded, &relation)? {
+                self.loads.give_up_side(&mut self.target)?;
+                return self.target.drop_outdated_key(&loaded, &relation).map(|()| false);
+            }
+            let mode =
+                self.loads.mode(&mut self.target, &relation, self.upserts, self.chunk.is_some())?;
+            opening = mode.map(|mode| (relation, mode));
+        }
+        let Some(side) = &mut self.loads.side else { return Ok(false) };
+        side.with(&mut self.target, |writer, target| {
+            let opened = opening.map(|(relation, mode)| writer.open(target, &relation, mode));
+            let Some(Route::Table(queue)) = opened.transpose()?.or(route) else { return Ok(false) };
+            writer.write(target, queue, op, change)
+        })
+    }
+
+    fn description(&self, name: &TableName) -> Result<Rc<Relation>> {
+        let relation = self.chunk.as_ref().or_else(|| self.described.get(name)).cloned();
+        relation.ok_or_else(|| Error::new(format!("table {name} was not described")))
+    }
+
     fn open(&mut self, name: &TableName) -> Result<Route> {
         if !is_data(name) {
             return Ok(self.writer.skip(name));
         }
-        let relation = self.described.get(name).cloned();
-        let relation =
-            relation.ok_or_else(|| Error::new(format!("table {name} was not described")))?;
+        let relation = self.description(name)?;
         // Unless the metadata agrees with the event, a table is about to be renamed or replaced.
         if self.target.metadata.name_of(relation.table_id) != Some(name) {
             self.close_tables()?;
+            self.give_up_side_of(&relation)?;
         }
-        match self.target.follow_relation(&relation)? {
-            true => self.writer.open(&mut self.target, &relation, self.upserts),
-            false => Ok(self.writer.skip(name)),
+        let mode = match self.target.follow_relation(&relation)? {
+            true => {
+                self.loads.mode(&mut self.target, &relation, self.upserts, self.chunk.is_some())?
+            }
+            false => None,
+        };
+        match mode {
+            Some(mode) => self.writer.open(&mut self.target, &relation, mode),
+            None => Ok(self.writer.skip(name)),
+        }
+    }
+
+    /// For before the first connection alters a table that the second may have locked.
+    fn give_up_side_of(&mut self, relation: &Relation) -> Result<()> {
+        let loaded = self.loads.side.as_ref().map(|side| side.relation.clone());
+        let loaded =
+            loaded.filter(|each| each.table_id == relation.table_id || each.name == relation.name);
+        loaded.map_or(Ok(()), |loaded| self.mark_stale(&loaded.name))
+    }
+
+    /// Whether a statement leaves the target's table as it is. One that moves partitions describes
+    /// the table by any of them, and the key of each comes with its rows.
+    fn is_unaltered(&self, table: &DdlTable, resync: Option<&Resync>) -> bool {
+        let stored = self
+            .target
+            .metadata
+            .get(&table.relation.name)
+            .and_then(|entry| entry.relation.as_ref());
+        let new = &table.relation;
+        let is_same =
+            |old: &Rc<Relation>| old.table_id == new.table_id && old.has_same_columns(new);
+        match resync {
+            _ if !stored.is_some_and(is_same) || table.dropped || table.selected.is_some() => false,
+            Some(resync) => resync.partial.is_some(),
+            None => {
+                self.loads.is_aside(&new.name)
+                    && stored.is_some_and(|old| !has_another_key(old, new))
+            }
         }
     }
 
@@ -142,7 +283,13 @@ impl<'a> Replica<'a> {
         tables.retain(|table| is_data(&table.relation.name));
         // Drops come first, since another table may take the dropped one's name.
         tables.sort_by_key(|table| !table.dropped);
+        self.loads.forget_sweeps();
         for table in tables {
+            let resync = resynced.iter().find(|resync| resync.name == table.relation.name);
+            if self.is_unaltered(&table, resync) {
+                continue;
+            }
+            self.give_up_side_of(&table.relation)?;
             let (relation, previous) = (Rc::new(table.relation), table.previous.as_ref());
             self.described.remove(previous.unwrap_or(&relation.name));
             let name = &relation.name;
@@ -152,11 +299,16 @@ impl<'a> Replica<'a> {
                 self.target.unselect(&relation, previous)
             } else {
                 self.described.insert(name.clone(), relation.clone());
-                self.target.follow_ddl(&relation, previous, &tag, resynced.contains(name))
+                self.target.follow_ddl(
+                    &relation,
+                    previous,
+                    &tag,
+                    resync.is_some_and(|resync| resync.partial.is_none()),
+                )
             };
             followed.map_err(|error| error.about(format_args!("could not follow {tag} {name}")))?;
         }
-        resynced.iter().try_for_each(|name| self.mark_stale(name))
+        resynced.iter().try_for_each(|resync| self.resync(resync))
     }
 }
 

@@ -91,7 +91,12 @@ impl Session {
 
     /// Runs the statement `last` and commits, in one round trip.
     pub fn commit(&mut self, last: &str) -> Result<()> {
-        self.execute(&format!("{last}; COMMIT"))?;
+        self.end_transaction(&format!("{last}; COMMIT"))
+    }
+
+    /// `sql` ends with COMMIT or ROLLBACK.
+    pub fn end_transaction(&mut self, sql: &str) -> Result<()> {
+        self.execute(sql)?;
         self.in_transaction = false;
         Ok(())
     }

@@ -13,8 +13,6 @@ pub struct ApplySettings {
     pub target: String,
     /// `None` means `Error`, or `Upsert` under the option `filter-mode=upsert`.
     pub on_conflict: Option<OnConflict>,
-    /// The names, as in SQL, of tables to load again at the start.
-    pub reload: Vec<String>,
 }
 
 /// What to do when a row to insert is already there, or one to update or delete is missing.

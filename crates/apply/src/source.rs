@@ -37,9 +37,9 @@ impl<'a> SourceQueries<'a> {
         Ok(self.connection.insert(connection))
     }
 
-    /// Drops the cached row filters, since a feed may have been edited.
-    pub fn forget_filters(&mut self) {
-        self.filters.clear();
+    /// A feed may have been edited. All filters are read again when this one is next needed.
+    pub fn outdate_filter(&mut self, name: &TableName) {
+        self.filters.remove(name);
     }
 
     /// `None` if the table has no row filter, or the extension is not there to tell.
@@ -119,19 +119,6 @@ impl<'a> SourceQueries<'a> {
             self.marks_masks = Some(self.connection()?.query(query, &["walfeed"])?.one().is_ok());
         }
         Ok(self.marks_masks == Some(true))
-    }
-
-    /// The tables whose selection cannot be applied now, each with the cause.
-    pub fn table_errors(&mut self) -> Result<HashMap<TableName, String>> {
-        let options = literal_pairs(self.client.settings.options.iter());
-        let query = format!(
-            "SET LOCAL client_min_messages = error; SELECT * FROM walfeed.table_errors({options})"
-        );
-        // A load would fail in the same way, and say why.
-        let rows = unless_refused(self.connection()?.execute(&query))?;
-        let cause =
-            |[schema, table, cause]: [&str; 3]| (TableName::new(schema, table), cause.into());
-        Ok(rows.iter().flat_map(|rows| rows.iter()).map(|row| cause(row.texts())).collect())
     }
 
     fn still_has(&mut self, relation: &Relation, columns: &[&Column]) -> Result<bool> {

@@ -22,10 +22,6 @@ pub struct Arguments {
     /// filter-mode=upsert]
     #[arg(long, value_name = "ACTION")]
     on_conflict: Option<ConflictAction>,
-
-    /// Load this table afresh, and pass over its changes until then; may be repeated
-    #[arg(long, value_name = "TABLE")]
-    reload: Vec<String>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -37,12 +33,12 @@ enum ConflictAction {
 }
 
 pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
-    let Arguments { reader, target, on_conflict, reload } = arguments;
+    let Arguments { reader, target, on_conflict } = arguments;
     let on_conflict = on_conflict.map(|action| match action {
         ConflictAction::Error => OnConflict::Error,
         ConflictAction::Upsert => OnConflict::Upsert,
     });
-    let (settings, control) = (ApplySettings { target, on_conflict, reload }, console.control());
+    let (settings, control) = (ApplySettings { target, on_conflict }, console.control());
     let apply = Apply::prepare(reader.into_settings(), settings, &control)?;
     signals::listen(&control.stop, console)?;
     apply.run()

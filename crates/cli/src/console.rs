@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::MultiProgress;
 use walfeed_client::Control;
 use walfeed_client::control::{Level, LoadProgress, Reporter, WaitStatus};
 use walfeed_client::mutex::lock;
 use walfeed_client::stop::StopToken;
 
+use crate::progress::Meter;
 use crate::spelling::Spelling;
 
 /// A shorter wait is not reported.
@@ -25,11 +26,13 @@ pub struct Console {
     pub spelling: Spelling,
     waits: Mutex<Vec<Weak<WaitStatus>>>,
     last_notice: Mutex<Option<(String, Instant)>>,
+    bars: MultiProgress,
 }
 
 impl Console {
     pub fn new(spelling: Spelling) -> Arc<Self> {
-        Arc::new(Self { spelling, waits: Mutex::default(), last_notice: Mutex::default() })
+        let (waits, last_notice, bars) = Default::default();
+        Arc::new(Self { spelling, waits, last_notice, bars })
     }
 
     /// A `Control` that reports here. It starts the thread that reports long waits.
@@ -48,7 +51,7 @@ impl Console {
     }
 
     fn say(&self, text: impl Display) {
-        write_line(self.spelling.apply(&format!("walfeed: {text}")));
+        self.bars.suspend(|| write_line(self.spelling.apply(&format!("walfeed: {text}"))));
     }
 
     /// A walsender that waits for a standby repeats its warning for each status update it reads.
@@ -57,7 +60,7 @@ impl Console {
         let is_repeat =
             |(shown, time): &(String, Instant)| shown == text && time.elapsed() < REPEAT_INTERVAL;
         if !last.as_ref().is_some_and(is_repeat) {
-            write_line(text);
+            self.bars.suspend(|| write_line(text));
             *last = Some((text.into(), Instant::now()));
         }
     }
@@ -95,28 +98,12 @@ impl Reporter for Console {
         waits.push(wait);
     }
 
-    /// The bar is hidden unless standard error is a terminal.
-    fn begin_load(&self) -> Option<Box<dyn LoadProgress>> {
-        let template = "snapshot {wide_bar} {human_pos} of about {human_len} rows, {elapsed}";
-        let style = ProgressStyle::with_template(template).expect("the template is valid");
-        let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::Abandon);
-        if bar.is_hidden() { None } else { Some(Box::new(LoadBar(bar))) }
-    }
-}
-
-struct LoadBar(ProgressBar);
-
-impl LoadProgress for LoadBar {
-    fn set_estimated_rows(&mut self, rows: u64) {
-        self.0.set_length(rows);
-    }
-
-    fn count_row(&mut self) {
-        self.0.inc(1);
+    fn begin_load(&self, subject: &str, rows: u64) -> Box<dyn LoadProgress> {
+        Box::new(Meter::new(&self.bars, subject, rows))
     }
 }
 
 /// Unlike `eprintln!`, this does not panic if standard error is closed.
-fn write_line(text: impl Display) {
+pub fn write_line(text: impl Display) {
     _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use walfeed_client::Control;
 use walfeed_client::pq::Database;
-use walfeed_client::settings::{Settings, SourceReplaced};
+use walfeed_client::settings::{Settings, SnapshotMode, SourceReplaced};
 use walfeed_core::parse;
 
 /// The flag that every command has.
@@ -40,9 +40,22 @@ pub struct ReaderFlags {
     #[arg(long)]
     create: bool,
 
-    /// If the slot does not exist, create it and send the existing rows first
-    #[arg(long)]
-    snapshot: bool,
+    /// Create the slot if need be, and send the existing rows: first, if the slot is new, or with
+    /// =incremental whenever the destination lacks them, while the stream goes on
+    #[arg(long, value_name = "MODE", require_equals = true)]
+    snapshot: Option<Option<Mode>>,
+
+    /// Load this table afresh, while the stream goes on; may be repeated
+    #[arg(long, value_name = "TABLE")]
+    reload: Vec<String>,
+
+    /// How many rows an incremental load or a reload reads at a time
+    #[arg(long, value_name = "N", default_value = "10000", value_parser = count)]
+    chunk_rows: u64,
+
+    /// How many rows a second an incremental load or a reload may read
+    #[arg(long, value_name = "N", value_parser = count)]
+    load_rate: Option<u64>,
 
     /// Stop once everything committed before the start has been delivered
     #[arg(long)]
@@ -64,9 +77,14 @@ pub struct ReaderFlags {
     #[arg(long, value_name = "OLD_ID", require_equals = true)]
     source_replaced: Option<Option<u64>>,
 
-    /// Consent to the selection with this digest, which shows more than the last run's (apply, --file)
+    /// Consent to the selection with this digest, which shows more than the last run's (apply, --file, --state)
     #[arg(long, value_name = "DIGEST")]
     accept_selection: Option<String>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Mode {
+    Incremental,
 }
 
 impl ReaderFlags {
@@ -78,7 +96,14 @@ impl ReaderFlags {
             slot: self.slot,
             options: self.options.into_iter().collect(),
             create: self.create,
-            snapshot: self.snapshot,
+            snapshot: self.snapshot.map(|mode| match mode {
+                None => SnapshotMode::Initial,
+                Some(Mode::Incremental) => SnapshotMode::Incremental,
+            }),
+            reload: self.reload,
+            chunk_rows: self.chunk_rows,
+            load_rate: self.load_rate,
+            unchanged: None,
             until_caught_up: self.until_caught_up,
             spool_dir: self.spool_dir.unwrap_or_else(default_spool_dir),
             receive_timeout: Some(self.receive_timeout).filter(|timeout| !timeout.is_zero()),
@@ -101,6 +126,11 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
     let time = parse::duration(&plain_spaces(text));
     time.filter(|time| time.is_zero() || range.contains(time))
         .ok_or("give 1s to 1d, such as 90s or 5min, or 0")
+}
+
+fn count(text: &str) -> Result<u64, &'static str> {
+    let count = text.trim().parse().ok().filter(|count| (1..=1_000_000_000).contains(count));
+    count.ok_or("give a whole number from 1 to 1000000000")
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {

@@ -7,6 +7,7 @@ mod doctor;
 mod flags;
 #[allow(unsafe_code)]
 mod os;
+mod progress;
 mod setup;
 mod signals;
 mod spelling;

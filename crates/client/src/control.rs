@@ -18,9 +18,9 @@ pub trait Reporter: Send + Sync {
     /// so this must be cheap. The waiting thread is blocked, so another must report a long one.
     fn begin_wait(&self, wait: Weak<WaitStatus>);
 
-    /// A load has begun, and lasts until the result is dropped. `None` if nobody watches, which
-    /// saves the query that estimates its size.
-    fn begin_load(&self) -> Option<Box<dyn LoadProgress>>;
+    /// The load of `subject` has begun, or goes on after this many rows. It lasts until the result is
+    /// dropped.
+    fn begin_load(&self, subject: &str, rows: u64) -> Box<dyn LoadProgress>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub enum Level {
 
 pub trait LoadProgress {
     fn set_estimated_rows(&mut self, rows: u64);
-    fn count_row(&mut self);
+    fn count_rows(&mut self, rows: u64);
 }
 
 pub struct WaitStatus {
@@ -106,7 +106,13 @@ impl Reporter for Silent {
 
     fn begin_wait(&self, _: Weak<WaitStatus>) {}
 
-    fn begin_load(&self) -> Option<Box<dyn LoadProgress>> {
-        None
+    fn begin_load(&self, _: &str, _: u64) -> Box<dyn LoadProgress> {
+        Box::new(Self)
     }
+}
+
+impl LoadProgress for Silent {
+    fn set_estimated_rows(&mut self, _: u64) {}
+
+    fn count_rows(&mut self, _: u64) {}
 }

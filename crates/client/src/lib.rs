@@ -32,6 +32,7 @@ pub mod setup;
 pub mod sink;
 mod slot;
 pub mod source;
+pub mod state;
 pub mod stop;
 
 pub use client::Client;

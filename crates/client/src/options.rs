@@ -3,6 +3,8 @@
 
 use walfeed_core::parse;
 
+use crate::pq::literal_pairs;
+
 /// The methods take a name in lower case with hyphens, and match every spelling of it that the
 /// plugin accepts.
 #[derive(Clone, Default)]
@@ -20,6 +22,13 @@ impl PluginOptions {
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.remove(name);
         self.0.push((name.into(), value.into()));
+    }
+
+    /// Leaves a value that is no boolean, for the plugin to refuse.
+    pub fn switch_on(&mut self, name: &str) {
+        if self.get(name).is_none() || self.is_off(name) {
+            self.set(name, "on");
+        }
     }
 
     /// Removes only the first, so that the plugin still refuses an option that was given twice.
@@ -56,6 +65,11 @@ impl PluginOptions {
     /// Whether the option `include` lists the field.
     pub fn includes(&self, field: &str) -> bool {
         self.included_but(&[]).iter().any(|given| is_spelling(given, field))
+    }
+
+    /// As SQL, for a function's `VARIADIC options`, which may follow other arguments.
+    pub fn as_arguments(&self) -> String {
+        format!("VARIADIC ARRAY[{}]::text[]", literal_pairs(self.iter()))
     }
 
     /// Adds items to the option `exclude-tables`.

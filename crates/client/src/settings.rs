@@ -3,7 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use walfeed_core::options::parse_tables;
+
+use crate::error::{Error, Result, one_line};
+use crate::event::TableName;
 use crate::options::PluginOptions;
+use crate::selection::clip;
 
 #[derive(Default)]
 pub struct Settings {
@@ -13,8 +18,16 @@ pub struct Settings {
     pub options: PluginOptions,
     /// Create the slot if it does not exist.
     pub create: bool,
-    /// As `create`, and load the existing rows first.
-    pub snapshot: bool,
+    /// As `create`, and load the existing rows.
+    pub snapshot: Option<SnapshotMode>,
+    /// The names, as in SQL, of tables to load again at the start.
+    pub reload: Vec<String>,
+    /// How many rows a chunk reads.
+    pub chunk_rows: u64,
+    /// How many rows a second the chunks may read.
+    pub load_rate: Option<u64>,
+    /// `None` means `Keep`, or `Fetch` under incremental loads.
+    pub unchanged: Option<Unchanged>,
     /// Return once all that committed before the start has been delivered.
     pub until_caught_up: bool,
     /// Where streamed and prepared transactions wait for their commit.
@@ -26,6 +39,55 @@ pub struct Settings {
     pub source_replaced: Option<SourceReplaced>,
     /// The digest of a selection that may show more than the last one did.
     pub accept_selection: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SnapshotMode {
+    /// All rows come before the stream, and only with a new slot.
+    Initial,
+    /// Whatever the destination lacks comes in chunks, while the stream goes on.
+    Incremental,
+}
+
+/// What to do about the large values that an update left out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unchanged {
+    Keep,
+    Fetch,
+}
+
+impl Settings {
+    pub fn loads_first(&self) -> bool {
+        self.snapshot == Some(SnapshotMode::Initial)
+    }
+
+    pub fn is_incremental(&self) -> bool {
+        self.snapshot == Some(SnapshotMode::Incremental)
+    }
+
+    pub fn fetches_unchanged(&self) -> bool {
+        self.is_incremental() || self.unchanged == Some(Unchanged::Fetch)
+    }
+
+    /// The tables of `reload`, with `public` as the default schema.
+    pub fn reloaded_tables(&self) -> Result<Vec<TableName>> {
+        let parse = |text: &String| {
+            let items = parse_tables(text, &clip).unwrap_or_default();
+            match &items[..] {
+                [item]
+                    if !item.is_restricted()
+                        && let Some(name) = item.pattern.exact_name() =>
+                {
+                    Ok(TableName::new(&name.schema, &name.table))
+                }
+                _ => Err(Error::new(one_line(&format!(
+                    "[[reload]]: \"{text}\" is not the name of a table"
+                )))
+                .hint("Give one name, as in SQL, and repeat the flag for each table.")),
+            }
+        };
+        self.reload.iter().map(parse).collect()
+    }
 }
 
 /// The user's word that `pg_upgrade` made this cluster from the one that was read before.

@@ -1,11 +1,10 @@
 //! What the reader needs from a destination.
 
-use std::time::Instant;
-
 use walfeed_core::Lsn;
 
-use crate::error::{Error, Result};
-use crate::event::{Event, Payload, Relation, TableName};
+use crate::error::Result;
+use crate::event::{Event, Payload, Relation};
+use crate::load::LoadSink;
 use crate::source::Source;
 
 /// A sink sees only committed work, in commit order, in *units*. A unit is the least that can be
@@ -13,12 +12,14 @@ use crate::source::Source;
 ///
 /// - a transaction, from `begin` to `commit`, even if it was streamed or prepared;
 /// - a non-transactional `message`, or a `progress` event;
-/// - a load, from `snapshot_begin` to `snapshot_end`.
+/// - a first load, from `snapshot_begin` to `snapshot_end`.
+///
+/// Between units come the steps of incremental loads: see [`LoadSink`].
 ///
 /// Any method may block for as long as it must: another thread answers the server meanwhile. After
 /// a transient error the reader calls [`Sink::abandon`], waits, and begins again with
 /// [`Sink::open`]. After any other it calls [`Sink::salvage`], confirms that much, and stops.
-pub trait Sink {
+pub trait Sink: LoadSink {
     /// Called for each connection. Returns the end of the last unit that the sink has, or is still
     /// sure to deliver; 0/0 if it knows of none. Nothing up to there is written again.
     ///
@@ -31,8 +32,13 @@ pub trait Sink {
     /// The events written since the last call are a whole unit, which ends at this position.
     fn end_unit(&mut self, end: Lsn) -> Result<()>;
 
-    /// Gives a `relation` event from a unit that the sink already has, and that is otherwise
-    /// skipped. The plugin will not describe the table again on this connection.
+    /// Whether it needs `relation` events although the user has not asked for them.
+    fn watches_relations(&self) -> bool {
+        false
+    }
+
+    /// Gives a `relation` event that is not to be passed on: the user has not asked for it, or the
+    /// sink already has its unit. The plugin will not describe the table again on this connection.
     fn recall_relation(&mut self, _relation: Payload<Relation>) -> Result<()> {
         Ok(())
     }
@@ -56,6 +62,11 @@ pub trait Sink {
         Ok(())
     }
 
+    /// The reader stops without an error, and has confirmed what it could.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The server has switched timelines, and later positions are on this one.
     fn enter_timeline(&mut self, _timeline: u32) -> Result<()> {
         Ok(())
@@ -72,54 +83,14 @@ pub trait Sink {
         Ok(position)
     }
 
-    /// Called before a load's events, and returns the tables to read. The sink must discard what an
-    /// interrupted load left.
-    fn begin_load(&mut self, _load: Load) -> Result<Scope> {
-        Ok(Scope::All)
-    }
-
-    /// Called after a load's events.
-    fn end_load(&mut self, load: Load) -> Result<()> {
-        self.end_unit(load.position)
+    /// Comes before the events of a first load, whose rows are as the transactions that committed
+    /// before `position` left them. The sink must discard what an interrupted one left.
+    fn begin_snapshot(&mut self, _position: Lsn) -> Result<()> {
+        Ok(())
     }
 
     /// Tells the user how to get a load although the slot exists, in whole sentences.
     fn how_to_load(&self) -> String {
         "To start over with a load, drop the slot and run again.".into()
     }
-
-    /// Asked between units: before each transaction, and whenever the stream pauses. A sink that
-    /// needs tables loaded again returns the earliest time at which their snapshot may have been
-    /// taken, and keeps doing so until the load has come.
-    #[inline]
-    fn wants_reload(&mut self) -> Result<Option<Instant>> {
-        Ok(None)
-    }
-
-    /// A reload broke off after [`Sink::begin_load`], perhaps with the sink's own error. Returns
-    /// the error that the reader is to act on.
-    fn reload_failed(&mut self, error: Error) -> Error {
-        error
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Load {
-    /// The rows are as the transactions that committed before this position left them.
-    pub position: Lsn,
-    /// Whether it answers [`Sink::wants_reload`], as opposed to coming first from a new slot.
-    pub is_reload: bool,
-}
-
-/// Which of the selected tables a load reads.
-pub enum Scope {
-    All,
-    /// The sink needs `wanted`, and has no use for the tables with the OIDs in `unwanted`. It may
-    /// get some of those all the same, and any that are in neither list.
-    Partial {
-        wanted: Vec<TableName>,
-        unwanted: Vec<u32>,
-        /// These it never gets, since they cannot be read.
-        excluded: Vec<TableName>,
-    },
 }

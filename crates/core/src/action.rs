@@ -11,7 +11,7 @@ pub enum Action {
 }
 
 /// A set of [`Action`]s.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Actions(u8);
 
 impl Actions {

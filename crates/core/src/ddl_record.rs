@@ -1,18 +1,39 @@
-//! What DDL capture writes to the log: a logical message of a version byte, a signature and a body.
+//! What DDL capture and `request_reload` write to the log: a logical message of a version byte, a
+//! signature and a body.
 //!
 //! Any role can emit a message with this prefix, but cannot sign one. The signature covers the
 //! transaction, so a record that is copied into another one is refused. Records outlive upgrades in the log: to
 //! change the body, add a version and keep reading this one.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use crate::partial::Bound;
+
 pub const PREFIX: &CStr = c"walfeed.ddl";
 
-const VERSION: u8 = 1;
+/// A [`Record`] without details, which release 1.0.0 can read too.
+const PLAIN: u8 = 1;
+/// A [`Record`] and then its details.
+const DETAILED: u8 = 2;
+const REQUEST: u8 = 3;
+
+#[derive(Debug, PartialEq)]
+pub enum Content {
+    Ddl(Record),
+    Request(Request),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub table: u32,
+    /// `None` for every slot.
+    pub slot: Option<Vec<u8>>,
+}
 
 /// Text is in the database's encoding. It holds the tables as they were before the statement;
 /// the reader finds their new definitions in the catalogs.
@@ -26,6 +47,21 @@ pub struct Record {
     pub changed: Vec<Changed>,
     /// Tables that it used without changing them, such as the target of a foreign key.
     pub used: Vec<u32>,
+    /// For some of the changed tables, by oid.
+    #[serde(skip)]
+    pub details: BTreeMap<u32, Detail>,
+}
+
+/// What spares a reader the load of a whole table.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    /// A partition that was attached, detached or dropped had no rows.
+    Empty,
+    /// One that was detached or dropped had these bounds, from its own up.
+    Bounds(Vec<Bound>),
+    /// A rewrite left the text of every value as it was. Between integer types, a filter cannot
+    /// tell the difference either.
+    KeptValues { are_integers: bool },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -63,21 +99,45 @@ fn signature(secret: &[u8], version: u8, xid: u32, body: &[u8]) -> Hmac<Sha256> 
         .chain_update(body)
 }
 
+fn seal(version: u8, body: &impl Serialize, secret: &[u8], xid: u32) -> Vec<u8> {
+    let body = postcard::to_allocvec(body).expect("a vector takes any record");
+    [&[version], &signature(secret, version, xid, &body).finalize().into_bytes()[..], &body]
+        .concat()
+}
+
 impl Record {
     pub fn seal(&self, secret: &[u8], xid: u32) -> Vec<u8> {
-        let body = postcard::to_allocvec(self).expect("a vector takes any record");
-        [&[VERSION], &signature(secret, VERSION, xid, &body).finalize().into_bytes()[..], &body]
-            .concat()
+        match self.details.is_empty() {
+            true => seal(PLAIN, self, secret, xid),
+            false => seal(DETAILED, &(self, &self.details), secret, xid),
+        }
+    }
+}
+
+impl Request {
+    pub fn seal(&self, secret: &[u8], xid: u32) -> Vec<u8> {
+        seal(REQUEST, self, secret, xid)
+    }
+}
+
+impl Content {
+    /// Tells from the first byte, which proves nothing.
+    pub fn may_be_request(content: &[u8]) -> bool {
+        content.first() == Some(&REQUEST)
     }
 
     pub fn open(content: &[u8], secret: &[u8], xid: u32) -> Result<Self, Unreadable> {
         let (&version, rest) = content.split_first().ok_or(Unreadable::Forged)?;
         let (signed, body) = rest.split_at_checked(32).ok_or(Unreadable::Forged)?;
         signature(secret, version, xid, body).verify_slice(signed).or(Err(Unreadable::Forged))?;
-        match version {
-            VERSION => postcard::from_bytes(body).or(Err(Unreadable::Forged)),
-            _ => Err(Unreadable::Version(version)),
-        }
+        let content = match version {
+            PLAIN => postcard::from_bytes(body).map(Self::Ddl),
+            DETAILED => postcard::from_bytes(body)
+                .map(|(record, details)| Self::Ddl(Record { details, ..record })),
+            REQUEST => postcard::from_bytes(body).map(Self::Request),
+            _ => return Err(Unreadable::Version(version)),
+        };
+        content.or(Err(Unreadable::Forged))
     }
 }
 
@@ -101,21 +161,34 @@ mod tests {
             has_query: false,
             changed,
             used: vec![5],
+            details: BTreeMap::new(),
         }
     }
 
     #[test]
     fn only_the_untouched_record_opens_in_its_own_transaction() {
         let sealed = record().seal(b"secret", 9);
-        assert_eq!(Record::open(&sealed, b"secret", 9), Ok(record()));
-        assert_eq!(Record::open(&sealed, b"secret", 10), Err(Unreadable::Forged));
-        assert_eq!(Record::open(&sealed, b"other", 9), Err(Unreadable::Forged));
+        assert_eq!(Content::open(&sealed, b"secret", 9), Ok(Content::Ddl(record())));
+        assert_eq!(Content::open(&sealed, b"secret", 10), Err(Unreadable::Forged));
+        assert_eq!(Content::open(&sealed, b"other", 9), Err(Unreadable::Forged));
         for index in 0..sealed.len() {
             let mut altered = sealed.clone();
             altered[index] ^= 1;
-            assert_eq!(Record::open(&altered, b"secret", 9), Err(Unreadable::Forged));
-            assert_eq!(Record::open(&sealed[..index], b"secret", 9), Err(Unreadable::Forged));
+            assert_eq!(Content::open(&altered, b"secret", 9), Err(Unreadable::Forged));
+            assert_eq!(Content::open(&sealed[..index], b"secret", 9), Err(Unreadable::Forged));
         }
+    }
+
+    #[test]
+    fn details_and_requests_come_back_whole() {
+        let detailed = || Record { details: [(300, Detail::Empty)].into(), ..record() };
+        assert_eq!(Content::open(&detailed().seal(b"s", 9), b"s", 9), Ok(Content::Ddl(detailed())));
+        let request = || Request { table: 300, slot: Some(b"east".into()) };
+        let sealed = request().seal(b"s", 9);
+        assert!(
+            Content::may_be_request(&sealed) && !Content::may_be_request(&record().seal(b"s", 9))
+        );
+        assert_eq!(Content::open(&sealed, b"s", 9), Ok(Content::Request(request())));
     }
 
     /// The bytes are worked out from the field order and postcard's wire format.

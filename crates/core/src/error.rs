@@ -23,12 +23,14 @@ impl SqlState {
     pub const INVALID_NAME: Self = Self::of(b"42602");
     pub const UNDEFINED_COLUMN: Self = Self::of(b"42703");
     pub const UNDEFINED_OBJECT: Self = Self::of(b"42704");
+    pub const WRONG_OBJECT_TYPE: Self = Self::of(b"42809");
     pub const UNDEFINED_TABLE: Self = Self::of(b"42P01");
     pub const INVALID_COLUMN_REFERENCE: Self = Self::of(b"42P10");
     pub const OUT_OF_MEMORY: Self = Self::of(b"53200");
     pub const PROGRAM_LIMIT_EXCEEDED: Self = Self::of(b"54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self::of(b"54001");
     pub const NOT_IN_PREREQUISITE_STATE: Self = Self::of(b"55000");
+    pub const LOCK_NOT_AVAILABLE: Self = Self::of(b"55P03");
     pub const IO_ERROR: Self = Self::of(b"58030");
     pub const INTERNAL_ERROR: Self = Self::of(b"XX000");
 

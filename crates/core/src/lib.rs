@@ -11,7 +11,9 @@ pub mod json;
 mod lsn;
 pub mod options;
 pub mod parse;
+pub mod partial;
 pub mod plan;
+pub mod token;
 pub mod value;
 
 pub use action::*;

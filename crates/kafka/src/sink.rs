@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use walfeed_client::error::Result;
+use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Body, Event, Op};
+use walfeed_client::load::{Change, LoadSink, StoredLoads};
 use walfeed_client::options::PluginOptions;
-use walfeed_client::sink::{Load, Scope, Sink};
+use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
 use walfeed_client::{Control, Lsn};
 
@@ -50,6 +51,11 @@ impl KafkaSink {
         options.set("include", fields.join(","));
     }
 
+    pub fn no_incremental_loads() -> Error {
+        Error::new("[[kafka]] cannot be used with [[snapshot]]=incremental or [[reload]]")
+            .hint("Load through a bare [[snapshot]], with a new slot.")
+    }
+
     fn route(&mut self, event: Event) -> Result<()> {
         match event.body() {
             Body::Begin(begin) => {
@@ -78,6 +84,8 @@ impl KafkaSink {
             | Body::Relation(_)
             | Body::Resync(_)
             | Body::Ddl(_)
+            | Body::LoadBegin(_)
+            | Body::LoadEnd
             | Body::Unknown => self.broadcast(event, self.topics(event)?),
         }
     }
@@ -119,17 +127,32 @@ impl KafkaSink {
     }
 }
 
+/// It has nowhere to keep the progress of a load.
+impl LoadSink for KafkaSink {
+    fn stored_loads(&mut self) -> Result<StoredLoads> {
+        Ok(StoredLoads::default())
+    }
+
+    fn note_loads(&mut self, _: Vec<Change>) -> Result<()> {
+        Err(Self::no_incremental_loads())
+    }
+
+    fn end_load_step(&mut self, _: Vec<Change>) -> Result<()> {
+        Err(Self::no_incremental_loads())
+    }
+}
+
 impl Sink for KafkaSink {
     fn open(&mut self, _: &Source) -> Result<Lsn> {
         self.sender.is_in_load = false;
         Ok(self.sender.sent())
     }
 
-    fn begin_load(&mut self, load: Load) -> Result<Scope> {
+    fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
         // One less, because the stream's first commit may be at the very position of the load.
-        (self.commit_lsn, self.seq) = (Lsn(load.position.0 - 1), 0);
+        (self.commit_lsn, self.seq) = (Lsn(position.0 - 1), 0);
         self.sender.is_in_load = true;
-        Ok(Scope::All)
+        Ok(())
     }
 
     fn write(&mut self, event: Event) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `walfeed.snapshot`: the existing rows, through the stream's plans and encoders.
 
-mod tables;
+pub(super) mod tables;
 
 use rustc_hash::FxHashSet;
 use tables::{Table, open_all};

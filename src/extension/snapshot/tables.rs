@@ -14,7 +14,7 @@ use crate::pg::sql::{self, privileges};
 use crate::pg::{guard, report};
 use crate::plan::{Plan, Planner};
 
-pub(super) struct Table {
+pub struct Table {
     pub oid: Oid,
     pub is_partitioned: bool,
     pub definition: Definition,
@@ -22,7 +22,7 @@ pub(super) struct Table {
 }
 
 /// A table as the snapshot sees it.
-pub(super) struct Definition {
+pub struct Definition {
     lineage: Vec<TableEntry>,
     shape: BTreeSet<Vec<u8>>,
 }
@@ -37,11 +37,17 @@ impl Definition {
         {
             return Ok(());
         }
-        let message =
-            format!("table {} has changed since the snapshot was taken", table.named(charset).name);
-        Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
-            .detail("It was rewritten, truncated, altered, renamed, attached, detached or dropped.")
-            .hint("Start over, with a new slot and its snapshot."))
+        Err(self.changed(charset))
+    }
+
+    fn changed(&self, charset: &Charset) -> Error {
+        let name = self.lineage[0].named(charset).name;
+        Error::new(
+            SqlState::SERIALIZATION_FAILURE,
+            format!("table {name} has changed since the snapshot was taken"),
+        )
+        .detail("It was rewritten, truncated, altered, renamed, attached, detached or dropped.")
+        .hint("Start over, with a new slot and its snapshot.")
     }
 }
 
@@ -80,6 +86,23 @@ pub(super) fn open_all(
         report::warn(&warning.hint("Name tables as the events do. The default schema is public."));
     }
     Ok(tables)
+}
+
+/// One table, which must not even have gained a column since the snapshot. `None` if it is not
+/// selected.
+pub fn open_unchanged(oid: Oid, planner: &Planner, then: Catalogs) -> Result<Option<Table>> {
+    let definition = Definition { lineage: then.lineage(oid), shape: then.shape(oid) };
+    definition.lineage.iter().rev().for_each(|member| sql::lock(member.oid));
+    if Catalogs::NOW.lineage(oid) != definition.lineage
+        || Catalogs::NOW.shape(oid) != definition.shape
+    {
+        return Err(definition.changed(&planner.charset));
+    }
+    let Some(plan) = planner.plan(&Draft::new(oid), &definition.lineage, then)? else {
+        return Ok(None);
+    };
+    check_privileges(oid, &plan)?;
+    Ok(Some(Table { oid, is_partitioned: definition.lineage[0].is_partitioned, definition, plan }))
 }
 
 /// Locks and plans a table that the snapshot sees, if it is selected.

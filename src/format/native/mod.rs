@@ -1,5 +1,6 @@
 //! walfeed's own format: one JSON object for each event, `op` first.
 
+pub mod incremental;
 mod message;
 mod object;
 mod row;
@@ -26,6 +27,7 @@ pub struct Native {
     key_on_inserts: bool,
     max_value_bytes: Option<usize>,
     relations: bool,
+    load_details: bool,
     batch_bytes: Option<usize>,
     messages: Vec<Glob>,
     json_messages: Vec<Glob>,
@@ -45,6 +47,7 @@ impl Native {
             key_on_inserts: options.include.key,
             max_value_bytes: options.max_value_bytes,
             relations: options.relations,
+            load_details: options.load_details,
             batch_bytes: options.batch_bytes,
             messages: options.messages.clone(),
             json_messages: options.json_messages.clone(),
@@ -126,7 +129,7 @@ impl Format for Native {
             Event::Truncate(tag, _, tables, how) => self.truncate(out, tag, tables, how),
             Event::Resync(tag, table, reason) => self.resync(out, tag, table, reason),
             Event::Ddl(tag, record, effect, scratch) => {
-                table::ddl(out, tag, record, effect, scratch, values)
+                table::ddl(out, tag, record, effect, self.load_details, scratch, values)
             }
             Event::Message(tag, message) => self.message(out, tag, message),
         }

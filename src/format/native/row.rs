@@ -131,7 +131,7 @@ impl Native {
 
     /// A masked value is short, whatever it stands for.
     #[inline(always)]
-    fn is_oversize(&self, column: &Column, cell: &Cell) -> bool {
+    pub(super) fn is_oversize(&self, column: &Column, cell: &Cell) -> bool {
         let (Some(limit), Cell::Value(value)) = (self.max_value_bytes, cell) else { return false };
         !column.in_key
             && column.mask.is_none()
@@ -153,6 +153,9 @@ impl Native {
         };
         name("unchanged", &is_unchanged);
         name("oversize", &|column, cell| self.is_oversize(column, cell));
+        if self.load_details {
+            self.reference(event, row);
+        }
     }
 }
 
@@ -167,14 +170,14 @@ impl Change<'_> {
         self.only.is_none_or(|only| only[index])
     }
 
-    fn columns(&self) -> impl Iterator<Item = &Column> {
+    pub(super) fn columns(&self) -> impl Iterator<Item = &Column> {
         let columns = self.plan.columns.iter().enumerate();
         columns.filter_map(|(index, column)| self.sends(index).then_some(column))
     }
 }
 
 #[inline(always)]
-fn is_unchanged(column: &Column, cell: &Cell) -> bool {
+pub(super) fn is_unchanged(column: &Column, cell: &Cell) -> bool {
     matches!(cell, Cell::Unchanged) && column.mask != Some(MaskMethod::Null)
 }
 

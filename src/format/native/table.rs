@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
-use walfeed_core::NamedTable;
 use walfeed_core::ddl_record::Record;
 use walfeed_core::json::{self, Buffer, list};
 use walfeed_core::options::MaskMethod;
 use walfeed_core::plan::columns::Column;
+use walfeed_core::{NamedTable, Oid};
 
 use super::Native;
 use super::object::Object;
@@ -60,7 +60,12 @@ impl Native {
         let mut text =
             |name, text: &str| _ = event.lossy_text(name, text.as_bytes(), &self.charset);
         match reason {
-            Reason::Change(change) => text("reason", change),
+            Reason::Change(change, partial) => {
+                text("reason", change);
+                if let Some(partial) = partial.filter(|_| self.load_details) {
+                    partial.write(event.field("partial"), self.charset.escapes());
+                }
+            }
             Reason::Error(state) => {
                 text("reason", "error");
                 text("sqlstate", &state.to_string());
@@ -99,6 +104,7 @@ pub(super) fn ddl(
     tag: &Tag,
     record: &Record,
     effect: &DdlEffect,
+    marks_created: bool,
     scratch: Scratch,
     values: &mut Values,
 ) {
@@ -108,12 +114,19 @@ pub(super) fn ddl(
         event.lossy_text("sql", sql, &values.charset);
     }
     list(event.field("tables"), &effect.tables, |out, table| {
-        ddl_table(out, table, scratch, values)
+        let is_created = |oid| marks_created && effect.created.contains(&oid);
+        ddl_table(out, table, is_created, scratch, values)
     });
     event.end();
 }
 
-fn ddl_table(out: &mut Buffer, table: &DdlTable, scratch: Scratch, values: &mut Values) {
+fn ddl_table(
+    out: &mut Buffer,
+    table: &DdlTable,
+    is_created: impl Fn(Oid) -> bool,
+    scratch: Scratch,
+    values: &mut Values,
+) {
     out.push(b'{');
     let (named, previous) = match table {
         DdlTable::Selected(plan, previous) => (&plan.reported, previous),
@@ -134,6 +147,9 @@ fn ddl_table(out: &mut Buffer, table: &DdlTable, scratch: Scratch, values: &mut 
         }
         DdlTable::Left(..) => fields.0.extend(br#","columns":[],"selected":false"#),
         DdlTable::Dropped(_) => _ = fields.boolean("dropped", true),
+    }
+    if is_created(named.oid) {
+        fields.boolean("created", true);
     }
     if let Some(previous) = previous {
         name(fields.field("previous"), previous, &values.charset);

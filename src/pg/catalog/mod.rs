@@ -7,6 +7,7 @@ pub mod defaults;
 pub mod feeds;
 pub mod grants;
 mod names;
+mod partitions;
 pub mod publication;
 pub mod relation;
 mod scan;
@@ -18,4 +19,4 @@ pub use names::{
     relation_by_name,
 };
 pub use scan::{Catalogs, Commits, Fingerprint, is_readable};
-pub use tables::{TableEntry, partition_key};
+pub use tables::{KeyIndex, TableEntry, partition_key};

@@ -6,7 +6,7 @@
 use pgrx::pg_sys;
 use walfeed_core::{Attribute, Identity, Oid, Result};
 
-use super::tables::{immediate_key, index_key};
+use super::tables::{self, KeyIndex, immediate_key, index_key};
 use super::types::{base_type, vanished};
 use crate::pg::storage::Layout;
 use crate::pg::{name_bytes, version};
@@ -26,6 +26,14 @@ pub fn identity(table: Oid) -> Result<Identity> {
         b'f' => Identity::Full { primary_key: immediate_key(primary_key) },
         _ => immediate_key(identity).map_or(Identity::Nothing, Identity::Key),
     })
+}
+
+/// The index of the key that [`identity`] gives.
+pub fn key_index(table: Oid) -> Result<Option<KeyIndex>> {
+    let relation = Relation::open(table)?;
+    let (primary_key, identity) = relation.key_indexes();
+    let is_full = relation.class().relreplident as u8 == b'f';
+    Ok(tables::key_index(table, if is_full { primary_key } else { identity }))
 }
 
 /// Whether its replica identity is an index that has been dropped.

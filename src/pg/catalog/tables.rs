@@ -1,6 +1,6 @@
 //! What the catalogs say about tables.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pgrx::pg_sys;
 use rustc_hash::FxHashMap;
@@ -11,13 +11,13 @@ use super::scan::{Catalogs, Index, Row};
 use crate::pg::charset::Charset;
 use crate::pg::is_built_in;
 
-const CLASSES: Index = Index { catalog: 1259, index: 2662, columns: [1] };
+pub(super) const CLASSES: Index = Index { catalog: 1259, index: 2662, columns: [1] };
 const CLASSES_BY_FILE: Index<2> = Index { catalog: 1259, index: 3455, columns: [9, 8] };
 const SCHEMAS: Index = Index { catalog: 2615, index: 2685, columns: [1] };
-const COLUMNS: Index = Index { catalog: 1249, index: 2659, columns: [1] };
+pub(super) const COLUMNS: Index = Index { catalog: 1249, index: 2659, columns: [1] };
 const INHERITS_BY_CHILD: Index = Index { catalog: 2611, index: 2680, columns: [1] };
-const INHERITS_BY_PARENT: Index = Index { catalog: 2611, index: 2187, columns: [2] };
-const PARTITION_KEYS: Index = Index { catalog: 3350, index: 3351, columns: [1] };
+pub(super) const INHERITS_BY_PARENT: Index = Index { catalog: 2611, index: 2187, columns: [2] };
+pub(super) const PARTITION_KEYS: Index = Index { catalog: 3350, index: 3351, columns: [1] };
 const INDEXES: Index = Index { catalog: 2610, index: 2679, columns: [1] };
 const INDEXES_BY_TABLE: Index = Index { catalog: 2610, index: 2678, columns: [2] };
 const DEPENDANTS: Index<2> = Index { catalog: 2608, index: 2674, columns: [4, 5] };
@@ -149,6 +149,18 @@ impl Catalogs<'_> {
         })
     }
 
+    /// Each column's type and modifier, by its number.
+    pub fn column_types(self, table: Oid) -> BTreeMap<i16, (Oid, i32)> {
+        let read = |row: &Row| {
+            let modifier = i32::from_le_bytes(row.value("atttypmod")?.fixed());
+            Some((
+                i16::from_le_bytes(row.value("attnum")?.fixed()),
+                (row.oid("atttypid"), modifier),
+            ))
+        };
+        self.find(COLUMNS, [table], read).into_iter().collect()
+    }
+
     /// Bytes for each column, and for each part of the table's identity, to compare between snapshots.
     pub fn shape(self, table: Oid) -> BTreeSet<Vec<u8>> {
         let bytes = |row: &Row, names: &[&str]| -> Vec<u8> {
@@ -184,4 +196,27 @@ pub(super) fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
         Some((columns, row.flag("indimmediate")))
     };
     (index != 0).then(|| Catalogs::NOW.find(INDEXES, [index], read).pop())?
+}
+
+/// The B-tree index of a table's key.
+pub struct KeyIndex {
+    pub(in crate::pg) oid: Oid,
+    pub(in crate::pg) table: Oid,
+    pub(in crate::pg) columns: Vec<i16>,
+    /// Equal for two indexes that have the same keys in the same order.
+    pub order: Vec<u8>,
+}
+
+/// `None` if it is deferrable, or has `WITHOUT OVERLAPS` and so no order.
+pub(super) fn key_index(table: Oid, index: Oid) -> Option<KeyIndex> {
+    let columns = immediate_key(index)?;
+    let read = |row: &Row| {
+        let parts = ["indkey", "indcollation", "indclass", "indoption"].map(|name| row.value(name));
+        let bytes = parts.iter().flatten().flat_map(|part| part.bytes()).copied();
+        (!row.flag("indisexclusion")).then(|| Vec::from_iter(bytes))
+    };
+    let mut order = Catalogs::NOW.find(INDEXES, [index], read).pop()?;
+    let types = Catalogs::NOW.column_types(table);
+    order.extend(columns.iter().flat_map(|number| types[number].0.to_le_bytes()));
+    Some(KeyIndex { oid: index, table, columns, order })
 }

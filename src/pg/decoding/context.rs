@@ -81,6 +81,11 @@ impl Context {
         unsafe { (*self.raw().slot).data.two_phase }
     }
 
+    pub fn slot_name(&self) -> &[u8] {
+        // SAFETY: as above.
+        crate::pg::name_bytes(unsafe { &(*self.raw().slot).data.name })
+    }
+
     /// Nothing before this will be decoded again.
     pub fn restart_lsn(&self) -> Lsn {
         // SAFETY: as above.

@@ -6,12 +6,14 @@
 
 mod cache;
 mod function;
+mod key;
 mod table;
 mod types;
 mod value;
 
 pub use cache::{Entry, TableCache};
 pub use function::{float4_text, float8_text, money_as_numeric};
+pub use key::Key;
 pub(super) use table::RowBuffer;
 pub use table::{Draft, Row, Scratch, Table};
 pub use types::{Kind, ScalarType};

@@ -97,6 +97,10 @@ pub struct Scratch<'a>(pub(in crate::pg) PhantomData<&'a ()>);
 pub struct RowBuffer(Vec<Cell<'static>>);
 
 impl Table {
+    pub fn oid(&self) -> Oid {
+        self.oid
+    }
+
     pub fn column_type(&self, index: usize) -> &Type {
         &self.descriptor.layout.columns[index]
     }

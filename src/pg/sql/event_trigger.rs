@@ -13,6 +13,7 @@ use walfeed_core::{Oid, Result};
 use super::Call;
 use crate::pg::catalog::Catalogs;
 use crate::pg::guard::callback;
+use crate::pg::settings::logs_for_decoding;
 use crate::pg::{c_bytes, is_built_in, list_cells, version};
 
 /// A statement that is running, or has just ended.
@@ -25,6 +26,8 @@ pub struct Statement {
     pub touched: FxHashSet<Oid>,
     /// The tables whose values it computed anew.
     pub rewritten: FxHashSet<Oid>,
+    /// Whether it did so only by casting columns to their new types.
+    pub only_casts: bool,
     /// The table that an `ALTER TABLE` or a `CREATE INDEX` names.
     pub target: Option<Oid>,
     pub renamed_schema: Option<Oid>,
@@ -54,7 +57,7 @@ pub fn follow(call: &Call) -> Result<Option<Statement>> {
     let event = unsafe { &*call.context::<pg_sys::EventTriggerData>(NodeTag::T_EventTriggerData)? };
     // SAFETY: a backend has one thread; the event has its name and its statement's tree.
     unsafe {
-        if (pg_sys::wal_level as u32) < pg_sys::WalLevel::WAL_LEVEL_LOGICAL {
+        if !logs_for_decoding() {
             return Ok(None);
         }
         match c_bytes(event.event) {
@@ -82,6 +85,7 @@ unsafe fn start(event: &pg_sys::EventTriggerData) {
                 (*event.parsetree).type_,
                 NodeTag::T_CreateTableAsStmt | NodeTag::T_CreateSchemaStmt
             ),
+            only_casts: super::alter_table::only_casts(event.parsetree),
             tree: event.parsetree,
             nesting: pg_sys::GetCurrentTransactionNestLevel(),
             command: pg_sys::GetCurrentCommandId(false),

@@ -4,7 +4,6 @@ use pgrx::pg_sys;
 
 use crate::pg::catalog::Catalogs;
 use crate::pg::decoding::full_xid;
-use crate::pg::{ffi, guard};
 
 /// It has no `Drop`: after an error the server releases it, otherwise [`Latest::release`] does.
 pub(super) struct Latest(pub(super) pg_sys::Snapshot);
@@ -13,32 +12,6 @@ impl Latest {
     pub fn take() -> Self {
         // SAFETY: registering copies the snapshot.
         Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
-    }
-
-    /// As [`Latest::take`], once every commit that a reader could have been sent is visible. One is
-    /// in the log before that, and long before while it waits for a synchronous standby.
-    pub fn take_after_commits() -> Self {
-        let first = Self::take();
-        // SAFETY: these take any xid that has been assigned, and wait only for another's.
-        unsafe {
-            let later = full_xid((*first.0).xmax.into())..ffi::ReadNextFullTransactionId().value;
-            for xid in
-                first.running().into_iter().chain(later).filter(|_| !pg_sys::RecoveryInProgress())
-            {
-                guard::check_for_interrupts();
-                let xid = pg_sys::TransactionId::from(xid as u32);
-                if xid >= pg_sys::FirstNormalTransactionId && pg_sys::TransactionIdDidCommit(xid) {
-                    pg_sys::XactLockTableWait(
-                        xid,
-                        std::ptr::null_mut(),
-                        std::ptr::null_mut(),
-                        pg_sys::XLTW_Oper::XLTW_None,
-                    );
-                }
-            }
-        }
-        first.release();
-        Self::take()
     }
 
     pub fn catalogs(&self) -> Catalogs<'_> {
@@ -56,7 +29,7 @@ impl Latest {
     }
 
     /// Sorted, and each before `xmax`.
-    fn running(&self) -> Vec<u64> {
+    pub fn running(&self) -> Vec<u64> {
         // SAFETY: each array has that many xids. A standby lists them all as subtransactions.
         let (xids, xmax) = unsafe {
             let snapshot = &*self.0;

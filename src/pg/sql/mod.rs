@@ -1,8 +1,11 @@
 //! What the extension's functions need of the server. None of it is for use while decoding.
 
+mod alter_table;
 mod call;
+pub mod commits;
 pub mod event_trigger;
 mod events;
+mod key_scan;
 mod latest;
 pub mod privileges;
 mod rows;
@@ -11,10 +14,11 @@ pub mod slots;
 
 pub use call::{Call, TriggerEvent};
 pub use events::Events;
+pub use key_scan::Keys;
 pub use latest::with_latest;
 use pgrx::pg_sys::{Datum, FunctionCallInfo};
 pub use rows::{Output, RowSource};
-pub use scan::{Scan, lock};
+pub use scan::{Scan, lock, try_lock};
 use walfeed_core::Result;
 
 use super::text_datum;

@@ -26,6 +26,11 @@ pub fn may_select(table: Oid, columns: &[i16]) -> bool {
     }
 }
 
+pub fn owns(table: Oid) -> bool {
+    // SAFETY: only reads a variable.
+    version::owns_table(table.into(), unsafe { pg_sys::GetUserId() })
+}
+
 pub fn row_security_applies(table: Oid) -> bool {
     const ENABLED: std::ffi::c_int = 2;
     // SAFETY: only reads the catalogs.

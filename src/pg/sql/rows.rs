@@ -68,7 +68,10 @@ unsafe fn start<S: RowSource>(raw: FunctionCallInfo) -> Result<()> {
     unsafe {
         let (calls, call) = (pg_sys::init_MultiFuncCall(raw), Call(raw));
         let scratch = MemoryContext::scratch(c"walfeed scratch");
-        let latest = S::READS_LATEST.then(Latest::take_after_commits);
+        let latest = S::READS_LATEST.then(|| {
+            super::commits::await_visibility();
+            Latest::take()
+        });
         let catalogs =
             latest.as_ref().map_or_else(|| Catalogs::of(call.snapshot()), Latest::catalogs);
         let source = scratch.run(|| S::start(&call, &call.arguments()?, catalogs))?;

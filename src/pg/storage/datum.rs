@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, Datum};
 use walfeed_core::value::binary::bytes_at;
 use walfeed_core::value::pglz;
 
-use crate::pg::{c_bytes, until_nul, varlena_bytes};
+use crate::pg::{c_bytes, text_datum, until_nul, varlena_bytes};
 
 const VARLENA: i16 = -1;
 /// The value ends in a NUL. `cstring` cannot be stored, but a base type can be made like it.
@@ -35,6 +35,16 @@ impl Storage {
             _ => 0,
         };
         Self { len, align_mask, by_value }
+    }
+
+    /// The value whose [`Form::bytes`] these are, in the current memory context.
+    pub fn datum_of(self, bytes: &[u8]) -> Datum {
+        match self.len {
+            // Every varlena has the header of a `text`.
+            VARLENA => text_datum(bytes),
+            _ if self.by_value => Form::Fixed(bytes).datum(self),
+            _ => palloc_copy(bytes),
+        }
     }
 
     #[inline(always)]
@@ -221,15 +231,19 @@ impl<'a> Form<'a> {
 
     /// Inside a container with a one-byte header nothing is aligned, so this may have to copy.
     fn pointer(self) -> Datum {
-        let (address, len) = (self.stored().as_ptr(), self.stored().len());
+        let address = self.stored().as_ptr();
         if matches!(self, Self::Short(_)) || address.cast::<u64>().is_aligned() {
             return Datum::from(address);
         }
-        // SAFETY: the copy is as long as the value, and the server aligns what it allocates.
-        unsafe {
-            let copy = pg_sys::palloc(len).cast::<u8>();
-            copy.copy_from_nonoverlapping(address, len);
-            Datum::from(copy)
-        }
+        palloc_copy(self.stored())
+    }
+}
+
+fn palloc_copy(bytes: &[u8]) -> Datum {
+    // SAFETY: the copy is as long as the value, and the server aligns what it allocates.
+    unsafe {
+        let copy = pg_sys::palloc(bytes.len()).cast::<u8>();
+        copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        Datum::from(copy)
     }
 }

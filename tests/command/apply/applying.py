@@ -76,18 +76,7 @@ class Apply:
         return self._log.read_text()
 
     def forget_origin(self):
-        """Origins belong to the cluster, which has room for only a few."""
-        if not self.target.server.datadir.exists():
-            return
-        admin = Connection(self.target.server.dsn())
-        sessions = "FROM pg_stat_activity WHERE application_name = 'walfeed'"
-        admin.rows(f"SELECT pg_terminate_backend(pid, 60000) {sessions}")
-        admin.rows(
-            "SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin "
-            "WHERE roname LIKE %s",
-            f"walfeed%{self.slot}",
-        )
-        admin.close()
+        forget_origins(self.target.server, self.slot)
 
     def assert_copied(self, *tables, columns="*", where="true"):
         """Rows and column names, and the types too where all columns are copied."""
@@ -106,6 +95,20 @@ class PlainDatabase(Connection):
     def __init__(self, server):
         self.server, self.dsn = server, server.dsn()
         super().__init__(self.dsn)
+
+
+def forget_origins(server, slot):
+    """Origins belong to the cluster, which has room for only a few."""
+    if not server.datadir.exists():
+        return
+    admin = Connection(server.dsn())
+    sessions = "FROM pg_stat_activity WHERE application_name = 'walfeed'"
+    admin.rows(f"SELECT pg_terminate_backend(pid, 60000) {sessions}")
+    admin.rows(
+        "SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin WHERE roname ~ %s",
+        f"^walfeed.*{slot}([.]load)?$",
+    )
+    admin.close()
 
 
 def prepare_source(db):

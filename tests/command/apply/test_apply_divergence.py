@@ -101,19 +101,6 @@ def test_a_snapshot_is_not_passed_over_for_a_target_that_never_had_one(source, a
     assert "never loaded" in apply.fails()
 
 
-def test_a_reload_says_what_it_waits_for(source, apply):
-    source.run(TABLE)
-    apply.run()
-    writer = source.connect()
-    writer.run("BEGIN", "INSERT INTO t VALUES (2)")
-    apply.start("--reload", "t")
-    apply.wait_until(lambda: "open transactions" in apply.stderr(), "it says so")
-    writer.run("COMMIT")
-    apply.wait_until(lambda: "reloading" in apply.stderr(), "it reloads")
-    apply.stop()
-    apply.assert_copied("t")
-
-
 def test_a_first_load_does_not_double_the_rows_of_a_table_without_a_key(source, target, apply):
     for db in (source, target):
         db.run("CREATE TABLE t AS SELECT 1 AS id")

@@ -141,7 +141,7 @@ def test_a_fetch_does_not_bypass_a_mask(source, target, make_apply):
 
 
 @pytest.mark.parametrize("is_masked", [False, True])
-def test_only_a_mask_in_a_feed_prevents_a_fetch(source, target, make_apply, is_masked):
+def test_a_value_is_fetched_through_the_mask_of_a_feed(source, target, make_apply, is_masked):
     source.run(
         "CREATE TABLE masks (id int PRIMARY KEY, card text)",
         f"INSERT INTO masks VALUES (1, {LARGE})",
@@ -151,7 +151,7 @@ def test_only_a_mask_in_a_feed_prevents_a_fetch(source, target, make_apply, is_m
     apply = make_apply(source, target, "--snapshot", "-o", "feed=f")
     apply.run()
     source.run("UPDATE masks SET id = 2")
-    assert ("reloading" in apply.run()) == is_masked
+    assert "reloading" not in apply.run()
     card = "'****' || right(card, 4)" if is_masked else "card"
     apply.assert_copied("masks", columns=f"id, {card} AS card")
 

@@ -135,7 +135,7 @@ def test_a_new_mask_replaces_the_rows_that_were_copied_bare(source, target, appl
     assert "hidden" not in dump(target)
 
 
-def test_only_a_masked_column_keeps_a_large_value_from_being_fetched(source, target, apply):
+def test_a_large_value_is_fetched_through_its_mask(source, target, apply):
     source.run("CREATE TABLE docs (id int PRIMARY KEY, body text)")
     source.run(f"INSERT INTO docs VALUES (-1, {LARGE}), (-2, {LARGE})")
     tables = "tables=people MASK (ssn null), docs WHERE (id > 0)"
@@ -145,7 +145,7 @@ def test_only_a_masked_column_keeps_a_large_value_from_being_fetched(source, tar
     apply.assert_copied("docs", where="id > 0")
     apply.run("-o", masked := tables.replace("docs", "docs MASK (body last4)"))
     source.run("UPDATE docs SET id = 2 WHERE id = -2")
-    assert "reloading" in apply.run("-o", masked)
+    assert "reloading" not in apply.run("-o", masked)
     assert target.column("SELECT length(body) FROM docs") == [8, 8]
 
 

@@ -94,7 +94,7 @@ def test_it_refuses_a_file_that_it_cannot_continue(db, tail, path, state):
     for harm, message in [
         (lambda: edit_state(state, system=1), "of another server"),
         (lambda: edit_state(state, slot="other"), 'came from slot "other"'),
-        (lambda: edit_state(state, version=2), "has version 2"),
+        (lambda: edit_state(state, version=3), "has version 3"),
         (lambda: edit_state(state, position="FF/0"), "not in this server's history"),
         (lambda: state.write_text("{"), "could not read"),
         (state.unlink, "has no state"),

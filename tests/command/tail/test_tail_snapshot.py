@@ -36,24 +36,22 @@ def test_rows_come_through_the_options_and_only_once(db, tail):
 
 @pytest.mark.parametrize("to_file", [False, True], ids=["stdout", "file"])
 def test_a_mistyped_table_is_loaded_by_following_the_advice(db, tail, path, to_file):
-    def run(table):
-        done = tail.attempt("--snapshot", "-o", f"tables={table}", *["--file", path] * to_file)
+    def run(table, *flags):
+        done = tail.attempt(
+            "--snapshot", "-o", f"tables={table}", *flags, *["--file", path] * to_file
+        )
         assert done.returncode == 0, done.stderr
         events = read_files(path) if to_file else parse_lines(done.stdout)
         return ids(events), done.stderr.splitlines()
 
-    advice = f"drop the slot, move away {path} and {path}.state" if to_file else "drop the slot and"
+    advice = "run once with --reload TABLE"
     db.run(insert(1))
     rows, lines = run("typo")
     assert not rows and "warning: the options select no table" in lines[-1] and advice in lines[-1]
     rows, [*changed, line] = run("t")
     assert len(changed) == to_file and all("is selected too" in each for each in changed)
     assert not rows and "--snapshot loads nothing" in line and advice in line
-
-    db.drop_slot(db.slot)
-    for file in path.parent.glob(f"{path.name}*"):
-        file.unlink()
-    assert run("t") == ([1], [])
+    assert run("t", "--reload", "t")[0] == [1]
 
 
 def test_an_empty_table_is_no_mistake(tail):

@@ -25,11 +25,24 @@ def native_stream(history, chosen):
 
 
 def snapshot(history, chosen):
-    connection = history.db.connect()
-    for name, value in _settings(history, chosen).items():
-        connection.rows("SELECT set_config(%s, %s, false)", name, value)
-    words = [word for pair in as_options(chosen, history.tables) for word in pair]
+    connection, words = _connect(history, chosen)
     lines = connection.column("SELECT walfeed.snapshot(VARIADIC %s::text[])", words)
+    connection.close()
+    return _native_rows(lines)
+
+
+def chunks(history, chosen):
+    """Every selected table, a few rows at a time."""
+    connection, words = _connect(history, chosen)
+    listing = "SELECT schema_name, table_name FROM walfeed.selected_tables(VARIADIC %s::text[])"
+    query = "SELECT walfeed.read_chunk(%s, %s, NULL, %s, 23, VARIADIC %s::text[])"
+    lines = []
+    for schema, table in connection.rows(listing, words):
+        after = None
+        while True:
+            lines += connection.column(query, schema, table, after, words)
+            if not (after := dict(parse(lines[-1])).get("next")):
+                break
     connection.close()
     return _native_rows(lines)
 
@@ -45,6 +58,14 @@ def wal2json_stream(history, chosen):
     else:
         changes = [change for payload in payloads for change in dict(parse(payload))["change"]]
     return [_from_format_1(dict(change)) for change in changes]
+
+
+def _connect(history, chosen):
+    """A connection with the settings, and the options as a function takes them."""
+    connection = history.db.connect()
+    for name, value in _settings(history, chosen).items():
+        connection.rows("SELECT set_config(%s, %s, false)", name, value)
+    return connection, [word for pair in as_options(chosen, history.tables) for word in pair]
 
 
 def _settings(history, chosen):

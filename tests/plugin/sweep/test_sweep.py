@@ -55,6 +55,14 @@ def test_the_snapshot(history, combinations):
         assert_sent(reading.snapshot(history, chosen), expected, chosen)
 
 
+def test_the_chunks(history, combinations):
+    """They share the snapshot's encoders, so a third of the combinations is enough."""
+    for chosen in combinations("native")[::3]:
+        keyed = chosen | {"include": "key"}
+        expected = {table: Native(keyed, table).reads() for table in history.tables}
+        assert_sent(reading.chunks(history, chosen), expected, chosen)
+
+
 def test_the_wal2json_formats(history, combinations):
     for chosen in combinations("wal2json"):
         expected = {table: Wal2json(chosen, table).changes() for table in history.tables}

@@ -32,6 +32,16 @@ pub struct Writer {
     waiting_bytes: usize,
 }
 
+/// How a table takes its rows.
+#[derive(Default)]
+pub struct Mode {
+    pub upserts: bool,
+    /// Whether a row that lacks values is one that a later event deletes or moves.
+    pub is_unsettled: bool,
+    /// A table that gets the key of each row that is written.
+    pub written_keys: Option<Rc<Relation>>,
+}
+
 #[derive(Clone, Copy)]
 pub enum Route {
     Skip,
@@ -53,7 +63,7 @@ impl Writer {
         &mut self,
         target: &mut Target,
         relation: &Rc<Relation>,
-        upserts: bool,
+        Mode { upserts, is_unsettled, written_keys }: Mode,
     ) -> Result<Route> {
         let mut table = Table::new(relation.clone(), target.describe(&relation.name)?, upserts)?;
         // An upsert must not overwrite another source's row. Without upserts, that is a conflict
@@ -61,6 +71,15 @@ impl Writer {
         if upserts {
             table.other_sources_rows = target.other_sources_rows(&relation.name)?;
         }
+        if let Some(keys) = written_keys {
+            table.written_keys = Some(self.queues.len());
+            self.queues.push(Queue::new(Table::new(
+                keys.clone(),
+                target.describe(&keys.name)?,
+                false,
+            )?));
+        }
+        table.is_unsettled = is_unsettled;
         self.queues.push(Queue::new(table));
         Ok(self.set_route(&relation.name, Route::Table(self.queues.len() - 1)))
     }
@@ -96,13 +115,28 @@ impl Writer {
     ) -> Result<bool> {
         let table = &self.queues[queue].table;
         let values = table.cells(&change.new)?;
+        if let Some(written_keys) = table.written_keys.filter(|_| op != Op::Delete) {
+            let key: Vec<_> = values
+                .iter()
+                .filter(|cell| table.is_key(cell))
+                .map(|cell| cell.1)
+                .enumerate()
+                .collect();
+            let row = Row { action: Action::Insert, key: &[], values: &key };
+            self.add(&mut target.session, written_keys, row, false)?;
+        }
+        let table = &self.queues[queue].table;
+        let is_fleeting = table.is_unsettled && !change.unchanged.is_empty();
         if matches!(op, Op::Insert | Op::Read) {
+            if is_fleeting {
+                return Ok(true);
+            }
             return self.write_whole_row(target, queue, None, values, &change.unchanged);
         }
         let identity = if table.has_key() { &change.key } else { &change.old };
         let key =
             table.cells(identity.as_ref().ok_or_else(|| no_identity(&table.relation.name))?)?;
-        if op == Op::Delete {
+        if op == Op::Delete || (is_fleeting && !table.keeps_key(&key, &values)) {
             let row = Row { action: Action::Delete, key: &key, values: &[] };
             return self.add(&mut target.session, queue, row, !table.has_key()).map(|()| true);
         }
@@ -116,7 +150,7 @@ impl Writer {
         if change.unchanged.is_empty() || must_fetch_again() {
             return self.write_whole_row(target, queue, Some(&key), values, &change.unchanged);
         }
-        let upserts = table.upserts;
+        let upserts = table.upserts && !is_fleeting;
         self.update(&mut target.session, queue, Action::Update, &key, values.clone())?;
         if upserts && !target.session.found_its_rows()? {
             return self.write_whole_row(target, queue, None, values, &change.unchanged);

@@ -16,6 +16,9 @@ pub struct Table {
     /// A condition for the rows that another source has put there, which must be left alone.
     pub other_sources_rows: Option<String>,
     pub upserts: bool,
+    pub is_unsettled: bool,
+    /// The index of the writer's queue for the keys that are written.
+    pub written_keys: Option<usize>,
     pub is_order_sensitive: bool,
     key_width: usize,
 }
@@ -39,6 +42,8 @@ impl Table {
             key_width: key.len(),
             only_name: target.only_name,
             other_sources_rows: None,
+            is_unsettled: false,
+            written_keys: None,
             relation,
             upserts,
         })

@@ -38,7 +38,7 @@ pub enum Step<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rows {
     Kept,
-    /// They have been deleted, and a load follows.
+    /// A load follows, so their values do not matter for long.
     Reloaded,
 }
 

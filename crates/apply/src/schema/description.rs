@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Relation, TableName};
+use walfeed_client::pq::{identifier, literal};
+use walfeed_core::partial::Bound;
 
 /// A table as the target's catalogs have it. Its owner may have made or changed it by hand.
 #[derive(Default)]
@@ -44,10 +46,15 @@ impl TargetTable {
     /// Whether changes to rows with different keys must keep their order: a trigger could see it,
     /// and so could a unique index that does not include the whole key.
     pub fn is_order_sensitive(&self, key: &[&str]) -> bool {
+        self.has_triggers || !self.has_no_other_unique_index(key)
+    }
+
+    /// Whether two rows with different keys can never conflict.
+    pub fn has_no_other_unique_index(&self, key: &[&str]) -> bool {
         let holds_key = |index: &Vec<String>| {
             !key.is_empty() && key.iter().all(|name| index.iter().any(|column| column == name))
         };
-        self.has_triggers || !self.unique_indexes.iter().all(holds_key)
+        self.unique_indexes.iter().all(holds_key)
     }
 }
 
@@ -55,10 +62,18 @@ impl TargetTable {
 pub enum State {
     /// Its changes are applied.
     Following,
-    /// It awaits a reload. Until then its rows and its columns stay as they are.
+    /// It awaits a load, or is being loaded aside. Readers see its rows as they were.
     Stale,
+    /// It is being loaded in place, and its changes are applied meanwhile.
+    Loading,
     /// The source no longer reports it.
     Unselected,
+}
+
+impl State {
+    pub fn takes_changes(self) -> bool {
+        matches!(self, Self::Following | Self::Loading)
+    }
 }
 
 /// A row of `walfeed_apply.tables`: what one source has done to a table.
@@ -71,6 +86,8 @@ pub struct Entry {
     pub row_filter: Option<String>,
     /// The description that the target's table was last made to match.
     pub relation: Option<Rc<Relation>>,
+    /// While it is loading over old rows: the table, beside the metadata, of the keys written so far.
+    pub written_keys: Option<String>,
 }
 
 /// Another source that feeds the same table.
@@ -79,6 +96,30 @@ pub struct OtherSource {
     pub origin: String,
     pub row_filter: Option<String>,
     pub relation: Option<Relation>,
+}
+
+/// A condition for the rows of the source's partition that has these bounds.
+pub fn within_bounds(bounds: &[Bound]) -> String {
+    let tests = bounds.iter().map(|bound| {
+        let column = identifier(bound.column());
+        match bound {
+            Bound::Range { from, to, .. } => {
+                let ends = [(">=", from), ("<", to)].into_iter();
+                let ends = ends.filter_map(|(test, end)| {
+                    Some(format!(" AND {column} {test} {}", literal(end.as_ref()?)))
+                });
+                format!("{column} IS NOT NULL{}", ends.collect::<String>())
+            }
+            Bound::List { values, .. } => {
+                let tests = values.iter().map(|value| match value {
+                    Some(value) => format!("{column} = {}", literal(value)),
+                    None => format!("{column} IS NULL"),
+                });
+                format!("({})", tests.collect::<Vec<_>>().join(" OR "))
+            }
+        }
+    });
+    tests.collect::<Vec<_>>().join(" AND ")
 }
 
 /// For a change that would break the table for its other sources.

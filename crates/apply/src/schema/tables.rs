@@ -10,13 +10,15 @@ use walfeed_client::event::{Relation, TableName};
 
 use super::description::{Entry, State, TargetTable};
 
-/// The plugin's options that bear on these decisions.
+/// The settings that bear on these decisions.
 #[derive(Clone, Copy)]
 pub struct Policy {
     /// `ddl=on`
     pub follows_ddl: bool,
     /// `missing-names=ignore`
     pub ignores_missing_names: bool,
+    /// Under incremental loads, no table is taken to hold the rows from before the stream.
+    pub keeps_complete: bool,
 }
 
 /// What the target has under the table's name.
@@ -53,13 +55,18 @@ pub fn on_relation(new: &Relation, found: Found, policy: Policy) -> Result<Actio
         Found::CreatedBeforeDdl => Action::None,
         Found::Untracked(table) => adopt(new, &table, policy),
         Found::Nothing if policy.follows_ddl => Action::CreateBeforeDdl,
+        Found::Nothing if policy.keeps_complete => Action::MarkStale,
         Found::Nothing => {
             return Err(Error::new(format!("table {} is not in the target", new.name)).hint(
                 "Create it there, have it created and loaded with [[reload]], or add [[options]] \
                  ddl=on.",
             ));
         }
-        Found::Tracked(Entry { state: State::Following, relation: Some(old), .. }) => {
+        Found::Tracked(Entry {
+            state: State::Following | State::Loading,
+            relation: Some(old),
+            ..
+        }) => {
             let is_same = old.table_id == new.table_id && old.has_same_columns(new);
             let has_same_key = old.key().map(|c| c.attnum).eq(new.key().map(|c| c.attnum));
             // What release 1.0.0 stored has no masks.
@@ -83,9 +90,11 @@ pub fn on_ddl(new: &Relation, tag: &str, found: Found, policy: Policy) -> Action
         Found::CreatedBeforeDdl if is_new => Action::ConfirmCreation,
         Found::Untracked(table) => adopt(new, &table, policy),
         Found::Nothing if is_new => Action::Create,
-        Found::Tracked(Entry { state: State::Following, relation: Some(old), .. })
-            if old.table_id == new.table_id && !may_reveal_a_column(&old, new, policy) =>
-        {
+        Found::Tracked(Entry {
+            state: State::Following | State::Loading,
+            relation: Some(old),
+            ..
+        }) if old.table_id == new.table_id && !may_reveal_a_column(&old, new, policy) => {
             Action::Alter(old)
         }
         _ => Action::MarkStale,
@@ -94,7 +103,11 @@ pub fn on_ddl(new: &Relation, tag: &str, found: Found, policy: Policy) -> Action
 
 fn adopt(new: &Relation, table: &TargetTable, policy: Policy) -> Action {
     let lacks_a_column = new.columns.iter().any(|column| table.column(&column.name).is_none());
-    if policy.follows_ddl && lacks_a_column { Action::MarkStale } else { Action::Adopt }
+    if policy.keeps_complete || (policy.follows_ddl && lacks_a_column) {
+        Action::MarkStale
+    } else {
+        Action::Adopt
+    }
 }
 
 /// Whether a column that already had values may have entered the selection, as by a rename. An

@@ -2,9 +2,9 @@
 
 use walfeed_client::Lsn;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::pq::CONNECTION_FAILURE;
+use walfeed_client::pq::{CONNECTION_FAILURE, LOCK_NOT_AVAILABLE};
 
-use super::state::{Applier, Unit};
+use super::state::Applier;
 
 const INVALID_TEXT_REPRESENTATION: &str = "22P02";
 const DEFAULT_HINT: &str = "Nothing is lost. Remove the cause in the target, or make the change \
@@ -19,7 +19,12 @@ impl Applier<'_> {
     /// Gives up the connection. Returns a transient error if another attempt may do better.
     pub(super) fn fail(&mut self, mut error: Error) -> Error {
         let table = self.replica.as_mut().and_then(|each| each.target.session.last_table.take());
-        let (batch, is_load) = (self.batch, matches!(self.unit, Unit::Load(_)));
+        let (batch, is_load) = (self.batch, self.unit.is_load());
+        let has_side = self.replica.as_ref().is_some_and(|replica| replica.loads.side.is_some());
+        // It may be waiting for itself, and gives up the load to find out.
+        if has_side && error.is(LOCK_NOT_AVAILABLE) {
+            error = error.about("starting a reload over").transient();
+        }
         self.disconnect();
         if error.is(CONNECTION_FAILURE) {
             self.set_timeouts(self.retry.timeouts + 1);

@@ -1,39 +1,48 @@
-//! Decides what the target commits together, and when tables need a reload.
+//! Decides what the target commits together.
 //!
 //! Several source transactions share one target transaction, which must never hold part of one when
 //! it commits. So a source transaction is buffered until it is whole. One that is too large for
 //! that gets a target transaction to itself.
 
 mod failure;
-mod held;
+mod loads;
 mod resume;
 mod selection;
 mod state;
 
-use std::time::{Duration, Instant};
-
 use walfeed_client::Lsn;
-use walfeed_client::error::{Error, Result};
+use walfeed_client::error::Result;
 use walfeed_client::event::{Body, Event, Payload, Relation};
-use walfeed_client::sink::{Load, Scope, Sink};
+use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
 
-use crate::load::Loading;
+use crate::load::FirstLoad;
 pub use state::Applier;
 use state::{Unit, connected};
 
 const MAX_BUFFERED_BYTES: usize = 1 << 20;
-/// How often to look for enum labels that were renamed.
-const LABEL_INTERVAL: Duration = Duration::from_secs(60);
 
 impl Applier<'_> {
     fn accept(&mut self, event: Event) -> Result<()> {
         self.admit(event)?;
+        if let Unit::FirstLoad(load) = &mut self.unit
+            && load.is_commit_due(event)
+        {
+            self.awaits_first_load = false;
+            self.commit()?;
+        }
         let fits = self.buffer.bytes() + event.json().len() < MAX_BUFFERED_BYTES;
         match (event.body(), &mut self.unit) {
             (Body::Message(_) | Body::Progress, _) => {}
-            (_, Unit::Load(loading)) => loading.apply(connected(&mut self.replica)?, event)?,
+            (_, Unit::FirstLoad(load)) => load.apply(connected(&mut self.replica)?, event)?,
             (Body::Begin(begin), unit) => *unit = Unit::Buffered(begin.commit_lsn()?),
+            (_, Unit::Step) => connected(&mut self.replica)?.apply_step(event)?,
+            // A step that fails must not take the transactions before it along.
+            (_, Unit::None) => {
+                self.commit()?;
+                self.unit = Unit::Step;
+                connected(&mut self.replica)?.apply_step(event)?;
+            }
             (Body::Commit(commit), _) => commit.time()?.clone_into(&mut self.last_commit_time),
             (_, Unit::Buffered(_)) if fits => self.buffer.push(event),
             (_, unit) => {
@@ -60,41 +69,20 @@ impl Applier<'_> {
         if let Unit::Buffered(commit_lsn) = self.unit {
             self.apply_buffer(commit_lsn)?;
         }
-        connected(&mut self.replica)?.end_transaction()?;
+        let replica = connected(&mut self.replica)?;
+        replica.end_transaction()?;
+        let changes = std::mem::take(&mut self.load_changes);
+        replica.target.metadata.store_loads(&mut replica.target.session, &changes)?;
         self.applied = end;
-        if self.batch.is_some_and(|(_, last)| last <= self.retry.one_by_one_until) {
+        if matches!(self.unit, Unit::FirstLoad(_)) {
+            self.awaits_first_load = false;
+            self.commit()?;
+            self.retry.has_failed_a_load = false;
+        } else if self.batch.is_some_and(|(_, last)| last <= self.retry.one_by_one_until) {
             self.commit()?;
         }
         self.unit = Unit::None;
         Ok(())
-    }
-
-    fn finish_load(&mut self, load: Load) -> Result<()> {
-        if !load.is_reload {
-            (self.applied, self.awaits_first_load) = (load.position, false);
-        } else if let Unit::Load(loading) = &self.unit {
-            for name in loading.tables() {
-                let note = format_args!("reloading table {name} at {}", load.position);
-                self.client.control.info(note);
-            }
-        }
-        self.commit()?;
-        (self.unit, self.retry.has_failed_a_load) = (Unit::None, false);
-        Ok(())
-    }
-
-    /// Also polls the source for renamed enum labels. A rename changes the text of existing rows,
-    /// and sends no event.
-    fn has_stale_tables(&mut self) -> Result<bool> {
-        if self.labels_checked.elapsed() >= LABEL_INTERVAL {
-            self.commit()?;
-            if connected(&mut self.replica)?.follow_labels(None)? {
-                self.types_changed = Instant::now();
-            }
-            self.commit()?;
-            self.labels_checked = Instant::now();
-        }
-        self.can_reload()
     }
 }
 
@@ -125,6 +113,7 @@ impl Sink for Applier<'_> {
 
     fn abandon(&mut self) -> Result<()> {
         self.buffer.clear();
+        self.load_changes.clear();
         match self.can_commit() {
             true => self.unit = Unit::None,
             false => self.disconnect(),
@@ -151,7 +140,7 @@ impl Sink for Applier<'_> {
 
     fn is_complete(&self) -> bool {
         let Some(replica) = &self.replica else { return false };
-        self.has_only_held_tables_stale() && replica.target.has_compared_composites()
+        replica.target.has_compared_composites()
     }
 
     fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
@@ -161,34 +150,15 @@ impl Sink for Applier<'_> {
         Ok(position.min(self.committed))
     }
 
-    fn begin_load(&mut self, load: Load) -> Result<Scope> {
-        let held = self.held.causes.keys().cloned().collect();
-        let (loading, scope) = Loading::begin(load, held, connected(&mut self.replica)?);
-        self.unit = Unit::Load(loading);
-        Ok(scope)
-    }
-
-    fn end_load(&mut self, load: Load) -> Result<()> {
-        self.guarded(|own| own.finish_load(load))
+    fn begin_snapshot(&mut self, _: Lsn) -> Result<()> {
+        self.unit = Unit::FirstLoad(FirstLoad::default());
+        self.guarded(|own| {
+            let target = &mut connected(&mut own.replica)?.target;
+            target.metadata.forget_loads(&mut target.session)
+        })
     }
 
     fn how_to_load(&self) -> String {
         self.reload_advice()
-    }
-
-    fn wants_reload(&mut self) -> Result<Option<Instant>> {
-        Ok(self.guarded(Self::has_stale_tables)?.then_some(self.types_changed))
-    }
-
-    fn reload_failed(&mut self, error: Error) -> Error {
-        // The sink's own errors have been through `fail` already, which ends the load.
-        if !matches!(self.unit, Unit::Load(_)) {
-            return error;
-        }
-        // The source may have changed since it was asked which tables it can load.
-        let may_be_held = self.client.settings.options.is("on-table-error", "resync")
-            && error.sqlstate.is_some()
-            && !std::mem::replace(&mut self.retry.has_failed_a_load, true);
-        self.fail(if may_be_held { error.transient() } else { error })
     }
 }

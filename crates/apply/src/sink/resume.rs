@@ -14,10 +14,23 @@ impl Applier<'_> {
         self.guarded(|own| if own.replica.is_some() { own.commit() } else { own.connect(source) })?;
         self.check_continuity(source)?;
         self.timeline = source.timeline;
+        if source.slot_position.is_none() && self.client.settings.is_incremental() {
+            self.guarded(Self::start_over)?;
+        }
         if let Some(start) = source.slot_position.filter(|start| *start > self.committed) {
             self.guarded(|own| own.commit_up_to(start))?;
         }
         Ok(self.committed)
+    }
+
+    /// A new slot misses what came since the old one was last read, so every table needs a load.
+    fn start_over(&mut self) -> Result<()> {
+        let replica = connected(&mut self.replica)?;
+        replica.target.metadata.forget_loads(&mut replica.target.session)?;
+        let tables = replica.target.metadata.selected_relations();
+        tables.iter().try_for_each(|(name, _)| replica.mark_stale(name))?;
+        self.applied = Lsn::default();
+        self.commit()
     }
 
     fn connect(&mut self, source: &Source) -> Result<()> {
@@ -26,7 +39,7 @@ impl Applier<'_> {
             self.database.connect().map_err(|error| error.about("could not connect to the target"));
         let target = target.and_then(|mut connection| {
             self.crash_loop.check(&mut connection, self.committed)?;
-            Target::open(connection, self.client, source)
+            Target::open(connection, self.database.clone(), self.client, source)
         });
         let target = target.map_err(|error| Error {
             is_transient: error.is_transient && self.has_connected,
@@ -36,7 +49,7 @@ impl Applier<'_> {
         (self.timeline, self.applied) = (target.metadata.timeline, target.metadata.position);
         self.replica = Some(Replica::new(target, self.settings.upserts()));
         self.has_connected = true;
-        let loads_all = self.client.settings.snapshot && source.slot_position.is_none();
+        let loads_all = self.client.settings.loads_first() && source.slot_position.is_none();
         self.awaits_first_load = loads_all;
         self.compare_with_last_run()?;
         let rejecting = self.retry.rejecting_table.clone();
@@ -55,9 +68,21 @@ impl Applier<'_> {
         Ok(())
     }
 
+    /// For a target without a position. A first load of many tables commits some before the others.
+    fn refuse_unfinished_first_load(&self) -> Result<()> {
+        let mut entries = self.replica.iter().flat_map(|replica| replica.target.metadata.entries());
+        if self.client.settings.snapshot.is_none()
+            && entries.any(|(_, entry)| entry.relation.is_some())
+        {
+            return Err(Error::new("the target holds an interrupted load")
+                .hint("Run again with [[snapshot]]."));
+        }
+        Ok(())
+    }
+
     fn check_continuity(&self, source: &Source) -> Result<()> {
         let problem = match source.slot_position {
-            Some(_) if self.applied == Lsn::default() && self.client.settings.snapshot => {
+            Some(_) if self.applied == Lsn::default() && self.client.settings.loads_first() => {
                 let slot = &source.slot;
                 return Err(Error::new(format!(
                     "slot \"{slot}\" exists, but the target was never loaded from it"
@@ -67,8 +92,8 @@ impl Applier<'_> {
                      [[snapshot]]; if it has them from before pg_upgrade, add [[source_replaced]].",
                 ));
             }
-            _ if self.applied == Lsn::default() => return Ok(()),
-            None if !self.client.settings.snapshot => {
+            _ if self.applied == Lsn::default() => return self.refuse_unfinished_first_load(),
+            None if self.client.settings.snapshot.is_none() => {
                 "a new slot would miss what came after".into()
             }
             Some(_) if !source.has_in_history(self.timeline, self.applied)? => {

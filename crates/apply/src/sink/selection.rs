@@ -2,22 +2,17 @@
 
 use walfeed_client::error::{Result, one_line};
 use walfeed_client::event::{Event, TableName};
+use walfeed_client::selection::describe_unloaded;
 
 use super::state::{Applier, connected};
 use crate::schema::description::State;
-
-/// How many tables a notice names.
-const MAX_NAMED: usize = 3;
 
 impl Applier<'_> {
     /// Stops a run that would show more than the last one did. A table that has other masks, or
     /// has missed changes, is loaded again.
     pub(super) fn compare_with_last_run(&mut self) -> Result<()> {
         let replica = connected(&mut self.replica)?;
-        let parse = |text: &String| {
-            replica.target.parse_name(text).map_err(|error| error.about("[[reload]]"))
-        };
-        self.reloaded = self.settings.reload.iter().map(parse).collect::<Result<_>>()?;
+        self.reloaded = self.client.settings.reloaded_tables()?;
         let stored = replica.target.metadata.selection.as_deref();
         for name in self.selection.review(stored, &self.reloaded)? {
             if !self.awaits_first_load && replica.target.metadata.get(&name).is_some() {
@@ -46,7 +41,7 @@ impl Applier<'_> {
         let selected = target.source.selected_tables()?;
         target.announce_tables(&selected)?;
         let mut selected: Vec<_> = selected.into_iter().map(|(name, _)| name).collect();
-        for (text, name) in self.settings.reload.iter().zip(self.reloaded.clone()) {
+        for (text, name) in self.client.settings.reload.iter().zip(self.reloaded.clone()) {
             self.request_reload(text, name, &selected)?;
         }
         let metadata = &connected(&mut self.replica)?.target.metadata;
@@ -81,15 +76,10 @@ impl Applier<'_> {
     }
 
     pub(super) fn reload_advice(&self) -> String {
-        let mut advice = String::from("To load a table, run once with [[reload]] TABLE.");
-        let names: Vec<_> = self.uncopied.iter().take(MAX_NAMED).map(ToString::to_string).collect();
-        if !names.is_empty() {
-            let more = match self.uncopied.len() - names.len() {
-                0 => String::new(),
-                count => format!(" and {count} more"),
-            };
-            advice += &format!(" Selected, but not copied so far: {}{more}.", names.join(", "));
-        }
-        advice
+        format!(
+            "To load a table, run once with [[reload]] TABLE. To have each loaded when it needs it, \
+             use [[snapshot]]=incremental.{}",
+            describe_unloaded("Selected, but not copied so far", &self.uncopied)
+        )
     }
 }

@@ -1,17 +1,17 @@
 //! The sink's state, and committing in the target.
 
-use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use walfeed_client::crash_loop::CrashLoop;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{EventBuffer, Relation, TableName};
+use walfeed_client::load::Change;
 use walfeed_client::pq::Database;
 use walfeed_client::selection::SelectionGuard;
 use walfeed_client::{Client, Lsn};
 
-use crate::load::Loading;
+use crate::load::FirstLoad;
 use crate::replica::Replica;
 use crate::settings::ApplySettings;
 use crate::target::Target;
@@ -20,7 +20,7 @@ pub struct Applier<'a> {
     pub(super) client: &'a Client,
     pub(super) settings: &'a ApplySettings,
     /// The target.
-    pub(super) database: Database,
+    pub(super) database: Rc<Database>,
     pub(super) crash_loop: CrashLoop,
     /// Dropped after any error, which rolls back what it had not committed.
     pub(super) replica: Option<Replica<'a>>,
@@ -36,7 +36,8 @@ pub struct Applier<'a> {
     pub(super) has_new_key: bool,
     /// The selection is stored with that load, so one that the source refuses leaves none.
     pub(super) awaits_first_load: bool,
-    pub(super) held: Held,
+    /// What the loader has noted, to be stored with the transaction that is arriving.
+    pub(super) load_changes: Vec<Change>,
     pub(super) timeline: u32,
     pub(super) unit: Unit,
     pub(super) buffer: EventBuffer,
@@ -46,9 +47,6 @@ pub struct Applier<'a> {
     /// The end of the last unit that has been applied, committed or not.
     pub(super) applied: Lsn,
     pub(super) committed: Lsn,
-    /// When a change to an enum or a composite was last noticed. A reload needs a later snapshot,
-    /// or values of the old form could come after it in the stream.
-    pub(super) types_changed: Instant,
     pub(super) labels_checked: Instant,
     pub(super) retry: Retry,
 }
@@ -60,7 +58,15 @@ pub enum Unit {
     Buffered(Lsn),
     /// A transaction whose events go straight to the target.
     Direct,
-    Load(Loading),
+    FirstLoad(FirstLoad),
+    /// A step of an incremental load.
+    Step,
+}
+
+impl Unit {
+    pub fn is_load(&self) -> bool {
+        matches!(self, Self::FirstLoad(_) | Self::Step)
+    }
 }
 
 /// What the next attempt is to do differently.
@@ -75,32 +81,15 @@ pub struct Retry {
     pub timeouts: u32,
 }
 
-/// The tables that the source cannot load, under `on-table-error=resync`.
-#[derive(Default)]
-pub struct Held {
-    /// Every table that the source cannot load, stale or not.
-    pub causes: HashMap<TableName, String>,
-    /// Those of them that are stale.
-    pub tables: Vec<TableName>,
-    /// How many tables were stale when the source was asked, and when to ask again.
-    pub asked: Option<(usize, Instant)>,
-    pub delay: Duration,
-}
-
-impl Held {
-    /// Has the source asked again before the next reload.
-    pub fn outdate(&mut self) {
-        self.asked = None;
-    }
-}
-
 impl<'a> Applier<'a> {
     pub fn new(client: &'a Client, settings: &'a ApplySettings) -> Self {
         let (dbname, timeout) = (Some(settings.target.clone()), client.settings.receive_timeout);
         Self {
             client,
             settings,
-            database: Database::new(dbname, "the target", timeout, &client.control).writable(),
+            database: Database::new(dbname, "the target", timeout, &client.control)
+                .writable()
+                .into(),
             crash_loop: CrashLoop::default(),
             replica: None,
             has_connected: false,
@@ -110,7 +99,7 @@ impl<'a> Applier<'a> {
             reloaded: Vec::new(),
             has_new_key: false,
             awaits_first_load: false,
-            held: Held::default(),
+            load_changes: Vec::new(),
             timeline: 0,
             unit: Unit::None,
             buffer: EventBuffer::default(),
@@ -118,7 +107,6 @@ impl<'a> Applier<'a> {
             last_commit_time: String::new(),
             applied: Lsn::default(),
             committed: Lsn::default(),
-            types_changed: Instant::now(),
             labels_checked: Instant::now(),
             retry: Retry::default(),
         }
@@ -126,9 +114,7 @@ impl<'a> Applier<'a> {
 
     pub(super) fn commit(&mut self) -> Result<()> {
         let Some(replica) = &mut self.replica else { return Ok(()) };
-        if replica.follow_composites()? {
-            self.types_changed = Instant::now();
-        }
+        replica.follow_composites()?;
         if std::mem::take(&mut self.has_new_key) {
             let hashed = replica.target.hashed_tables();
             let mut outdated =
@@ -141,7 +127,7 @@ impl<'a> Applier<'a> {
         }
         let time = if self.batch.is_some() { &self.last_commit_time } else { "now" };
         replica.commit(self.timeline, self.applied, time)?;
-        if self.batch.is_some() || matches!(self.unit, Unit::Load(_)) {
+        if self.batch.is_some() || self.unit.is_load() {
             self.set_timeouts(0);
         }
         (self.committed, self.batch) = (self.applied, None);
@@ -161,7 +147,6 @@ impl<'a> Applier<'a> {
 
     pub(super) fn disconnect(&mut self) {
         (self.replica, self.batch) = (None, None);
-        self.held.outdate();
         (self.unit, self.applied) = (Unit::None, self.committed);
     }
 

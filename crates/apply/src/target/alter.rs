@@ -55,11 +55,20 @@ impl Target<'_> {
     /// For a key that differs without a `ddl` event, as it can between partitions. Rows may follow
     /// that the old key would refuse.
     pub fn drop_outdated_key(&mut self, old: &Relation, new: &Relation) -> Result<()> {
-        if !(self.policy.follows_ddl && columns::has_another_key(old, new)) {
+        if !self.has_outdated_key(old, new)? {
             return Ok(());
         }
         let (table, others) = (self.describe(&new.name)?, self.other_sources(&new.name)?);
         self.run(&new.name, &table, columns::drop_outdated_key(old, new, &table, &others))
+    }
+
+    /// Whether [`Self::drop_outdated_key`] would alter the table.
+    pub fn has_outdated_key(&mut self, old: &Relation, new: &Relation) -> Result<bool> {
+        if !(self.policy.follows_ddl && columns::has_another_key(old, new)) {
+            return Ok(false);
+        }
+        let (table, others) = (self.describe(&new.name)?, self.other_sources(&new.name)?);
+        Ok(!columns::drop_outdated_key(old, new, &table, &others).is_empty())
     }
 
     pub(super) fn refuse_unfollowed(&mut self, old: &Relation, new: &Relation) -> Result<()> {
@@ -154,13 +163,17 @@ impl Target<'_> {
             return Ok(());
         }
         refuse_if_shared(&self.other_sources(name)?, name, "change the type of a column")?;
-        let value = match rows {
-            Rows::Kept => format!("{quoted}::{wanted}"),
-            Rows::Reloaded => "NULL".into(),
+        let alter = |target: &mut Self, value: &str| {
+            target.alter_table(name, &format!("ALTER {quoted} TYPE {wanted} USING {value}"))
         };
+        let cast = format!("{quoted}::{wanted}");
         // The source skips the rewrite between timestamp and timestamptz only in this zone.
         self.session.execute("SET LOCAL TimeZone = UTC")?;
-        self.alter_table(name, &format!("ALTER {quoted} TYPE {wanted} USING {value}"))?;
+        if rows == Rows::Kept {
+            alter(self, &cast)?;
+        } else if self.attempt(|target| alter(target, &cast))?.is_none() {
+            alter(self, "NULL")?;
+        }
         self.session.execute("SET LOCAL TimeZone TO DEFAULT")
     }
 

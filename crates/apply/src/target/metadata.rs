@@ -7,10 +7,10 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use walfeed_client::Lsn;
 use walfeed_client::error::{Context, Error, Result};
 use walfeed_client::event::{Relation, TableName};
 use walfeed_client::pq::{INSUFFICIENT_PRIVILEGE, literal};
+use walfeed_client::{Lsn, load};
 
 use super::catalog::exists_or_reserve;
 use crate::schema::description::{Entry, State};
@@ -55,13 +55,20 @@ const DEFINITION: &str = "
 /// What release 1.0.0 lacks, and passes over.
 const ADDED_COLUMNS: &str = "
     ALTER TABLE walfeed_apply.sources ADD IF NOT EXISTS selection jsonb;
-    ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text";
+    ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text, ADD IF NOT EXISTS written_keys text;
+    CREATE TABLE IF NOT EXISTS walfeed_apply.loads (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        schema_name text,
+        table_name text,
+        progress jsonb NOT NULL,
+        PRIMARY KEY (origin, schema_name, table_name))";
 
 /// The value of the column `state`.
 fn stored_name(state: State) -> &'static str {
     match state {
         State::Following => "following",
         State::Stale => "stale",
+        State::Loading => "loading",
         State::Unselected => "unselected",
     }
 }
@@ -76,7 +83,6 @@ pub struct Metadata {
     pub selection: Option<String>,
     entries: HashMap<TableName, Entry>,
     names: HashMap<u32, TableName>,
-    stale_count: usize,
 }
 
 impl Metadata {
@@ -90,7 +96,7 @@ impl Metadata {
             "SELECT timeline, position, selection FROM walfeed_apply.sources WHERE origin = $1";
         let own = sql.query(own, &[&origin])?;
         let tables = sql.query(
-            "SELECT schema_name, table_name, state, table_id, row_filter, shape
+            "SELECT schema_name, table_name, state, table_id, row_filter, shape, written_keys
              FROM walfeed_apply.tables WHERE origin = $1 AND state <> $2",
             &[&origin, EXPECTED],
         )?;
@@ -101,11 +107,10 @@ impl Metadata {
             selection: own.one()?.get(2).map(String::from),
             entries: HashMap::new(),
             names: HashMap::new(),
-            stale_count: 0,
         };
         for row in tables.iter() {
             let name = TableName { schema: row.parse(0)?, table: row.parse(1)? };
-            let state = [State::Following, State::Stale, State::Unselected]
+            let state = [State::Following, State::Stale, State::Loading, State::Unselected]
                 .into_iter()
                 .find(|state| Some(stored_name(*state)) == row.get(2))
                 .ok_or_else(|| Error::new(format!("table {name} is in an unknown state")))?;
@@ -114,6 +119,7 @@ impl Metadata {
                 table_id: row.parse(3).ok(),
                 row_filter: row.get(4).map(String::from),
                 relation: row.get(5).map(parse_relation).transpose()?.map(Rc::new),
+                written_keys: row.get(6).map(String::from),
             };
             metadata.remember(name, entry);
         }
@@ -136,7 +142,7 @@ impl Metadata {
         session.sql()?.query(store, &[&self.origin, json.unwrap_or_default()]).map(drop)
     }
 
-    /// Says why a stale table cannot be loaded. A load removes its row, and the cause with that.
+    /// Says why a table cannot be loaded, until its state changes.
     pub fn store_cause(&self, session: &mut Session, name: &TableName, cause: &str) -> Result<()> {
         let store = "UPDATE walfeed_apply.tables SET cause = $4
                      WHERE origin = $1 AND schema_name = $2 AND table_name = $3";
@@ -164,19 +170,17 @@ impl Metadata {
         self.get(name).is_some_and(|entry| entry.state == State::Stale)
     }
 
-    pub fn stale_count(&self) -> usize {
-        self.stale_count
-    }
-
     pub fn put(&mut self, session: &mut Session, name: &TableName, entry: Entry) -> Result<()> {
         let relation = entry.relation.as_deref().map(serde_json::to_string).transpose();
         session.sql()?.query(
             "INSERT INTO walfeed_apply.tables
-             VALUES ($1, $2, $3, $4, nullif($5, '')::oid, nullif($6, ''), nullif($7, '')::jsonb)
+             VALUES ($1, $2, $3, $4, nullif($5, '')::oid, nullif($6, ''), nullif($7, '')::jsonb,
+                     NULL, nullif($8, ''))
              ON CONFLICT (schema_name, table_name, origin) DO UPDATE
              SET state = excluded.state, table_id = excluded.table_id,
                  row_filter = excluded.row_filter, shape = excluded.shape,
-                 cause = CASE WHEN excluded.state = 'stale' THEN tables.cause END",
+                 written_keys = excluded.written_keys,
+                 cause = CASE WHEN excluded.state = tables.state THEN tables.cause END",
             &[
                 &self.origin,
                 &name.schema,
@@ -185,9 +189,11 @@ impl Metadata {
                 &entry.table_id.map(|id| id.to_string()).unwrap_or_default(),
                 entry.row_filter.as_deref().unwrap_or_default(),
                 &relation.context(|| "could not describe the table")?.unwrap_or_default(),
+                entry.written_keys.as_deref().unwrap_or_default(),
             ],
         )?;
-        self.forget(name);
+        let before = self.forget(name).filter(|before| before.written_keys != entry.written_keys);
+        drop_written_keys(session, before.as_ref())?;
         self.remember(name.clone(), entry);
         Ok(())
     }
@@ -198,21 +204,67 @@ impl Metadata {
              WHERE origin = $1 AND schema_name = $2 AND table_name = $3",
             &[&self.origin, &name.schema, &name.table],
         )?;
-        Ok(self.forget(name))
+        let entry = self.forget(name);
+        drop_written_keys(session, entry.as_ref()).map(|()| entry)
+    }
+
+    /// What the loader has stored.
+    pub fn loads(&self, session: &mut Session) -> Result<Vec<(TableName, load::Entry)>> {
+        let query =
+            "SELECT schema_name, table_name, progress FROM walfeed_apply.loads WHERE origin = $1";
+        let rows = session.sql()?.query(query, &[&self.origin])?;
+        let entry = |[schema, table, progress]: [&str; 3]| {
+            let progress =
+                serde_json::from_str(progress).context(|| "could not read walfeed_apply.loads")?;
+            Ok((TableName::new(schema, table), progress))
+        };
+        rows.iter().map(|row| entry(row.texts())).collect()
+    }
+
+    pub fn store_loads(&self, session: &mut Session, changes: &[load::Change]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let store = "
+            WITH given AS (
+                SELECT change #>> '{0,schema}' AS schema_name, change #>> '{0,table}' AS table_name,
+                       nullif(change -> 1, 'null') AS progress
+                FROM jsonb_array_elements($2) AS change
+            ), removed AS (
+                DELETE FROM walfeed_apply.loads USING given
+                WHERE (origin, loads.schema_name, loads.table_name) = ($1, given.schema_name, given.table_name)
+                  AND given.progress IS NULL)
+            INSERT INTO walfeed_apply.loads SELECT $1, * FROM given WHERE progress IS NOT NULL
+            ON CONFLICT (origin, schema_name, table_name) DO UPDATE SET progress = excluded.progress";
+        session
+            .sql()?
+            .query(store, &[&self.origin, &serde_json::json!(changes).to_string()])
+            .map(drop)
+    }
+
+    pub fn forget_loads(&self, session: &mut Session) -> Result<()> {
+        session
+            .sql()?
+            .query("DELETE FROM walfeed_apply.loads WHERE origin = $1", &[&self.origin])
+            .map(drop)
     }
 
     fn remember(&mut self, name: TableName, entry: Entry) {
-        self.stale_count += usize::from(entry.state == State::Stale);
         self.names.extend(entry.table_id.map(|id| (id, name.clone())));
         self.entries.insert(name, entry);
     }
 
     fn forget(&mut self, name: &TableName) -> Option<Entry> {
         let entry = self.entries.remove(name)?;
-        self.stale_count -= usize::from(entry.state == State::Stale);
         entry.table_id.and_then(|id| self.names.remove(&id));
         Some(entry)
     }
+}
+
+fn drop_written_keys(session: &mut Session, entry: Option<&Entry>) -> Result<()> {
+    let Some(table) = entry.and_then(|entry| entry.written_keys.as_ref()) else { return Ok(()) };
+    session
+        .execute(&format!("DROP TABLE IF EXISTS {}", TableName::new(METADATA_SCHEMA, table).sql()))
 }
 
 /// The name of a source, in the metadata and as a replication origin.
@@ -228,7 +280,8 @@ pub fn rename_source(
     timeline: u32,
     position: Lsn,
 ) -> Result<()> {
-    const TABLES: [&str; 4] = ["sources", "tables", "labels", "composites"];
+    const TABLES: [&str; 5] = ["sources", "tables", "labels", "composites", "loads"];
+    add_columns_if_missing(session)?;
     let (old, new) = (literal(old), literal(new));
     // The foreign keys do not cascade under `session_replication_role = replica`.
     for table in TABLES {
@@ -261,7 +314,7 @@ fn create_if_missing(session: &mut Session) -> Result<()> {
 
 fn add_columns_if_missing(session: &mut Session) -> Result<()> {
     let has_last = "SELECT FROM pg_attribute
-                    WHERE attrelid = 'walfeed_apply.tables'::regclass AND attname = 'cause'";
+                    WHERE attrelid = 'walfeed_apply.tables'::regclass AND attname = 'written_keys'";
     if session.finds(has_last, &[])? {
         return Ok(());
     }

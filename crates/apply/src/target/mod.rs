@@ -1,12 +1,13 @@
 //! The target database: reads its tables and types, asks `schema` what to do, and does it.
 //!
 //! [`Target`]'s methods are spread over these files, each of which calls only those after it:
-//! `open`, `tables`, `alter`, `enums` and `composites`, `types`, `tracking`, `sharing`, `state`.
+//! `open`, `loads`, `tables`, `alter`, `enums` and `composites`, `types`, `tracking`, `sharing`, `state`.
 
 mod alter;
 mod catalog;
 mod composites;
 mod enums;
+mod loads;
 mod metadata;
 mod open;
 mod sharing;

@@ -1,10 +1,13 @@
 //! Prepares a new connection to the target: its settings, replication origin and metadata.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use walfeed_client::Client;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::pq::{Connection, INSUFFICIENT_PRIVILEGE, OBJECT_IN_USE, unless_refused};
+use walfeed_client::pq::{
+    Connection, Database, INSUFFICIENT_PRIVILEGE, OBJECT_IN_USE, unless_refused,
+};
 use walfeed_client::source::Source;
 
 use super::metadata::{self, Metadata};
@@ -29,7 +32,12 @@ const SETTINGS: &str = "
     WHERE current_setting('synchronous_commit') = 'off'";
 
 impl<'a> Target<'a> {
-    pub fn open(mut connection: Connection, client: &'a Client, source: &Source) -> Result<Self> {
+    pub fn open(
+        mut connection: Connection,
+        database: Rc<Database>,
+        client: &'a Client,
+        source: &Source,
+    ) -> Result<Self> {
         let mut queries = SourceQueries::new(client);
         refuse_same_database(&mut connection, queries.connection()?)?;
         configure(&mut connection, queries.connection()?)?;
@@ -47,9 +55,35 @@ impl<'a> Target<'a> {
         let policy = Policy {
             follows_ddl: options.is_on("ddl"),
             ignores_missing_names: options.is("missing-names", "ignore"),
+            keeps_complete: client.settings.is_incremental(),
         };
-        let (created_before_ddl, composites) = (None, None);
-        Ok(Self { session, metadata, source: queries, policy, created_before_ddl, composites })
+        let (second_session, requests, created_before_ddl, composites) = Default::default();
+        Ok(Self {
+            session,
+            metadata,
+            source: queries,
+            policy,
+            database,
+            second_session,
+            requests,
+            created_before_ddl,
+            composites,
+        })
+    }
+
+    /// It has an origin of its own, since two sessions cannot share one. No slot's name has a dot.
+    pub fn take_second_session(&mut self) -> Result<Session> {
+        if let Some(session) = self.second_session.take() {
+            return Ok(session);
+        }
+        let mut connection = self.database.connect()?;
+        configure(&mut connection, self.source.connection()?)?;
+        take_origin(&mut connection, &format!("{}.load", self.metadata.origin))?;
+        Ok(Session::new(connection))
+    }
+
+    pub fn put_second_session(&mut self, session: Session) {
+        self.second_session = Some(session);
     }
 }
 
@@ -84,7 +118,7 @@ fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
     let explain = |error: Error| {
         let hint = match error.is(INSUFFICIENT_PRIVILEGE) {
             true => "Use a superuser, or grant EXECUTE on the pg_replication_origin functions.",
-            false => "Each source takes one origin, and has one walfeed apply at a time.",
+            false => "Each source takes up to two origins, and has one walfeed apply at a time.",
         };
         let hint = error.hint.clone().unwrap_or(hint.into());
         error.hint(hint).about("could not use a replication origin on the target")

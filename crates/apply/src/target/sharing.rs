@@ -2,7 +2,6 @@
 
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::pq::unless_refused;
 
 use super::catalog;
 use super::metadata::{EXPECTED, parse_relation};
@@ -78,9 +77,7 @@ impl Target<'_> {
 
     /// `None` if the target refuses the query, as when a filter reads a column that is not copied.
     fn try_to_find(&mut self, query: &str) -> Result<Option<bool>> {
-        self.session.execute("SAVEPOINT trial")?;
-        let found = unless_refused(self.session.finds(query, &[]))?;
-        self.session.execute("ROLLBACK TO trial; RELEASE trial").map(|()| found)
+        self.attempt(|target| target.session.finds(query, &[]))
     }
 
     pub(super) fn remove_own_rows(&mut self, name: &TableName, filter: Option<&str>) -> Result<()> {
@@ -103,10 +100,21 @@ impl Target<'_> {
         table: &TargetTable,
         filter: Option<&str>,
     ) -> Result<Option<String>> {
-        let rows = &table.only_name;
         // This waits for a source that is writing its first rows, whose metadata then becomes
         // visible.
-        self.session.execute(&format!("LOCK {rows} IN SHARE ROW EXCLUSIVE MODE"))?;
+        self.session.execute(&format!("LOCK {} IN SHARE ROW EXCLUSIVE MODE", table.only_name))?;
+        self.own_rows_among_visible(name, table, filter)
+    }
+
+    /// As [`Self::own_rows_condition`], without the lock. The caller must see to it afterwards that
+    /// no other source has come.
+    pub(super) fn own_rows_among_visible(
+        &mut self,
+        name: &TableName,
+        table: &TargetTable,
+        filter: Option<&str>,
+    ) -> Result<Option<String>> {
+        let rows = &table.only_name;
         let sources = self.other_sources(name)?;
         let Some(first) = sources.first() else { return Ok(None) };
         if !self.session.finds(&format!("SELECT FROM {rows} LIMIT 1"), &[])? {
@@ -135,6 +143,10 @@ impl Target<'_> {
             Err(error) if error.is_transient => Err(error),
             Err(error) => Err(refuse(&error.message)),
         }
+    }
+
+    pub fn count_other_sources(&mut self, name: &TableName) -> Result<usize> {
+        self.other_sources(name).map(|others| others.len())
     }
 
     pub(super) fn other_sources(&mut self, name: &TableName) -> Result<Vec<OtherSource>> {

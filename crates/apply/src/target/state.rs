@@ -1,9 +1,12 @@
 //! What lasts as long as one connection to the target.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use walfeed_client::Lsn;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::TableName;
-use walfeed_client::pq::literal;
+use walfeed_client::pq::{Database, literal, unless_refused};
 
 use super::catalog;
 use super::metadata::Metadata;
@@ -18,6 +21,11 @@ pub struct Target<'a> {
     pub metadata: Metadata,
     pub source: SourceQueries<'a>,
     pub(super) policy: Policy,
+    pub(super) database: Rc<Database>,
+    /// For loads, while none uses it.
+    pub(super) second_session: Option<Session>,
+    /// The tables that have become stale, of which the loader has yet to hear.
+    pub requests: BTreeSet<TableName>,
     /// The OID of a table that [`crate::schema::tables::Action::CreateBeforeDdl`] made in this
     /// source transaction.
     pub created_before_ddl: Option<u32>,
@@ -52,12 +60,14 @@ impl Target<'_> {
         })
     }
 
-    /// Reads a name as SQL does, with `public` as the default schema.
-    pub fn parse_name(&mut self, text: &str) -> Result<TableName> {
-        match &self.session.column("SELECT unnest(parse_ident($1))", &[text])?[..] {
-            [table] => Ok(TableName::new("public", table)),
-            [schema, table] => Ok(TableName::new(schema, table)),
-            _ => Err(Error::new(format!("\"{text}\" is not the name of a table"))),
-        }
+    /// `None` if the target refuses the work, which is then undone.
+    pub(super) fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.session.execute("SAVEPOINT attempt")?;
+        let done = unless_refused(work(self))?;
+        let undo = if done.is_some() { "" } else { "ROLLBACK TO attempt;" };
+        self.session.execute(&format!("{undo} RELEASE attempt")).map(|()| done)
     }
 }

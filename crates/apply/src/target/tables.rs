@@ -9,7 +9,7 @@ use walfeed_client::pq::identifier;
 use super::catalog::{create_schema_if_missing, exists_or_reserve, has_table};
 use super::state::Target;
 use crate::schema::columns::Rows;
-use crate::schema::description::{State, refuse_if_shared};
+use crate::schema::description::{Entry, State, refuse_if_shared};
 use crate::schema::tables::{self, Action, Found};
 
 impl Target<'_> {
@@ -42,33 +42,9 @@ impl Target<'_> {
         self.perform(action, relation)
     }
 
-    /// Deletes this source's rows, and makes the table fit those that a load will bring. Rows that
-    /// were there before this source first wrote to it stay.
-    pub fn prepare_load(&mut self, relation: &Rc<Relation>) -> Result<()> {
-        self.follow_rename(relation, None)?;
-        let entry = self.metadata.remove(&mut self.session, &relation.name)?;
-        if self.exists(&relation.name)? {
-            if let Some(entry) = &entry {
-                self.remove_own_rows(&relation.name, entry.row_filter.as_deref())?;
-            }
-            let old = entry.as_ref().and_then(|entry| entry.relation.as_deref());
-            self.alter(old.filter(|_| self.policy.follows_ddl), relation, Rows::Reloaded)?;
-            match old {
-                Some(old) if !self.policy.follows_ddl => {
-                    self.change_types_for_load(old, relation)?
-                }
-                _ if entry.is_none() => self.refuse_to_double_rows(relation)?,
-                _ => {}
-            }
-        } else {
-            self.create(relation)?;
-        }
-        self.perform(Action::Adopt, relation)
-    }
-
     pub fn truncate(&mut self, name: &TableName) -> Result<()> {
         let filter = match self.metadata.get(name) {
-            Some(entry) if entry.state == State::Following => entry.row_filter.clone(),
+            Some(entry) if entry.state.takes_changes() => entry.row_filter.clone(),
             Some(_) => return self.mark_stale(name, None),
             None => self.expected_filter(name)?,
         };
@@ -113,6 +89,8 @@ impl Target<'_> {
     fn perform(&mut self, action: Action, relation: &Rc<Relation>) -> Result<()> {
         match action {
             Action::None => return Ok(()),
+            // A load is coming, and to ask for it again would start it over.
+            Action::MarkStale if self.awaits_load(relation) => return Ok(()),
             Action::MarkStale => return self.mark_stale(&relation.name, Some(relation.table_id)),
             Action::CreateBeforeDdl => {
                 self.create(relation)?;
@@ -121,17 +99,33 @@ impl Target<'_> {
             }
             Action::ConfirmCreation => {}
             Action::Create => self.create(relation)?,
-            Action::Adopt => {
-                self.remember_labels(relation)?;
-                self.remember_composites(relation)?;
-            }
+            Action::Adopt => return self.adopt(relation, State::Following),
             Action::Alter(old) => self.alter(Some(&old), relation, Rows::Kept)?,
             Action::Tolerate(old) => {
                 self.refuse_unfollowed(&old, relation)?;
                 self.drop_outdated_key(&old, relation)?;
             }
         }
-        self.record(relation, State::Following)
+        let state = self.metadata.get(&relation.name).map(|entry| entry.state);
+        self.record(
+            relation,
+            state.filter(|state| state.takes_changes()).unwrap_or(State::Following),
+        )
+    }
+
+    fn awaits_load(&self, relation: &Relation) -> bool {
+        let is_stale = |entry: &Entry| {
+            (entry.state, entry.table_id) == (State::Stale, Some(relation.table_id))
+        };
+        self.created_before_ddl != Some(relation.table_id)
+            && self.metadata.get(&relation.name).is_some_and(is_stale)
+    }
+
+    /// Takes the table to fit this description, and the source's types as they are now.
+    pub(super) fn adopt(&mut self, relation: &Rc<Relation>, state: State) -> Result<()> {
+        self.remember_labels(relation)?;
+        self.remember_composites(relation)?;
+        self.record(relation, state)
     }
 
     /// The name under which the metadata has this OID, or else `last_name`. `None` if that belongs
@@ -143,7 +137,7 @@ impl Target<'_> {
 
     /// Gives the table's metadata, and under `ddl=on` the table, the name that it has at the
     /// source.
-    fn follow_rename(
+    pub(super) fn follow_rename(
         &mut self,
         relation: &Rc<Relation>,
         previous: Option<&TableName>,
@@ -154,10 +148,11 @@ impl Target<'_> {
         if self.policy.follows_ddl && has_table(&mut self.session, &old)? {
             self.rename(&old, &relation.name)?;
         }
-        match self.metadata.remove(&mut self.session, &old)? {
-            Some(entry) => self.metadata.put(&mut self.session, &relation.name, entry),
-            None => Ok(()),
-        }
+        let Some(entry) = self.metadata.remove(&mut self.session, &old)? else { return Ok(()) };
+        let is_unfinished = matches!(entry.state, State::Stale | State::Loading);
+        self.metadata.put(&mut self.session, &relation.name, entry)?;
+        // A load goes by the table's name.
+        if is_unfinished { self.mark_stale(&relation.name, None) } else { Ok(()) }
     }
 
     fn rename(&mut self, old: &TableName, new: &TableName) -> Result<()> {
@@ -181,7 +176,7 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn exists(&mut self, name: &TableName) -> Result<bool> {
+    pub(super) fn exists(&mut self, name: &TableName) -> Result<bool> {
         exists_or_reserve(&mut self.session, |session| has_table(session, name))
     }
 }

@@ -12,26 +12,42 @@ impl Target<'_> {
     /// Stores the description that the target's table now matches.
     pub(super) fn record(&mut self, relation: &Rc<Relation>, state: State) -> Result<()> {
         self.composites.take_if(|_| relation.user_types().next().is_some());
-        let row_filter = match self.metadata.get(&relation.name) {
-            Some(entry) => entry.row_filter.clone(),
-            None => self.expected_filter(&relation.name)?,
+        let (row_filter, written_keys) = match self.metadata.get(&relation.name) {
+            Some(entry) => (
+                entry.row_filter.clone(),
+                entry.written_keys.clone().filter(|_| state == State::Loading),
+            ),
+            None => (self.expected_filter(&relation.name)?, None),
         };
         let (table_id, stored) = (Some(relation.table_id), Some(relation.clone()));
-        let entry = Entry { state, table_id, row_filter, relation: stored };
+        let entry = Entry { state, table_id, row_filter, relation: stored, written_keys };
         self.metadata.put(&mut self.session, &relation.name, entry)
     }
 
+    /// Also asks for a load from the start, even if one is under way.
     pub fn mark_stale(&mut self, name: &TableName, table_id: Option<u32>) -> Result<()> {
+        self.requests.insert(name.clone());
+        let known = self.metadata.get(name).map(|entry| (entry.state, entry.table_id));
         let entry = match self.metadata.get(name) {
             Some(entry) => entry.clone(),
             None => {
                 let row_filter = self.expected_filter(name)?;
-                Entry { state: State::Stale, table_id, row_filter, relation: None }
+                Entry {
+                    state: State::Stale,
+                    table_id,
+                    row_filter,
+                    relation: None,
+                    written_keys: None,
+                }
             }
         };
         let table_id = table_id.or(entry.table_id);
         self.created_before_ddl.take_if(|id| Some(*id) == table_id);
-        self.metadata.put(&mut self.session, name, Entry { state: State::Stale, table_id, ..entry })
+        if known == Some((State::Stale, table_id)) {
+            return Ok(());
+        }
+        let entry = Entry { state: State::Stale, table_id, written_keys: None, ..entry };
+        self.metadata.put(&mut self.session, name, entry)
     }
 
     /// Marks every selected table that has a column of a changed type. Returns whether any did.
@@ -55,7 +71,7 @@ impl Target<'_> {
     pub fn mark_unselected(&mut self, name: &TableName) -> Result<()> {
         match self.metadata.get(name).cloned() {
             Some(entry) if entry.relation.is_some() => {
-                let entry = Entry { state: State::Unselected, ..entry };
+                let entry = Entry { state: State::Unselected, written_keys: None, ..entry };
                 self.metadata.put(&mut self.session, name, entry)
             }
             _ => self.metadata.remove(&mut self.session, name).map(drop),

@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use walfeed_client::error::{Error, Result};
 use walfeed_client::file::{FileSettings, FileSink};
+use walfeed_client::settings::{Settings, Unchanged};
 use walfeed_client::sink::Sink;
-use walfeed_client::{Client, reader};
+use walfeed_client::state::WithState;
+use walfeed_client::{Client, load, reader};
 use walfeed_kafka::{KafkaSettings, KafkaSink, Template};
 
 use crate::console::Console;
@@ -21,10 +23,28 @@ use stdout::StandardOutput;
 pub struct Arguments {
     #[command(flatten)]
     reader: ReaderFlags,
+
+    /// What to do about the large values that an update left out [default: keep, or fetch under
+    /// --snapshot=incremental]
+    #[arg(long, value_name = "ACTION")]
+    unchanged: Option<UnchangedAction>,
+
+    /// For standard output: keep the position and the progress of loads in this file
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["file", "kafka"])]
+    state: Option<PathBuf>,
+
     #[command(flatten)]
     file: FileFlags,
     #[command(flatten)]
     kafka: KafkaFlags,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum UnchangedAction {
+    /// Name them in "unchanged"
+    Keep,
+    /// Read them from the source, as it is now
+    Fetch,
 }
 
 #[derive(clap::Args)]
@@ -70,11 +90,7 @@ struct KafkaFlags {
 
 impl FileFlags {
     fn into_settings(self) -> Option<FileSettings> {
-        Some(FileSettings {
-            path: self.file?,
-            rotate_size: self.rotate_size,
-            hides_relations: false,
-        })
+        Some(FileSettings { path: self.file?, rotate_size: self.rotate_size })
     }
 }
 
@@ -90,24 +106,40 @@ impl KafkaFlags {
     }
 }
 
-pub fn run(Arguments { reader, file, kafka }: Arguments, console: &Arc<Console>) -> Result<()> {
-    let mut client = Client::new(reader.into_settings(), console.control());
+pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
+    let Arguments { reader, unchanged, state, file, kafka } = arguments;
+    let unchanged = unchanged.map(|action| match action {
+        UnchangedAction::Keep => Unchanged::Keep,
+        UnchangedAction::Fetch => Unchanged::Fetch,
+    });
+    let settings = Settings { unchanged, ..reader.into_settings() };
+    load::check_settings(&settings)?;
+    let (is_incremental, reloads) = (settings.is_incremental(), !settings.reload.is_empty());
+    let mut client = Client::new(settings, console.control());
     let (options, control) = (&mut client.settings.options, &client.control);
     // The reader needs `begin` and `commit`, so it is for the sink to leave them out.
     let wants_framing = !options.is_off("transactions");
     if !wants_framing {
         options.set("transactions", "on");
     }
-    if let Some(mut file) = file.into_settings() {
+    if let Some(file) = file.into_settings() {
         if !wants_framing {
             return Err(Error::new("--file cannot be used with option \"transactions\" off")
                 .hint("The commit events are how it finds its position after a crash."));
         }
-        file.adjust_options(options);
         read(&client, FileSink::new(file, &client), console)
     } else if let Some(kafka) = kafka.into_settings() {
+        if is_incremental || reloads {
+            return Err(KafkaSink::no_incremental_loads());
+        }
         KafkaSink::adjust_options(options);
         read(&client, KafkaSink::new(kafka, control)?, console)
+    } else if let Some(path) = state {
+        let output = StandardOutput::new(wants_framing, control)?;
+        read(&client, WithState::new(output, path, &client), console)
+    } else if is_incremental {
+        Err(Error::new("--snapshot=incremental needs somewhere to keep its progress")
+            .hint("Add --state PATH, or write to a file with --file."))
     } else {
         read(&client, StandardOutput::new(wants_framing, control)?, console)
     }

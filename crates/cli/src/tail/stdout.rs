@@ -1,6 +1,7 @@
 //! The sink for standard output. A transaction counts as delivered once it is synced, if that is a
 //! file; once it has been read, if it is a pipe; and otherwise once it is written.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -10,9 +11,11 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use walfeed_client::backlog::Backlog;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Event, Op};
+use walfeed_client::event::{Event, Op, TableName};
+use walfeed_client::load::{Change, Entry, LoadSink, StoredLoads};
 use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
+use walfeed_client::state::AtLeastOnce;
 use walfeed_client::{Control, Lsn};
 
 use super::colour;
@@ -30,6 +33,8 @@ pub struct StandardOutput {
     painted: Option<Vec<u8>>,
     written_bytes: u64,
     backlog: Backlog,
+    /// Without a state file, a load outlasts a lost connection but not the command.
+    loads: BTreeMap<TableName, Option<Entry>>,
     /// After a failed fsync, Linux marks the pages clean, and a second would seem to succeed.
     has_failed_to_sync: bool,
     control: Control,
@@ -70,6 +75,7 @@ impl StandardOutput {
             wants_framing,
             written_bytes: 0,
             backlog: Backlog::new(DESTINATION, control),
+            loads: BTreeMap::new(),
             has_failed_to_sync: false,
             control: control.clone(),
         })
@@ -145,11 +151,43 @@ impl Sink for StandardOutput {
         if self.flush().is_err() {
             return self.delivered();
         }
-        while self.delivered()? < self.backlog.end() {
-            self.control.stop.sleep(Duration::from_millis(1));
+        self.drain().map(|()| self.backlog.end())
+    }
+
+    fn how_to_load(&self) -> String {
+        "To load a table, run once with [[reload]] TABLE. To load every table now, and later each \
+         that needs it, use [[snapshot]]=incremental and [[state]]."
+            .into()
+    }
+}
+
+impl AtLeastOnce for StandardOutput {
+    fn drain(&mut self) -> Result<()> {
+        self.sync()?;
+        while !self.backlog.is_empty() {
+            std::thread::sleep(Duration::from_micros(200));
             self.control.stop.check()?;
+            self.delivered()?;
         }
-        Ok(self.backlog.end())
+        Ok(())
+    }
+}
+
+impl LoadSink for StandardOutput {
+    fn stored_loads(&mut self) -> Result<StoredLoads> {
+        let entries =
+            self.loads.iter().filter_map(|(name, entry)| Some((name.clone(), entry.clone()?)));
+        Ok(StoredLoads { entries: entries.collect(), ..StoredLoads::default() })
+    }
+
+    fn note_loads(&mut self, changes: Vec<Change>) -> Result<()> {
+        self.loads.extend(changes);
+        Ok(())
+    }
+
+    fn end_load_step(&mut self, changes: Vec<Change>) -> Result<()> {
+        self.end_unit(self.backlog.end())?;
+        self.drain().and_then(|()| self.note_loads(changes))
     }
 }
 

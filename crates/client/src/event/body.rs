@@ -8,7 +8,7 @@ use walfeed_core::Lsn;
 
 use super::raw::{Event, Op};
 use super::row::{RowHeader, TextRow};
-use super::table::{Ddl, Relation, TableName, Truncate};
+use super::table::{Ddl, Relation, Resync, TableName, Truncate};
 use crate::error::Result;
 
 pub enum Body<'a> {
@@ -19,11 +19,13 @@ pub enum Body<'a> {
     Truncate(Payload<'a, Truncate>),
     Message(Payload<'a, Message<'a>>),
     Relation(Payload<'a, Relation>),
-    Resync(Payload<'a, TableName>),
+    Resync(Payload<'a, Resync>),
     Ddl(Payload<'a, Ddl>),
     Progress,
     SnapshotBegin,
     SnapshotEnd,
+    LoadBegin(Payload<'a, TableName>),
+    LoadEnd,
     Unknown,
 }
 
@@ -32,6 +34,7 @@ pub struct Commit<'a>(Event<'a>);
 pub struct RowEvent<'a>(Event<'a>);
 
 /// An event whose fields parse as a `T`.
+#[derive(Clone)]
 pub struct Payload<'a, T>(Event<'a>, PhantomData<T>);
 
 #[derive(Deserialize)]
@@ -55,6 +58,8 @@ impl<'a> Event<'a> {
             Op::Progress => Body::Progress,
             Op::SnapshotBegin => Body::SnapshotBegin,
             Op::SnapshotEnd => Body::SnapshotEnd,
+            Op::LoadBegin => Body::LoadBegin(Payload(self, PhantomData)),
+            Op::LoadEnd => Body::LoadEnd,
             Op::Unknown => Body::Unknown,
         }
     }

@@ -15,6 +15,11 @@ impl EventBuffer {
         self.events.push((event.head, self.json.len()));
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
     /// The size of the events as JSON lines.
     pub fn bytes(&self) -> usize {
         self.json.len() + self.events.len()

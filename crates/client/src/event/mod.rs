@@ -14,4 +14,4 @@ pub use buffer::EventBuffer;
 pub(crate) use raw::take_number;
 pub use raw::{Event, Op};
 pub use row::{Fields, RowHeader, Text, TextRow};
-pub use table::{Column, Ddl, DdlTable, Relation, TableName, Truncate};
+pub use table::{Column, Ddl, DdlTable, Relation, Resync, TableName, Truncate};

@@ -23,6 +23,9 @@ pub enum Op {
     SnapshotBegin,
     Read,
     SnapshotEnd,
+    /// These two are the client's own.
+    LoadBegin,
+    LoadEnd,
     /// From a later plugin. It is passed on as part of its transaction. The events that frame
     /// streamed and prepared transactions have this kind too, but never reach a sink.
     Unknown,
@@ -104,6 +107,11 @@ impl<'a> Event<'a> {
         self.lsn(b",\"commit_lsn\":\"")
     }
 
+    /// Of a `begin`.
+    pub fn xid(self) -> Result<u64> {
+        take_number(self.split().1, b",\"xid\":").0.ok_or_else(|| malformed(self.json))
+    }
+
     /// Whether it is a `progress` event or a non-transactional message.
     #[inline]
     pub fn is_outside_transaction(self) -> bool {
@@ -136,6 +144,8 @@ fn op(name: &[u8]) -> Op {
         b"snapshot_begin" => Op::SnapshotBegin,
         b"read" => Op::Read,
         b"snapshot_end" => Op::SnapshotEnd,
+        b"load_begin" => Op::LoadBegin,
+        b"load_end" => Op::LoadEnd,
         _ => Op::Unknown,
     }
 }

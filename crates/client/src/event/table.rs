@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use walfeed_core::partial::Partial;
 
 use crate::pq::identifier;
 
@@ -106,4 +107,13 @@ pub struct DdlTable {
 #[derive(Deserialize)]
 pub struct Truncate {
     pub tables: Vec<TableName>,
+}
+
+#[derive(Deserialize)]
+pub struct Resync {
+    #[serde(flatten)]
+    pub name: TableName,
+    pub reason: String,
+    /// `None` if it concerns the whole table.
+    pub partial: Option<Partial>,
 }

@@ -1,10 +1,8 @@
 //! The file sink: JSON lines that hold each transaction exactly once.
 
 mod lines;
-mod selection;
-mod state;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use walfeed_core::Lsn;
@@ -12,41 +10,29 @@ use walfeed_core::Lsn;
 use crate::client::Client;
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::event::{Event, Op, Payload, Relation};
-use crate::options::PluginOptions;
-use crate::selection::{SelectionGuard, may_hash};
-use crate::sink::{Load, Scope, Sink};
+use crate::event::{Event, Payload, Relation};
+use crate::load::{Change, LoadSink, StoredLoads};
+use crate::selection::may_hash;
+use crate::sink::Sink;
 use crate::source::Source;
+use crate::state::{Phase, SelectionFile, State, StateFile, sync_folder};
+pub(crate) use lines::DISK;
 use lines::Lines;
-use state::{Phase, State, StateFile};
 
 pub struct FileSettings {
     /// The state is kept beside it, in `PATH.state`.
     pub path: PathBuf,
     /// Start a new file after the unit that reaches this size.
     pub rotate_size: Option<u64>,
-    /// Whether `relation` events come only for the sink's own use.
-    pub hides_relations: bool,
-}
-
-impl FileSettings {
-    /// Asks for `relation` events where the sink needs them, to notice another key of the mask `hash`.
-    pub fn adjust_options(&mut self, options: &mut PluginOptions) {
-        let is_off = options.get("relations").is_none() || options.is_off("relations");
-        self.hides_relations = is_off && may_hash(options);
-        if self.hides_relations {
-            options.set("relations", "on");
-        }
-    }
 }
 
 pub struct FileSink<'a> {
     path: PathBuf,
     rotate_size: Option<u64>,
-    hides_relations: bool,
+    may_hash: bool,
     wants_snapshot: bool,
     control: Control,
-    selection: SelectionGuard<'a>,
+    selection: SelectionFile<'a>,
     /// `None` until the server has answered, so that a mistyped command leaves no files.
     open: Option<Open>,
     /// As of the last connection.
@@ -61,49 +47,17 @@ struct Open {
 }
 
 impl<'a> FileSink<'a> {
-    pub fn new(
-        FileSettings { path, rotate_size, hides_relations }: FileSettings,
-        client: &'a Client,
-    ) -> Self {
+    pub fn new(FileSettings { path, rotate_size }: FileSettings, client: &'a Client) -> Self {
         Self {
+            selection: SelectionFile::beside(&path, client),
             path,
             rotate_size,
-            hides_relations,
-            wants_snapshot: client.settings.snapshot,
+            may_hash: may_hash(&client.settings.options),
+            wants_snapshot: client.settings.loads_first(),
             control: client.control.clone(),
-            selection: SelectionGuard::new(client),
             open: None,
             source: None,
         }
-    }
-
-    /// A new file owes nothing to a selection that an earlier one of its name left behind.
-    fn review_selection(&mut self, state: &mut State) -> Result<()> {
-        let path = selection::path_beside(&self.path);
-        if state.phase == Phase::New {
-            selection::write(&path, None)?;
-            state.has_selection = false;
-        }
-        let lost = |problem| format!("{} {problem}", path.display());
-        match selection::read(&path)? {
-            None if state.has_selection => self.selection.start_over(lost("is missing"))?,
-            Some(text) if !SelectionGuard::can_read(&text) => {
-                self.selection.start_over(lost("is damaged"))?
-            }
-            saved => _ = self.selection.review(saved.as_deref(), &[])?,
-        }
-        state.has_selection = self.selection.has_selection();
-        self.save_selection()
-    }
-
-    fn save_selection(&mut self) -> Result<()> {
-        let path = selection::path_beside(&self.path);
-        self.selection.save(|json| selection::write(&path, json).and_then(|()| sync_folder(&path)))
-    }
-
-    #[inline]
-    fn admit(&mut self, event: Event) -> Result<()> {
-        if self.selection.admit(event, || false)? { self.save_selection() } else { Ok(()) }
     }
 
     fn opened(&mut self) -> &mut Open {
@@ -118,14 +72,17 @@ impl<'a> FileSink<'a> {
         if !state_path.exists() {
             self.first_state(source)?;
         }
-        let state_file = StateFile::lock(state_path, &self.control)?;
+        let mut state_file = StateFile::lock(state_path, &self.control)?;
         let mut state = match state_file.read()? {
             Some(state) => state,
             None => self.first_state(source)?,
         };
-        let is_replaced = self.check_source(&state, source)?;
+        if state.phase == Phase::Output {
+            return Err(self.refuse("has the state of a run that wrote to standard output"));
+        }
+        let is_replaced = state.check_source(source, |problem| self.refuse(problem))?;
         if state.phase == Phase::Rotating {
-            rotate(&self.path, &state_file, &mut state)?;
+            rotate(&self.path, &mut state_file, &mut state)?;
         }
         let mut lines = Lines::open(&self.path, &self.control)?;
         sync_folder(&self.path)?;
@@ -139,8 +96,7 @@ impl<'a> FileSink<'a> {
         }
         state.position = state.position.max(last_end);
         if is_replaced {
-            state.position = source.position_after_upgrade(state.position)?;
-            (state.system, state.timeline) = (source.system, source.timeline);
+            state.move_to(source)?;
             self.control.info(format_args!("{} goes on from the new server", self.path.display()));
         }
         Ok(Open { state_file, state, lines })
@@ -160,25 +116,6 @@ impl<'a> FileSink<'a> {
         Ok(())
     }
 
-    /// Returns whether the source replaces the cluster that the file came from, after `pg_upgrade`.
-    fn check_source(&self, state: &State, source: &Source) -> Result<bool> {
-        let State { system, slot, .. } = state;
-        let is_other_server = *system != source.system;
-        let server = if is_other_server { "another" } else { "this" };
-        let refusal = || self.refuse(format!("came from slot \"{slot}\" of {server} server"));
-        if *slot != source.slot {
-            return Err(refusal());
-        }
-        let is_replaced = source.replaces.is_some_and(|replaced| replaced.allows(*system));
-        if is_other_server && !is_replaced {
-            return Err(refusal().further_hint(format_args!(
-                "If pg_upgrade made this server from that one ({system}), run once with \
-                 [[source_replaced]]."
-            )));
-        }
-        Ok(is_other_server)
-    }
-
     fn first_state(&self, source: &Source) -> Result<State> {
         if fs::metadata(&self.path).is_ok_and(|file| file.len() > 0) {
             return Err(
@@ -190,31 +127,23 @@ impl<'a> FileSink<'a> {
                 "slot \"{}\" exists, so it has no snapshot",
                 source.slot
             ))
-            .hint("Name a new slot, or leave out [[snapshot]] to get its changes only."));
+            .hint("Name a new slot, use [[snapshot]]=incremental, or leave the flag out to get its changes only."));
         }
         Ok(State::new(source))
     }
 
     /// Fails unless the slot's stream continues exactly where the file ends.
     fn check_continuity(&self, state: &State, source: &Source) -> Result<()> {
-        let (end, slot) = (state.position, &source.slot);
         let problem = match (state.phase, source.slot_position) {
-            (Phase::New, _) => return Ok(()),
-            (Phase::Snapshot, None) if self.wants_snapshot => return Ok(()),
-            (Phase::Snapshot, position) if position != Some(end) || state.length == 0 => {
-                "holds an interrupted snapshot, which needs [[snapshot]] and no slot".into()
+            (Phase::Snapshot, None) if self.wants_snapshot => None,
+            (Phase::Snapshot, position)
+                if position != Some(state.position) || state.length == 0 =>
+            {
+                Some("holds an interrupted snapshot, which needs [[snapshot]] and no slot".into())
             }
-            (_, None) => format!("came from slot \"{slot}\", which no longer exists"),
-            (_, Some(position)) if position > end => {
-                format!("ends at {end}, but slot \"{slot}\" has moved past that, to {position}")
-            }
-            _ if !source.has_in_history(state.timeline, end)? => format!(
-                "ends at {end} on timeline {}, which is not in this server's history",
-                state.timeline
-            ),
-            _ => return Ok(()),
+            _ => state.gap(source)?,
         };
-        Err(self.refuse(problem))
+        problem.map_or(Ok(()), |problem| Err(self.refuse(problem)))
     }
 
     fn refuse(&self, problem: impl std::fmt::Display) -> Error {
@@ -229,7 +158,7 @@ impl<'a> FileSink<'a> {
         if open.state.phase == Phase::Streaming && open.lines.whole_len() >= limit {
             open.state.phase = Phase::Rotating;
             open.save()?;
-            rotate(&self.path, &open.state_file, &mut open.state)?;
+            rotate(&self.path, &mut open.state_file, &mut open.state)?;
             open.lines = Lines::open(&self.path, &self.control)?;
             sync_folder(&self.path)?;
         }
@@ -242,7 +171,7 @@ impl Open {
         self.lines.sync()?;
         self.state.length = self.lines.whole_len();
         self.state.ending = self.lines.ending(self.state.length)?;
-        self.state_file.write(&self.state)
+        self.state_file.write(&mut self.state)
     }
 }
 
@@ -253,7 +182,8 @@ impl Sink for FileSink<'_> {
             None => self.recover(source)?,
         };
         self.check_continuity(&open.state, source)?;
-        self.review_selection(&mut open.state)?;
+        self.selection.review(&mut open.state)?;
+        self.selection.save()?;
         self.source = Some(source.clone());
         open.state.timeline = source.timeline;
         if let Some(position) = source.slot_position {
@@ -266,43 +196,40 @@ impl Sink for FileSink<'_> {
         Ok(self.opened().state.position)
     }
 
-    fn begin_load(&mut self, load: Load) -> Result<Scope> {
+    fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
         let Open { state_file, state, lines } = self.opened();
-        (state.phase, state.position) = (Phase::Snapshot, load.position);
+        (state.phase, state.position) = (Phase::Snapshot, position);
         (state.length, state.ending) = (0, String::new());
         state_file.write(state)?;
-        lines.cut(0).map(|()| Scope::All)
+        lines.cut(0)
     }
 
     fn how_to_load(&self) -> String {
-        let path = self.path.display();
-        format!(
-            "To start over with a load, drop the slot, move away {path} and {path}.state, and run \
-             again."
-        )
+        self.selection.how_to_load()
+    }
+
+    /// To notice another key of the mask `hash`.
+    fn watches_relations(&self) -> bool {
+        self.may_hash
     }
 
     #[inline]
     fn write(&mut self, event: Event) -> Result<()> {
-        self.admit(event)?;
-        if self.hides_relations && event.op() == Op::Relation {
-            return Ok(());
-        }
+        self.selection.admit(event)?;
         self.opened().lines.append(event.json())
     }
 
     fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
-        self.admit(relation.event())
+        self.selection.admit(relation.event())
     }
 
     fn refused(&mut self) -> Result<()> {
         let Some(open) = &mut self.open else { return Ok(()) };
-        self.selection.forget_if_unused();
-        open.state.has_selection = self.selection.has_selection();
+        self.selection.forget_if_unused(&mut open.state);
         if open.state.phase != Phase::New {
             open.save()?;
         }
-        self.save_selection()
+        self.selection.save()
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
@@ -351,21 +278,36 @@ impl Sink for FileSink<'_> {
     }
 }
 
-/// Safe to repeat after a crash, since the next file is created only once this has returned.
-fn rotate(path: &Path, state_file: &StateFile, state: &mut State) -> Result<()> {
-    let failed = || format!("could not rotate {}", path.display());
-    if fs::exists(path).context(failed)? {
-        fs::rename(path, path.with_added_extension(format!("{:016X}", state.position.0)))
-            .context(failed)?;
+/// Recovery keeps only whole transactions past the state's length, and none follows a step before
+/// that is saved. So the file has each chunk once.
+impl LoadSink for FileSink<'_> {
+    fn stored_loads(&mut self) -> Result<StoredLoads> {
+        Ok(StoredLoads { entries: self.opened().state_file.loads(), ..StoredLoads::default() })
     }
-    sync_folder(path)?;
-    (state.phase, state.length, state.ending) = (Phase::Streaming, 0, String::new());
-    state_file.write(state)
+
+    /// They are saved at once, since recovery may keep their transaction once it has its `commit`.
+    fn note_loads(&mut self, changes: Vec<Change>) -> Result<()> {
+        let open = self.opened();
+        open.state_file.change_loads(&changes);
+        open.save()
+    }
+
+    fn end_load_step(&mut self, changes: Vec<Change>) -> Result<()> {
+        self.opened().lines.mark_whole();
+        self.note_loads(changes).and_then(|()| self.rotate_if_full())
+    }
 }
 
-/// Makes the file's directory entry durable.
-fn sync_folder(file: &Path) -> Result<()> {
-    let folder = file.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."));
-    let synced = File::open(folder).and_then(|folder| folder.sync_all());
-    synced.context(|| format!("could not sync {}", folder.display()))
+/// Safe to repeat after a crash, since the next file is created only once this has returned.
+fn rotate(path: &Path, state_file: &mut StateFile, state: &mut State) -> Result<()> {
+    let failed = || format!("could not rotate {}", path.display());
+    if fs::exists(path).context(failed)? {
+        let count = state.rotations.map(|count| format!(".{count:08}")).unwrap_or_default();
+        let name = path.with_added_extension(format!("{:016X}{count}", state.position.0));
+        fs::rename(path, name).context(failed)?;
+    }
+    sync_folder(path)?;
+    state.rotations = state.rotations.map(|count| count + 1);
+    (state.phase, state.length, state.ending) = (Phase::Streaming, 0, String::new());
+    state_file.write(state)
 }

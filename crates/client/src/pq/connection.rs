@@ -182,7 +182,7 @@ impl Connection {
         Some(Error { sqlstate: Some(CONNECTION_FAILURE.into()), ..error })
     }
 
-    pub(super) fn is_alive(&self) -> bool {
+    pub(crate) fn is_alive(&self) -> bool {
         // SAFETY: the connection is live.
         unsafe { pq_sys::PQstatus(self.raw()) == ConnStatusType::CONNECTION_OK }
     }

@@ -5,7 +5,9 @@ use crate::error::{Error, Result};
 /// The watchdog gives this SQLSTATE to a connection that it has shut down.
 pub const CONNECTION_FAILURE: &str = "08006";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
+pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 pub const OBJECT_IN_USE: &str = "55006";
+pub const SERIALIZATION_FAILURE: &str = "40001";
 
 /// For a statement that the caller can do without: `None` if the server refused it. Only a
 /// transient error, such as a lost connection, stays an error.

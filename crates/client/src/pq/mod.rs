@@ -8,6 +8,7 @@ mod connection;
 #[allow(unsafe_code)]
 mod copy;
 mod database;
+mod events;
 mod failure;
 #[allow(unsafe_code)]
 mod open;
@@ -26,7 +27,10 @@ pub use connection::Connection;
 pub(crate) use copy::{CopyData, Received};
 pub use database::Database;
 pub(crate) use failure::is_unreachable;
-pub use failure::{CONNECTION_FAILURE, INSUFFICIENT_PRIVILEGE, OBJECT_IN_USE, unless_refused};
+pub use failure::{
+    CONNECTION_FAILURE, INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE, OBJECT_IN_USE,
+    SERIALIZATION_FAILURE, unless_refused,
+};
 pub use quote::{identifier, literal, literal_pairs};
 pub use rows::{Row, Rows};
 pub(crate) use socket::wait_for_input;

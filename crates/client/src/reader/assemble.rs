@@ -1,5 +1,5 @@
 //! Turns the server's events into the sink's units. It spools streamed and prepared transactions
-//! until they commit, skips what the sink already has, and lets the loader in between.
+//! until they commit.
 
 use std::collections::HashMap;
 
@@ -7,24 +7,16 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use walfeed_core::Lsn;
 
-use super::confirm::Confirmer;
+use super::deliver::Delivery;
 use super::spool::Spool;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::event::{Body, Event, Op};
-use crate::load::Loader;
+use crate::event::{Event, Op};
 use crate::sink::Sink;
 
 pub struct Assembler<'a> {
-    pub confirmer: Confirmer,
+    pub delivery: Delivery<'a>,
     client: &'a Client,
-    loader: Loader<'a>,
-    /// The sink had every unit up to here when the connection began.
-    stored: Lsn,
-    /// The sink already has the current unit, so its events are skipped.
-    is_repeat: bool,
-    /// The sink has been given a `begin`, and not yet its `commit`.
-    is_sink_in_transaction: bool,
     /// Streamed and prepared transactions, by xid.
     pending: HashMap<u64, Spool>,
     /// The pending transaction whose events are coming.
@@ -52,14 +44,10 @@ struct Frame<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(client: &'a Client, confirmer: Confirmer, stored: Lsn) -> Self {
+    pub fn new(client: &'a Client, delivery: Delivery<'a>) -> Self {
         Self {
-            confirmer,
+            delivery,
             client,
-            loader: Loader::new(client),
-            stored,
-            is_repeat: false,
-            is_sink_in_transaction: false,
             pending: HashMap::new(),
             spooling: None,
             keep_xid: client.settings.options.includes("xid"),
@@ -73,65 +61,27 @@ impl<'a> Assembler<'a> {
         }
         match &mut self.spooling {
             Some((_, spool)) => spool.push(event),
-            None => self.deliver(event, sink),
+            None => self.delivery.accept(event, sink),
         }
-    }
-
-    /// The server has nothing to send just now.
-    pub fn pause(&mut self, sink: &mut impl Sink) -> Result<()> {
-        if self.is_sink_in_transaction {
-            return Ok(());
-        }
-        self.loader.reload_if_due(|| Ok(self.confirmer.reached()), sink)
     }
 
     /// Returns false unless the event frames a streamed or prepared transaction.
     fn accept_frame(&mut self, event: Event, sink: &mut impl Sink) -> Result<bool> {
+        // Each of these tells the confirmer of all that came before it.
+        self.delivery.release(sink)?;
         match event.op_name() {
             b"stream_start" | b"begin_prepare" => self.start_spooling(event.parse()?)?,
             b"stream_stop" => self.pending.extend(self.spooling.take()),
             b"prepare" | b"stream_prepare" => {
                 let frame: Frame = event.parse()?;
                 self.pending.extend(self.spooling.take());
-                self.confirmer.prepare(frame.xid, frame.prepare_lsn);
+                self.delivery.confirmer.prepare(frame.xid, frame.prepare_lsn);
             }
             b"stream_abort" | b"rollback_prepared" => self.abort(event.parse()?),
             b"stream_commit" | b"commit_prepared" => self.commit(event.parse()?, sink)?,
             _ => return Ok(false),
         }
         Ok(true)
-    }
-
-    #[inline]
-    fn deliver(&mut self, event: Event, sink: &mut impl Sink) -> Result<()> {
-        let mut end = None;
-        if event.op() == Op::Begin {
-            self.confirmer.begin();
-            self.is_repeat =
-                self.confirmer.reached() < self.stored && event.commit_lsn()? < self.stored;
-            if !self.is_repeat {
-                self.loader.reload_if_due(|| event.commit_lsn(), sink)?;
-                self.is_sink_in_transaction = true;
-            }
-        } else if event.op() == Op::Commit {
-            end = Some(event.end_lsn()?);
-        } else if event.is_outside_transaction() {
-            end = Some(event.end_lsn()?);
-            self.is_repeat = end <= Some(self.stored);
-        }
-        if !self.is_repeat {
-            sink.write(event)?;
-        } else if let Body::Relation(relation) = event.body() {
-            sink.recall_relation(relation)?;
-        }
-        if let Some(end) = end {
-            if !self.is_repeat {
-                sink.end_unit(end)?;
-            }
-            self.is_sink_in_transaction = false;
-            self.confirmer.deliver(end);
-        }
-        Ok(())
     }
 
     fn start_spooling(&mut self, frame: Frame) -> Result<()> {
@@ -142,7 +92,7 @@ impl<'a> Assembler<'a> {
             _ => Spool::new(&self.client.settings.spool_dir, frame.origin.map(RawValue::to_string)),
         };
         if frame.first.is_none() {
-            self.confirmer.begin();
+            self.delivery.confirmer.begin();
         }
         self.spooling = Some((frame.xid, spool));
         Ok(())
@@ -154,7 +104,7 @@ impl<'a> Assembler<'a> {
             (Some(_), None) => {}
             (None, _) => {
                 self.pending.remove(&frame.xid);
-                self.confirmer.resolve(frame.xid);
+                self.delivery.confirmer.resolve(frame.xid);
             }
         }
     }
@@ -164,7 +114,7 @@ impl<'a> Assembler<'a> {
     fn commit(&mut self, frame: Frame, sink: &mut impl Sink) -> Result<()> {
         let Frame { xid, commit_lsn, end_lsn, time, .. } = frame;
         let Some(spool) = self.pending.remove(&xid) else {
-            self.confirmer.resolve(xid);
+            self.delivery.confirmer.resolve(xid);
             return Ok(());
         };
         let ids = format!(r#""xid":{xid},"commit_lsn":"{commit_lsn}""#);
@@ -175,16 +125,17 @@ impl<'a> Assembler<'a> {
         spool.replay(self.keep_xid, |event| {
             self.client.control.stop.check()?;
             if let Some(begin) = begin.take() {
-                self.deliver(Event::new(begin.as_bytes())?, sink)?;
+                self.delivery.accept(Event::new(begin.as_bytes())?, sink)?;
             }
-            self.deliver(event, sink)
+            self.delivery.accept(event, sink)
         })?;
         if begin.is_none() {
             let commit =
                 format!(r#"{{"op":"commit",{ids},"end_lsn":"{end_lsn}","time":"{time}"}}"#);
-            self.deliver(Event::new(commit.as_bytes())?, sink)?;
+            self.delivery.accept(Event::new(commit.as_bytes())?, sink)?;
+            self.delivery.release(sink)?;
         }
-        self.confirmer.resolve(xid);
+        self.delivery.confirmer.resolve(xid);
         Ok(())
     }
 }

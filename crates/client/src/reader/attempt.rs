@@ -4,6 +4,7 @@ use walfeed_core::Lsn;
 
 use super::assemble::Assembler;
 use super::confirm::Confirmer;
+use super::deliver::Delivery;
 use super::follow::{Ending, Follower};
 use super::stall::Stall;
 use super::stream::Stream;
@@ -12,7 +13,9 @@ use super::{after_error, locate, preflight};
 use crate::client::Client;
 use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result, one_line};
-use crate::load::Loader;
+use crate::event::TableName;
+use crate::load::{self, Loader};
+use crate::options::PluginOptions;
 use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::slot;
@@ -30,6 +33,8 @@ pub struct Reader<'a> {
     should_mention_new_slot: bool,
     /// The setting `snapshot` has neither begun a load, nor been reported as having no effect.
     is_snapshot_unanswered: bool,
+    /// The tables of the setting `reload`, until the sink has stored that they need a load.
+    reloaded: Vec<TableName>,
     has_checked_options: bool,
     /// Drop the option `streaming`, for the next connection only.
     must_not_stream: bool,
@@ -37,18 +42,19 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(client: &'a Client) -> Self {
-        Self {
+    pub fn new(client: &'a Client) -> Result<Self> {
+        Ok(Self {
             client,
             last_source: None,
             end_position: None,
             streamed_on: None,
             should_mention_new_slot: false,
-            is_snapshot_unanswered: client.settings.snapshot,
+            is_snapshot_unanswered: client.settings.loads_first(),
+            reloaded: client.settings.reloaded_tables()?,
             has_checked_options: false,
             must_not_stream: false,
             crash_loop: CrashLoop::default(),
-        }
+        })
     }
 
     pub fn has_connected(&self) -> bool {
@@ -75,6 +81,7 @@ impl<'a> Reader<'a> {
     pub fn read(&mut self, sink: &mut impl Sink) -> Result<Ending> {
         let settings = &self.client.settings;
         let (mut connection, mut source) = self.connect()?;
+        let can_load = self.check_extension(&mut connection)?;
         if source.slot_position.is_none() {
             self.is_snapshot_unanswered = false;
             self.create_slot(&mut connection, &source, sink)?;
@@ -97,20 +104,40 @@ impl<'a> Reader<'a> {
             slot::make_failover(&mut connection, &settings.slot)?;
             source.is_failover = true;
         }
-        if std::mem::take(&mut self.is_snapshot_unanswered) {
-            self.report_no_load(sink)?;
-        }
-        self.follow(connection, &source, sink, stored)
-    }
-
-    /// One line, since a service that keeps the setting gets it at every start.
-    fn report_no_load(&self, sink: &mut impl Sink) -> Result<()> {
-        if sink.wants_reload()?.is_none() {
-            let (slot, advice) = (&self.client.settings.slot, one_line(&sink.how_to_load()));
+        let loader = Loader::start(self.client, sink, &self.reloaded, source.wal_end)?;
+        self.reloaded.clear();
+        // One line, since a service that keeps the setting gets it at every start.
+        if std::mem::take(&mut self.is_snapshot_unanswered) && !loader.has_work() {
+            let (slot, advice) = (&settings.slot, one_line(&sink.how_to_load()));
             let note = format!("slot \"{slot}\" exists, so [[snapshot]] loads nothing. {advice}");
             self.client.control.info(note);
         }
-        Ok(())
+        self.follow(connection, &source, sink, stored, (loader, can_load))
+    }
+
+    /// Returns whether the source can read chunks and fetch values. Fails if that is asked for, and
+    /// it cannot.
+    fn check_extension(&self, connection: &mut Connection) -> Result<bool> {
+        let settings = &self.client.settings;
+        let subject = if settings.is_incremental() {
+            "[[snapshot]]=incremental"
+        } else if settings.fetches_unchanged() {
+            "[[unchanged]] fetch"
+        } else if !self.reloaded.is_empty() {
+            "[[reload]]"
+        } else {
+            return load::has_functions(connection);
+        };
+        load::require_functions(connection, subject).map(|()| true)
+    }
+
+    /// The user's options, and those that the sink needs besides.
+    fn options(&self, sink: &impl Sink) -> PluginOptions {
+        let mut options = self.client.settings.options.clone();
+        if sink.watches_relations() {
+            options.switch_on("relations");
+        }
+        options
     }
 
     fn connect(&mut self) -> Result<(Connection, Source)> {
@@ -128,7 +155,7 @@ impl<'a> Reader<'a> {
         }
         // The flag is set before the check: if that crashed the server, it must not be repeated.
         if !std::mem::replace(&mut self.has_checked_options, true) {
-            preflight::warn_of_problems(&mut connection, &settings.options)?;
+            preflight::warn_of_problems(&mut connection, settings)?;
         }
         Ok((connection, source))
     }
@@ -142,13 +169,13 @@ impl<'a> Reader<'a> {
         let settings = &self.client.settings;
         // A new slot in place of a lost one would hide the gap between them.
         let was_lost = self.has_streamed() || source.replaces.is_some();
-        if was_lost || !(settings.create || settings.snapshot) {
+        if was_lost || !(settings.create || settings.snapshot.is_some()) {
             return Err(source.missing_slot(self.has_streamed()));
         }
         sink.open(source)?;
         self.crash_loop.check(connection, Lsn::default())?;
-        match settings.snapshot {
-            true => Loader::new(self.client).load_and_create_slot(sink),
+        match settings.loads_first() {
+            true => load::load_and_create_slot(self.client, &self.options(sink), sink),
             false => slot::create(connection, settings),
         }
     }
@@ -160,6 +187,7 @@ impl<'a> Reader<'a> {
         source: &Source,
         sink: &mut impl Sink,
         stored: Lsn,
+        (loader, can_load): (Loader, bool),
     ) -> Result<Ending> {
         let client = self.client;
         let (settings, confirmed) = (&client.settings, source.slot_position.unwrap_or_default());
@@ -170,7 +198,10 @@ impl<'a> Reader<'a> {
         let start = if is_two_phase { Lsn::default() } else { stored };
         let can_be_held_back = source.is_failover || source.is_standby;
         let stall = Stall::new(&connection, self.end_position, can_be_held_back);
-        let mut options = settings.options.clone();
+        let mut options = self.options(sink);
+        if can_load {
+            loader.adjust_options(&mut options);
+        }
         if std::mem::take(&mut self.must_not_stream) {
             options.remove("streaming");
         }
@@ -178,7 +209,8 @@ impl<'a> Reader<'a> {
         if self.streamed_on.replace(source.timeline).is_some() {
             client.control.info("connected again");
         }
-        let assembler = Assembler::new(client, Confirmer::new(confirmed, start), stored);
+        let delivery = Delivery::new(client, Confirmer::new(confirmed, start), loader, stored);
+        let assembler = Assembler::new(client, delivery);
         let timeline = Timeline::follow(client, source)?;
         let follower =
             Follower::new(stream, sink, assembler, timeline, stall, &client.control.stop);

@@ -28,7 +28,8 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Ending {
-    CaughtUp,
+    /// With an error if a table could not be loaded.
+    CaughtUp(Result<()>),
     Stopped,
 }
 
@@ -81,16 +82,19 @@ impl<'a, S: Sink> Follower<'a, S> {
 
     pub fn run(mut self, end_position: Option<Lsn>) -> Outcome {
         let followed = self.follow(end_position).map_err(|error| self.salvage(error));
-        let (timeline, reached) = (self.timeline.number, self.assembler.confirmer.reached());
+        let (timeline, reached) =
+            (self.timeline.number, self.assembler.delivery.confirmer.reached());
         let ending = followed.and_then(|ending| self.stream.close().map(|()| ending));
         Outcome { ending, timeline, reached, to_confirm: self.to_confirm }
     }
 
     fn follow(&mut self, end_position: Option<Lsn>) -> Result<Ending> {
         let ending = loop {
-            let reached = self.assembler.confirmer.reached();
-            if end_position.is_some_and(|end| reached >= end) && self.sink.is_complete() {
-                break Ending::CaughtUp;
+            let reached = self.assembler.delivery.confirmer.reached();
+            if end_position.is_some_and(|end| reached >= end)
+                && self.assembler.delivery.is_complete(self.sink)?
+            {
+                break Ending::CaughtUp(self.assembler.delivery.loader.check());
             }
             if self.stop.is_requested() {
                 break Ending::Stopped;
@@ -126,8 +130,18 @@ impl<'a, S: Sink> Follower<'a, S> {
     }
 
     fn step(&mut self) -> Result<()> {
-        let timeout = if self.unflushed_since.is_some() { PAUSE } else { TICK };
-        let data = self.stream.next(timeout)?;
+        let timeout = match self.unflushed_since {
+            _ if self.assembler.delivery.is_busy() => Duration::ZERO,
+            Some(_) => PAUSE,
+            None => TICK,
+        };
+        let data = match self.stream.next(timeout) {
+            // All that the server sent before its error is to be delivered.
+            Err(error) if !error.is_transient => {
+                return self.assembler.delivery.release(self.sink).and(Err(error));
+            }
+            data => data?,
+        };
         let message = data.as_deref().map(Message::decode).transpose()?;
         if let Some(message) = message
             && self.timeline.changes_by(message.position())?
@@ -144,20 +158,17 @@ impl<'a, S: Sink> Follower<'a, S> {
                 }
             }
             Some(Message::Keepalive { position, wants_reply }) => {
-                self.assembler.confirmer.keepalive(position);
+                self.assembler.delivery.pause(Some(position), self.sink)?;
                 self.stall.note_keepalive(position, now);
                 if wants_reply {
                     self.sync_all(SHUTDOWN_TIMEOUT)?;
                     self.stream.reply(position);
                 }
             }
-            None => {}
+            None => self.assembler.delivery.pause(None, self.sink)?,
         }
         // The server sends a keepalive when it has caught up.
         let has_paused = !matches!(message, Some(Message::XLogData { .. }));
-        if has_paused {
-            self.assembler.pause(self.sink)?;
-        }
         if self
             .unflushed_since
             .is_some_and(|since| message.is_none() || now - since >= FLUSH_INTERVAL)
@@ -194,12 +205,14 @@ impl<'a, S: Sink> Follower<'a, S> {
 
     /// The position to confirm, if it has moved.
     fn advance(&mut self, durable: Lsn) -> Result<Option<Lsn>> {
-        let Some(position) = self.assembler.confirmer.advance(durable) else { return Ok(None) };
+        let Some(position) = self.assembler.delivery.confirmer.advance(durable) else {
+            return Ok(None);
+        };
         self.to_confirm = Some(self.sink.before_confirming(position)?);
         Ok(self.to_confirm)
     }
 
     fn is_all_durable(&self) -> bool {
-        self.assembler.confirmer.is_all_durable(self.durable)
+        self.assembler.delivery.confirmer.is_all_durable(self.durable)
     }
 }

@@ -2,14 +2,15 @@
 //! connects again when the server goes away.
 //!
 //! ```text
-//! server -> stream, protocol -> assemble (committed transactions only) -> sink
-//!              ^------------------ confirm (what is safe to confirm) <-----'
+//! server -> stream, protocol -> assemble (committed only) -> deliver (with loads) -> sink
+//!              ^------------------ confirm (what is safe to confirm) <----------------'
 //! ```
 
 mod after_error;
 pub mod assemble;
 mod attempt;
 pub mod confirm;
+pub mod deliver;
 mod follow;
 mod locate;
 mod preflight;
@@ -35,17 +36,20 @@ const MAX_DELAY: Duration = Duration::from_secs(10);
 /// Returns when a stop is requested, or under `until_caught_up` once it has caught up. There, to be
 /// stopped earlier is an error.
 pub fn run(client: &Client, sink: &mut impl Sink) -> Result<()> {
-    let mut reader = Reader::new(client);
+    let mut reader = Reader::new(client)?;
     let ending = read_with_retries(client, &mut reader, sink);
     if ending.as_ref().is_err_and(|error| error.sqlstate.is_some()) {
         // The first error is the one to report.
         _ = sink.refused();
     }
-    match ending.map_err(|error| reader.mention_new_slot(error))? {
+    let ending = ending.map_err(|error| reader.mention_new_slot(error))?;
+    sink.close()?;
+    match ending {
         Ending::Stopped if client.settings.until_caught_up => {
             Err(Error::new("stopped before catching up"))
         }
-        Ending::Stopped | Ending::CaughtUp => Ok(()),
+        Ending::Stopped => Ok(()),
+        Ending::CaughtUp(loads) => loads,
     }
 }
 

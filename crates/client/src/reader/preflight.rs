@@ -3,11 +3,19 @@
 use crate::error::{Result, one_line};
 use crate::options::PluginOptions;
 use crate::pq::{Connection, INSUFFICIENT_PRIVILEGE, literal_pairs};
+use crate::settings::Settings;
 
 const MAX_PROBLEMS: usize = 20;
 
-pub fn warn_of_problems(connection: &mut Connection, options: &PluginOptions) -> Result<()> {
-    let control = connection.control().clone();
+pub fn warn_of_problems(connection: &mut Connection, settings: &Settings) -> Result<()> {
+    let (control, options) = (connection.control().clone(), &settings.options);
+    // With the option on, `check_options` tells whether capture is.
+    if settings.is_incremental() && !options.is_on("ddl") {
+        control.warn(
+            "without [[options]] ddl=on, a schema change can leave the destination wrong and cause no \
+             load. Add it, and run SELECT walfeed.capture_ddl(true) at the source.",
+        );
+    }
     // The control file is installed with the library, so it tells the library's release too.
     let versions = connection.execute(
         "SELECT default_version, installed_version

@@ -44,6 +44,8 @@ pub struct Outcome {
     pub changes: BTreeSet<Change>,
     /// The tables of which a copy would be wrong: their masks differ, or the last run left them out.
     pub outdated: Vec<TableName>,
+    /// The tables that the last run left out.
+    pub added: Vec<TableName>,
     /// The earlier runs, by index, that are the last to have selected or excluded some table.
     pub still_needed: BTreeSet<usize>,
 }
@@ -124,7 +126,7 @@ pub fn compare(new: &Run, earlier: &[Run], tables: &[Table]) -> Outcome {
         };
         let name = now.name();
         if earlier[0].rules(table).is_none() {
-            outcome.outdated.push(name.clone());
+            outcome.added.push(name.clone());
             if !selects_all {
                 outcome.add(
                     Kind::Differs,
@@ -151,6 +153,9 @@ pub fn compare(new: &Run, earlier: &[Run], tables: &[Table]) -> Outcome {
                 .inspect(|before| outcome.compare_rules(&now, before, table, &subject));
         }
     }
+    outcome.added.sort_unstable();
+    outcome.added.dedup();
+    outcome.outdated.extend(outcome.added.iter().cloned());
     outcome.outdated.sort_unstable();
     outcome.outdated.dedup();
     outcome

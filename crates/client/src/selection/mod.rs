@@ -7,8 +7,8 @@ mod source;
 
 use std::fmt::Write;
 
-use choice::Choice;
 pub use choice::may_hash;
+pub(crate) use choice::{Choice, clip};
 use compare::{Change, Kind};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -36,12 +36,14 @@ pub struct SelectionGuard<'a> {
     /// What it had before this run, until the run has delivered something.
     before: Option<Stored>,
     has_delivered: bool,
+    has_changed: bool,
+    added: Vec<TableName>,
 }
 
 impl<'a> SelectionGuard<'a> {
     pub fn new(client: &'a Client) -> Self {
-        let (stored, saved, before, has_delivered) = Default::default();
-        Self { client, stored, saved, before, has_delivered }
+        let (stored, saved, before, has_delivered, has_changed, added) = Default::default();
+        Self { client, stored, saved, before, has_delivered, has_changed, added }
     }
 
     /// Compares this run's options with what the sink has stored, and fails if they need a consent
@@ -63,15 +65,18 @@ impl<'a> SelectionGuard<'a> {
             Some(last) if *last == new => return Ok(Vec::new()),
             Some(_) => {}
             None => {
+                self.has_changed = new.narrows();
                 self.stored.runs.extend(new.narrows().then_some(new));
                 return Ok(Vec::new());
             }
         }
         let (tables, runs) = source::read(self.client, &new, &self.stored.runs)?;
-        let outcome = compare::compare(&runs[0], &runs[1..], &tables);
+        let mut outcome = compare::compare(&runs[0], &runs[1..], &tables);
         let mut stored = Stored { runs: vec![new], mask_key: self.stored.mask_key.clone() };
         stored.runs.extend(outcome.still_needed.iter().map(|&at| self.stored.runs[at].clone()));
-        let is_strict = runs[..2].iter().any(|run| run.selection.is_strict());
+        let settings = &self.client.settings;
+        let is_strict =
+            settings.is_incremental() || runs[..2].iter().any(|run| run.selection.is_strict());
         let stops = |change: &&Change| {
             let has_consent = change.table.as_ref().is_some_and(|name| reloaded.contains(name));
             !has_consent
@@ -88,8 +93,22 @@ impl<'a> SelectionGuard<'a> {
         let line = |text: &String| format!("the selection has changed: {text}");
         tell(&warnings).iter().for_each(|text| self.client.control.warn(line(text)));
         tell(&notes).iter().for_each(|text| self.client.control.info(line(text)));
-        self.stored = stored;
+        if settings.is_incremental() {
+            outcome.outdated.extend(outcome.changes.into_iter().filter_map(|change| change.table));
+        }
+        outcome.added.retain(|name| !reloaded.contains(name));
+        (self.stored, self.added, self.has_changed) = (stored, outcome.added, true);
         Ok(outcome.outdated)
+    }
+
+    /// Whether this run chooses its tables by other options than the last.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+
+    /// A sentence on the tables that this run selects and the last did not, if there are any.
+    pub fn describe_added(&self) -> String {
+        describe_unloaded("Newly selected, and not loaded", &self.added)
     }
 
     /// In place of [`Self::review`], for a sink that has lost what it stored. With consent, this run's
@@ -102,6 +121,7 @@ impl<'a> SelectionGuard<'a> {
             problem,
             "Put it back, so that the options can be compared with the last run's.",
         )?;
+        self.has_changed = true;
         (self.before, self.saved, self.stored) = (Some(stored.clone()), Stored::default(), stored);
         Ok(())
     }
@@ -182,6 +202,17 @@ impl<'a> SelectionGuard<'a> {
         let hint =
             format!("{cure} If the change is meant, run once with [[accept_selection]] {digest}");
         Err(Error::new(problem).hint(hint))
+    }
+}
+
+/// A sentence that names the first few, with a space before it. Empty if there are none.
+pub fn describe_unloaded(opening: &str, tables: &[TableName]) -> String {
+    const MAX_NAMED: usize = 3;
+    let names: Vec<_> = tables.iter().take(MAX_NAMED).map(ToString::to_string).collect();
+    match tables.len() - names.len() {
+        _ if names.is_empty() => String::new(),
+        0 => format!(" {opening}: {}.", names.join(", ")),
+        more => format!(" {opening}: {} and {more} more.", names.join(", ")),
     }
 }
 

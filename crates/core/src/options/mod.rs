@@ -50,6 +50,9 @@ pub struct Options {
     pub max_value_bytes: Option<usize>,
     pub changed_only: bool,
     pub ddl: bool,
+    pub reload_requests: bool,
+    /// Whether events have the fields `ref`, `partial` and `created`, which the command loads by.
+    pub load_details: bool,
     pub streaming: bool,
     pub two_phase: Option<bool>,
     pub origins: Origins,
@@ -92,6 +95,8 @@ impl Options {
             max_value_bytes: given.size("max-value-bytes", "none", 1..=1 << 30)?,
             changed_only: given.keyword("updates", &[("full", false), ("changed", true)])?,
             ddl: given.boolean("ddl")?.unwrap_or(false),
+            reload_requests: given.boolean("reload-requests")?.unwrap_or(false),
+            load_details: given.boolean("load-details")?.unwrap_or(false),
             streaming: given.boolean("streaming")?.unwrap_or(false),
             two_phase: given.boolean("two-phase")?,
             origins: origins::parse(&given)?,

@@ -12,7 +12,7 @@ use crate::Result;
 const GRAMMAR: &str = "An item is: [schema.]table [(column, ...)] [EXCEPT (column, ...)] \
                        [MASK (column null|last4|hash, ...)] [WHERE (expression)].";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum MaskMethod {
     Null,
     Last4,

@@ -59,6 +59,10 @@ impl<'a> Published<'a> {
         self.deciding.iter().map(|(publication, _)| publication.oid).collect()
     }
 
+    pub(super) fn column_list(&self) -> Option<&[i16]> {
+        self.deciding.first()?.1.as_ref()?.columns.as_deref()
+    }
+
     pub(super) fn is_restricted(&self) -> bool {
         let mut memberships =
             self.deciding.iter().filter_map(|(_, membership)| membership.as_ref());

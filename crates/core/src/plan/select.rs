@@ -62,6 +62,17 @@ impl<'a> Selected<'a> {
         covers(self, other) && covers(other, self) && publications(self) == publications(other)
     }
 
+    /// Its restrictions as text, whichever names bring them and in whatever order. It lacks the
+    /// publications' filters, whose stored form differs between major versions.
+    pub fn rules(&self) -> String {
+        let restricted = self.items.iter().filter(|item| item.is_restricted());
+        let clauses = |item: &&Item| {
+            format!("{:?} {:?} {:?} {:?}", item.columns, item.except, item.masks, item.filter)
+        };
+        let published = self.published.as_ref().and_then(Published::column_list);
+        format!("{:?} {published:?}", BTreeSet::from_iter(restricted.map(clauses)))
+    }
+
     pub fn is_restricted(&self) -> bool {
         self.items.iter().any(|item| item.is_restricted())
             || self.published.as_ref().is_some_and(Published::is_restricted)

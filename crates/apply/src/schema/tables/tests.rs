@@ -1,7 +1,8 @@
 use super::*;
 use crate::schema::examples::{copy_of, relation, replacement};
 
-const DDL: Policy = Policy { follows_ddl: true, ignores_missing_names: false };
+const DDL: Policy =
+    Policy { follows_ddl: true, ignores_missing_names: false, keeps_complete: false };
 const NO_DDL: Policy = Policy { follows_ddl: false, ..DDL };
 const OLD: &str = "1 id int key, 3 note text";
 
@@ -10,7 +11,13 @@ fn old() -> Rc<Relation> {
 }
 
 fn tracked(state: State) -> Found {
-    Found::Tracked(Entry { state, table_id: Some(1), row_filter: None, relation: Some(old()) })
+    Found::Tracked(Entry {
+        state,
+        table_id: Some(1),
+        row_filter: None,
+        relation: Some(old()),
+        written_keys: None,
+    })
 }
 
 #[test]

@@ -1,0 +1,186 @@
+//! The loads that come in chunks: how each reaches its table, and what that means for the table's
+//! changes meanwhile.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use walfeed_client::error::Result;
+use walfeed_client::event::{Relation, TableName};
+use walfeed_client::load::Reason;
+use walfeed_client::pq::identifier;
+
+use super::side::Side;
+use super::sweep::Sweep;
+use crate::rows::Mode;
+use crate::schema::columns::key_names;
+use crate::schema::description::State;
+use crate::target::{METADATA_SCHEMA, Target};
+
+#[derive(Default)]
+pub struct Loads {
+    pub side: Option<Side>,
+    /// As [`walfeed_client::load::LoadSink::set_unsettled`] has it.
+    pub unsettled: HashSet<TableName>,
+    /// The tables that hold nothing but the chunks so far, so that the next can simply be inserted.
+    pub pristine: HashSet<TableName>,
+    /// The tables whose key has turned out to vary, so that no list of keys could stand for their rows.
+    not_in_place: HashSet<TableName>,
+    sweeps: HashMap<TableName, Sweep>,
+}
+
+impl Loads {
+    /// As [`walfeed_client::load::LoadSink::prepare_load`]. The caller commits after it.
+    pub fn prepare(
+        &mut self,
+        target: &mut Target,
+        relation: Rc<Relation>,
+        reason: Reason,
+    ) -> Result<bool> {
+        if let Some(side) =
+            self.side.as_mut().filter(|side| side.relation == relation && !side.has_begun)
+        {
+            return side.sweep(target);
+        }
+        let name = &relation.name;
+        self.give_up_side(target)?;
+        self.sweeps.remove(name);
+        // Rows that were there before this source first wrote to the table stay.
+        let is_first = matches!(reason, Reason::First | Reason::Selection);
+        let has_written = target.fit_for_load(&relation, is_first)?;
+        let (has_rows, table, key) =
+            (target.has_rows(name)?, target.describe(name)?, key_names(&relation));
+        let has_old_rows = has_rows && (has_written || !is_first);
+        // In place, an old row could stand in the way of a new one.
+        let suits_in_place = table.has_no_other_unique_index(&key)
+            && !self.not_in_place.contains(name)
+            && target.count_other_sources(name)? == 0;
+        if !has_rows {
+            self.pristine.insert(name.clone());
+        }
+        if target.keeps_complete() && !key.is_empty() && (!has_old_rows || suits_in_place) {
+            return target.begin_in_place(&relation, has_old_rows).map(|()| true);
+        }
+        let old_rows = has_old_rows.then(|| target.rows_to_replace(name, &table)).transpose()?;
+        if old_rows.as_deref() == Some("true") {
+            self.pristine.insert(name.clone());
+        }
+        self.side = Some(Side::open(target, relation, old_rows)?);
+        Ok(false)
+    }
+
+    /// As [`walfeed_client::load::LoadSink::finish_load`]. The caller has just committed.
+    pub fn finish(&mut self, target: &mut Target, name: &TableName) -> Result<bool> {
+        if let Some(side) = self.side.take_if(|side| side.name() == name && side.has_begun) {
+            side.commit(target)?;
+        } else if !self.sweep_in_place(target, name)? {
+            return Ok(false);
+        }
+        self.pristine.remove(name);
+        target.end_load(name).map(|()| true)
+    }
+
+    /// Returns whether the table has only rows that were written since `load_begin`.
+    fn sweep_in_place(&mut self, target: &mut Target, name: &TableName) -> Result<bool> {
+        let entry =
+            target.metadata.get(name).filter(|entry| entry.state == State::Loading).cloned();
+        let Some((relation, written)) =
+            entry.and_then(|entry| Some((entry.relation?, entry.written_keys)))
+        else {
+            return target.mark_stale(name, None).map(|()| false);
+        };
+        let Some(written) = written else { return Ok(true) };
+        if target.count_other_sources(name)? > 0 {
+            return target.mark_stale(name, None).map(|()| false);
+        }
+        if !self.sweeps.contains_key(name) {
+            if self.keys_table(target, &relation, &written)?.is_none() {
+                return Ok(false);
+            }
+            let table = identifier(&name.table);
+            let tests = key_names(&relation).into_iter().map(identifier);
+            let tests: Vec<_> =
+                tests.map(|key| format!("walfeed_written.{key} = {table}.{key}")).collect();
+            let written = TableName::new(METADATA_SCHEMA, &written).sql();
+            let condition = format!(
+                "NOT EXISTS (SELECT FROM {written} walfeed_written WHERE {})",
+                tests.join(" AND ")
+            );
+            self.sweeps.insert(name.clone(), Sweep::new(name, condition));
+        }
+        let is_done =
+            self.sweeps.get_mut(name).map_or(Ok(true), |sweep| sweep.step(&mut target.session))?;
+        if target.count_other_sources(name)? > 0 {
+            let message = format!("table {name} has got another source during its reload");
+            return Err(walfeed_client::error::Error::new(message).transient());
+        }
+        self.sweeps.retain(|each, _| !is_done || each != name);
+        Ok(is_done)
+    }
+
+    /// How to write the table's rows: those of a chunk, or else the stream's. `None` if that has
+    /// turned out to need a new load.
+    pub fn mode(
+        &mut self,
+        target: &mut Target,
+        relation: &Relation,
+        upserts: bool,
+        is_chunk: bool,
+    ) -> Result<Option<Mode>> {
+        let name = &relation.name;
+        if !is_chunk {
+            self.pristine.remove(name);
+        }
+        let is_unsettled = self.unsettled.contains(name);
+        let upserts = (upserts || is_unsettled) && !self.pristine.contains(name);
+        let Some(written) = target.metadata.get(name).and_then(|entry| entry.written_keys.clone())
+        else {
+            return Ok(Some(Mode { upserts, is_unsettled, written_keys: None }));
+        };
+        let written_keys = self.keys_table(target, relation, &written)?;
+        Ok(written_keys.map(|keys| Mode { upserts, is_unsettled, written_keys: Some(keys) }))
+    }
+
+    /// Describes the table of written keys. If the key is another by now, the load starts over.
+    fn keys_table(
+        &mut self,
+        target: &mut Target,
+        relation: &Relation,
+        written: &str,
+    ) -> Result<Option<Rc<Relation>>> {
+        let name = TableName::new(METADATA_SCHEMA, written);
+        let (keys, table) = (target.describe(&name)?, target.describe(&relation.name)?);
+        let present = keys.columns.iter().map(|column| Some((&column.name, &column.bare_type)));
+        let wanted = relation
+            .key()
+            .map(|key| table.column(&key.name).map(|column| (&column.name, &column.bare_type)));
+        if !present.eq(wanted) {
+            self.not_in_place.insert(relation.name.clone());
+            return target.mark_stale(&relation.name, None).map(|()| None);
+        }
+        let columns =
+            relation.key().map(|key| walfeed_client::event::Column { key: false, ..key.clone() });
+        Ok(Some(Rc::new(Relation { name, table_id: 0, columns: columns.collect() })))
+    }
+
+    pub fn is_aside(&self, name: &TableName) -> bool {
+        self.side.as_ref().is_some_and(|side| side.name() == name)
+    }
+
+    /// Forgets how far the table's load had come.
+    pub fn give_up(&mut self, target: &mut Target, name: &TableName) -> Result<()> {
+        self.pristine.remove(name);
+        self.sweeps.remove(name);
+        if self.is_aside(name) { self.give_up_side(target) } else { Ok(()) }
+    }
+
+    /// A sweep goes by the names that the table and its key had when it began.
+    pub fn forget_sweeps(&mut self) {
+        self.sweeps.clear();
+    }
+
+    pub fn give_up_side(&mut self, target: &mut Target) -> Result<()> {
+        let Some(side) = self.side.take() else { return Ok(()) };
+        self.pristine.remove(side.name());
+        side.roll_back(target)
+    }
+}

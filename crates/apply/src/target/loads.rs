@@ -1,0 +1,136 @@
+//! Getting a table ready for a load, and recording its end.
+
+use std::rc::Rc;
+
+use walfeed_client::error::Result;
+use walfeed_client::event::{Relation, TableName};
+use walfeed_client::pq::identifier;
+use walfeed_core::partial::Bound;
+
+use super::metadata::METADATA_SCHEMA;
+use super::state::Target;
+use crate::schema::columns::Rows;
+use crate::schema::description::{Entry, State, TargetTable, within_bounds};
+
+impl Target<'_> {
+    /// Deletes this source's rows, and makes the table fit those that the load will bring. Rows that
+    /// were there before this source first wrote to it stay.
+    pub fn prepare_first_load(&mut self, relation: &Rc<Relation>) -> Result<()> {
+        self.follow_rename(relation, None)?;
+        let entry = self.metadata.remove(&mut self.session, &relation.name)?;
+        if self.exists(&relation.name)? {
+            match &entry {
+                Some(entry) => self.remove_own_rows(&relation.name, entry.row_filter.as_deref())?,
+                None => self.refuse_to_double_rows(relation)?,
+            }
+            self.fit(entry.and_then(|entry| entry.relation).as_deref(), relation)?;
+        } else {
+            self.create(relation)?;
+        }
+        self.adopt(relation, State::Following)
+    }
+
+    /// Gives a stale table the columns and the key of the rows that its load will bring. Its old rows
+    /// stay, unless they cannot be made to fit. Returns whether this source had written to it.
+    pub fn fit_for_load(&mut self, relation: &Rc<Relation>, is_first: bool) -> Result<bool> {
+        self.follow_rename(relation, None)?;
+        let (name, entry) = (&relation.name, self.metadata.get(&relation.name).cloned());
+        let (old, filter) = entry.map_or((None, None), |entry| (entry.relation, entry.row_filter));
+        if !self.exists(name)? {
+            self.create(relation)?;
+        } else if old.is_none() && is_first {
+            self.fit(None, relation)?;
+            self.refuse_to_double_rows(relation)?;
+        } else if self.attempt(|target| target.fit(old.as_deref(), relation))?.is_none() {
+            self.remove_own_rows(name, filter.as_deref())?;
+            self.fit(old.as_deref(), relation)?;
+        }
+        self.requests.remove(name);
+        self.adopt(relation, State::Stale).map(|()| old.is_some())
+    }
+
+    fn fit(&mut self, old: Option<&Relation>, new: &Relation) -> Result<()> {
+        self.alter(old.filter(|_| self.policy.follows_ddl), new, Rows::Reloaded)?;
+        old.filter(|_| !self.policy.follows_ddl)
+            .map_or(Ok(()), |old| self.change_types_for_load(old, new))
+    }
+
+    /// From now on the table takes its changes again. With `has_old_rows`, the keys that are written
+    /// are noted, so that the other rows can be deleted at the end.
+    pub fn begin_in_place(&mut self, relation: &Rc<Relation>, has_old_rows: bool) -> Result<()> {
+        let written_keys = has_old_rows.then(|| self.create_keys_table(relation)).transpose()?;
+        self.set_loaded_state(&relation.name, State::Loading, written_keys)
+    }
+
+    pub fn end_load(&mut self, name: &TableName) -> Result<()> {
+        self.set_loaded_state(name, State::Following, None)
+    }
+
+    /// The rows are now those of the source's present filter.
+    fn set_loaded_state(
+        &mut self,
+        name: &TableName,
+        state: State,
+        written_keys: Option<String>,
+    ) -> Result<()> {
+        let Some(entry) = self.metadata.get(name).cloned() else { return Ok(()) };
+        let row_filter = self.source.row_filter(name)?;
+        self.metadata.put(
+            &mut self.session,
+            name,
+            Entry { state, row_filter, written_keys, ..entry },
+        )
+    }
+
+    /// Returns its name, within the schema of the metadata.
+    fn create_keys_table(&mut self, relation: &Relation) -> Result<String> {
+        let xid = self.session.column("SELECT pg_current_xact_id()", &[])?.concat();
+        let name = format!("written_keys_{}_{xid}", relation.table_id);
+        let keys = relation.key().map(|key| identifier(&key.name)).collect::<Vec<_>>().join(", ");
+        let (written, table) = (TableName::new(METADATA_SCHEMA, &name).sql(), relation.name.sql());
+        self.session.execute(&format!(
+            "CREATE TABLE {written} AS SELECT {keys} FROM {table} WITH NO DATA;
+             CREATE INDEX ON {written} ({keys})"
+        ))?;
+        Ok(name)
+    }
+
+    /// A condition for the rows that a reload replaces.
+    pub fn rows_to_replace(&mut self, name: &TableName, table: &TargetTable) -> Result<String> {
+        let filter = self.metadata.get(name).and_then(|entry| entry.row_filter.clone());
+        Ok(self.own_rows_among_visible(name, table, filter.as_deref())?.unwrap_or("true".into()))
+    }
+
+    /// Deletes the rows of partitions that have left the source's table.
+    pub fn remove_partitions(&mut self, name: &TableName, partitions: &[Vec<Bound>]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let table = self.describe(name)?;
+        let filter = self.metadata.get(name).and_then(|entry| entry.row_filter.clone());
+        let own = self.own_rows_condition(name, &table, filter.as_deref())?;
+        let (rows, own) = (&table.only_name, own.as_deref().unwrap_or("true"));
+        let delete = |bounds: &Vec<_>| {
+            format!("DELETE FROM {rows} WHERE {} AND {own}", within_bounds(bounds))
+        };
+        partitions.iter().try_for_each(|bounds| self.session.execute(&delete(bounds)))
+    }
+
+    pub fn has_rows(&mut self, name: &TableName) -> Result<bool> {
+        let rows = self.describe(name)?.only_name;
+        self.session.finds(&format!("SELECT FROM {rows} LIMIT 1"), &[])
+    }
+
+    /// For a table that a load did not find.
+    pub fn omit(&mut self, name: &TableName) -> Result<()> {
+        if self.metadata.get(name).is_some() {
+            let note = format!("the source selects no table {name}; any copy stays as it is");
+            self.session.control().info(note);
+        }
+        self.mark_unselected(name)
+    }
+
+    pub fn keeps_complete(&self) -> bool {
+        self.policy.keeps_complete
+    }
+}

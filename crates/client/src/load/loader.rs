@@ -1,0 +1,399 @@
+//! Runs the incremental loads of one replication connection: follows the stream, and between its
+//! units gives each load its turn.
+
+mod job;
+mod throttle;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use job::Job;
+use throttle::Throttle;
+use walfeed_core::Lsn;
+
+use super::chunks::Spare;
+use super::entry::{Ahead, Reason};
+use super::fetch::{Answer, Reference};
+use super::retries::Retries;
+use super::tables::Tables;
+use super::{extension, options};
+use crate::client::Client;
+use crate::error::{Result, one_line};
+use crate::event::{Body, Event, Op, TableName};
+use crate::mutex::lock;
+use crate::options::PluginOptions;
+use crate::pq::Connection;
+use crate::sink::Sink;
+
+/// The least time between two listings of the selected tables.
+const LISTING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A place between two units. The sink has been given all that commits before it.
+#[derive(Clone, Copy)]
+pub enum Boundary {
+    Before {
+        xid: u64,
+        commit_lsn: Lsn,
+    },
+    /// The server has nothing to send just now.
+    Pause(Lsn),
+}
+
+impl Boundary {
+    fn position(self) -> Lsn {
+        let (Self::Before { commit_lsn: position, .. } | Self::Pause(position)) = self;
+        position
+    }
+}
+
+pub struct Loader<'a> {
+    client: &'a Client,
+    tables: Tables,
+    /// As [`super::LoadSink::KEEPS_COPY`].
+    keeps_copy: bool,
+    job: Option<Job>,
+    /// The table of the last job, which goes first.
+    last: Option<TableName>,
+    /// No job begins until the stream has reached this, or before that time. A chunk that waited
+    /// for a long backlog would only grow old, and one piece would keep its transaction open.
+    not_before: (Lsn, Instant),
+    retries: Retries,
+    throttle: Throttle,
+    spare: Spare,
+    /// The options, as the arguments of a function.
+    arguments: Arc<str>,
+    next_listing: Instant,
+    /// The tables whose rows are left out of the current transaction.
+    skipped: Vec<TableName>,
+    /// Whether the user has been told of loads, and not yet of their end.
+    has_announced: bool,
+}
+
+impl<'a> Loader<'a> {
+    /// `reloaded` are the tables that the user asks for, and the source's log ends at `wal_end`.
+    pub fn start<S: Sink>(
+        client: &'a Client,
+        sink: &mut S,
+        reloaded: &[TableName],
+        wal_end: Lsn,
+    ) -> Result<Self> {
+        let (settings, mut stored, now) = (&client.settings, sink.stored_loads()?, Instant::now());
+        let (entries, digest) =
+            (std::mem::take(&mut stored.entries), options::digest(&settings.options));
+        let mut loader = Self {
+            client,
+            tables: Tables::new(entries, settings.is_incremental(), S::KEEPS_COPY, digest),
+            keeps_copy: S::KEEPS_COPY,
+            job: None,
+            last: None,
+            not_before: (wal_end, now),
+            retries: Retries::new(&client.control),
+            throttle: Throttle::new(settings.load_rate),
+            spare: Spare::default(),
+            arguments: settings.options.as_arguments().into(),
+            next_listing: now,
+            skipped: Vec::new(),
+            has_announced: false,
+        };
+        if loader.tables.keeps_complete {
+            let selected = loader.selected_tables()?;
+            loader.tables.compare(selected, &stored);
+        }
+        reloaded.iter().for_each(|name| loader.tables.request(name, Reason::Request));
+        loader.hear_from(sink)?;
+        if loader.tables.has_changes() || stored.are_all_outdated {
+            sink.end_load_step(loader.tables.take_changes())?;
+        }
+        loader.announce();
+        Ok(loader)
+    }
+
+    /// Switches on the plugin's options that it needs of the stream.
+    pub fn adjust_options(&self, options: &mut PluginOptions) {
+        let keeps_complete = self.tables.keeps_complete;
+        let is_involved =
+            self.keeps_copy || self.has_work() || self.client.settings.fetches_unchanged();
+        for (name, is_needed) in [
+            ("relations", keeps_complete),
+            ("reload-requests", keeps_complete),
+            ("load-details", keeps_complete || is_involved),
+        ] {
+            if is_needed {
+                options.switch_on(name);
+            }
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.work().next().is_some()
+    }
+
+    /// Between units. Returns whether it has nothing left to do, but for the tables that the source
+    /// refuses.
+    pub fn conclude(&mut self, reached: Lsn, sink: &mut impl Sink) -> Result<bool> {
+        self.tables.reach(reached);
+        self.hear_from(sink)?;
+        let is_done = self.job.is_none()
+            && !self.tables.is_any_ahead()
+            && self.work().all(|name| self.retries.is_refused(name));
+        if is_done {
+            self.learn_digests(sink)?;
+        }
+        Ok(is_done)
+    }
+
+    /// Fails if a table is left to load.
+    pub fn check(&self) -> Result<()> {
+        self.retries.check(self.work())
+    }
+
+    /// Whether it would go on at once at a pause, so that the caller should not wait for the stream.
+    pub fn is_busy(&self, reached: Lsn) -> bool {
+        match &self.job {
+            Some(job) => job.is_busy(reached, &self.throttle),
+            None => !self.tables.with_work.is_empty() && self.may_begin(reached),
+        }
+    }
+
+    /// Whether a table may come in one piece, so that each transaction must be looked through first.
+    #[inline]
+    pub fn looks_ahead(&self) -> bool {
+        self.job.as_ref().is_some_and(Job::may_be_piece)
+    }
+
+    #[inline]
+    pub fn take_turn(&mut self, boundary: Boundary, sink: &mut impl Sink) -> Result<()> {
+        self.tables.reach(boundary.position());
+        self.hear_from(sink)?;
+        if self.job.is_some() || !self.tables.with_work.is_empty() {
+            self.work_at(boundary, sink)?;
+        } else if matches!(boundary, Boundary::Pause(_)) {
+            self.rest(sink)?;
+        }
+        Ok(())
+    }
+
+    /// Comes after [`Self::take_turn`] for a transaction. `rest` are its events, if all are at hand.
+    #[inline]
+    pub fn begin<'e>(
+        &mut self,
+        xid: u64,
+        rest: impl FnOnce() -> Option<Vec<Event<'e>>>,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        if let Some(name) = self.job.as_ref().and_then(Job::unfinished_piece) {
+            let mut is_apart = false;
+            if let Some(events) = rest() {
+                let tables = events.into_iter().map(Event::tables).collect::<Result<Vec<_>>>()?;
+                is_apart = !tables.iter().flatten().any(|each| each == name);
+            }
+            if !is_apart {
+                self.finish_piece(sink)?;
+            }
+        }
+        if self.tables.is_any_ahead() || !self.skipped.is_empty() {
+            self.skipped = self.tables.having_seen(xid);
+        }
+        Ok(())
+    }
+
+    /// Comes before the sink gets an event of a transaction. Returns false if it must not get it.
+    #[inline]
+    pub fn follow(&mut self, event: Event, sink: &mut impl Sink) -> Result<bool> {
+        match event.op() {
+            Op::Insert | Op::Update | Op::Delete => {
+                return Ok(self.skipped.is_empty() || !self.skipped.contains(&table_of(event)?));
+            }
+            Op::Commit if self.tables.has_changes() => {
+                sink.note_loads(self.tables.take_changes())?
+            }
+            Op::Relation | Op::Ddl | Op::Resync => self.follow_table_event(event, sink)?,
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Whether the sink may need the values that this row lacks.
+    pub fn wants_values(&self, event: Event, reference: Reference) -> Result<bool> {
+        let is_always = self.client.settings.fetches_unchanged();
+        Ok(if self.keeps_copy { reference.is_new } else { is_always }
+            || self.is_unsettled(event)?)
+    }
+
+    /// The row goes without its values.
+    pub fn go_without(
+        &mut self,
+        event: Event,
+        reference: Reference,
+        answer: &Answer,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let (&Answer::Gone(until) | &Answer::Lost(until)) = answer else { return Ok(()) };
+        let (name, is_unsettled) = (table_of(event)?, self.is_unsettled(event)?);
+        let is_kept_whole = self.keeps_copy || self.tables.keeps_complete;
+        if matches!(answer, Answer::Lost(_))
+            && (is_unsettled || (reference.is_new && is_kept_whole))
+        {
+            self.tables.restart(&name);
+        }
+        if self.keeps_copy {
+            self.tables.run_ahead(&name, Ahead { until, snapshot: None });
+        }
+        self.tell_of_settling(sink)
+    }
+
+    fn is_unsettled(&self, event: Event) -> Result<bool> {
+        Ok(!self.tables.unsettled.is_empty() && self.tables.unsettled.contains(&table_of(event)?))
+    }
+
+    fn follow_table_event(&mut self, event: Event, sink: &mut impl Sink) -> Result<()> {
+        /// `Relation` itself parses only under `values=text`.
+        #[derive(serde::Deserialize)]
+        struct Described {
+            #[serde(flatten)]
+            name: TableName,
+            table_id: u32,
+        }
+        if !(self.tables.keeps_complete || self.keeps_copy || !self.tables.with_work.is_empty()) {
+            return Ok(());
+        }
+        match event.body() {
+            Body::Relation(_) if self.keeps_copy => {}
+            Body::Relation(_) => {
+                let Described { name, table_id } = event.parse()?;
+                self.tables.describe(&name, table_id);
+            }
+            Body::Ddl(_) => self.tables.follow_ddl(event.parse()?),
+            Body::Resync(resync) => self.tables.resync(resync.parse()?),
+            _ => {}
+        }
+        self.tell_of_settling(sink)
+    }
+
+    /// Between units: takes the sink's requests, and acts on all that the last unit changed.
+    #[inline]
+    fn hear_from(&mut self, sink: &mut impl Sink) -> Result<()> {
+        sink.take_requests()?.iter().for_each(|name| self.tables.restart(name));
+        while let Some(name) = self.tables.interrupted.pop_first() {
+            self.job.take_if(|job| job.name == name);
+            self.not_before.1 = Instant::now();
+            if self.tables.get(&name).is_some_and(|entry| entry.awaits_load_begin()) {
+                sink.expect_load(&name)?;
+            }
+        }
+        self.tell_of_settling(sink)
+    }
+
+    #[inline]
+    fn tell_of_settling(&mut self, sink: &mut impl Sink) -> Result<()> {
+        while let Some(name) = self.tables.settling_changed.pop_first() {
+            sink.set_unsettled(&name, self.tables.unsettled.contains(&name))?;
+            self.not_before.1 = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// The tables that this run is to load. Without `snapshot=incremental`, a sink that keeps no
+    /// copy gets only those that were asked for.
+    fn work(&self) -> impl Iterator<Item = &TableName> {
+        let loads_all = self.keeps_copy || self.client.settings.is_incremental();
+        self.tables.with_work.iter().filter(move |name| {
+            let load = || self.tables.get(name).and_then(|entry| entry.load.as_ref());
+            loads_all
+                || !self.tables.keeps_complete
+                || load().is_some_and(|load| load.reason == Reason::Request)
+        })
+    }
+
+    fn may_begin(&self, position: Lsn) -> bool {
+        position >= self.not_before.0 && Instant::now() >= self.not_before.1
+    }
+
+    /// `None` if every table is waiting for a retry.
+    fn next_table(&mut self) -> Option<TableName> {
+        const NOTHING_DUE: Duration = Duration::from_secs(60);
+        self.retries.retain(|name| self.tables.with_work.contains(name));
+        let now = Instant::now();
+        let last = self
+            .last
+            .as_ref()
+            .filter(|name| self.tables.get(name).is_some_and(|entry| entry.is_loading()));
+        let mut earliest = now + NOTHING_DUE;
+        for name in last.into_iter().chain(self.work()) {
+            let Some(due) = self.retries.due(name, now) else { return Some(name.clone()) };
+            earliest = earliest.min(due);
+            if Some(name) == last && self.retries.is_brief(name) {
+                break;
+            }
+        }
+        self.not_before.1 = earliest;
+        None
+    }
+
+    fn announce(&mut self) {
+        let (count, control) = (self.work().count(), &self.client.control);
+        if let waiting @ 1.. = self.tables.with_work.len() - count {
+            let first =
+                self.tables.with_work.iter().find(|name| !self.work().any(|each| each == *name));
+            let example = first.map(|name| format!(", such as {name}")).unwrap_or_default();
+            control.warn(one_line(&format!(
+                "tables that need a load: {waiting}{example}. Run with [[snapshot]]=incremental to load them."
+            )));
+        }
+        if count > 0 && self.client.settings.is_incremental() {
+            control.info(format_args!("tables to load while the stream goes on: {count}"));
+            self.has_announced = true;
+        }
+    }
+
+    /// At a pause with no load to do.
+    fn rest(&mut self, sink: &mut impl Sink) -> Result<()> {
+        if std::mem::take(&mut self.has_announced) {
+            self.client.control.info("all tables are loaded");
+        }
+        self.retries.retain(|_| false);
+        if Instant::now() >= self.next_listing {
+            self.learn_digests(sink)?;
+        }
+        *lock(&self.spare) = None;
+        Ok(())
+    }
+
+    /// Without its digest, a table would be loaded again at any change of the options.
+    fn learn_digests(&mut self, sink: &mut impl Sink) -> Result<()> {
+        if self.tables.lacks_digests() {
+            self.next_listing = Instant::now() + LISTING_INTERVAL;
+            // A feed that is gone by now is for the stream to report, when it gets there.
+            let selected = crate::pq::unless_refused(self.selected_tables())?;
+            self.tables.learn_digests(&selected.unwrap_or_default());
+        }
+        match self.tables.has_changes() {
+            true => sink.end_load_step(self.tables.take_changes()),
+            false => Ok(()),
+        }
+    }
+
+    fn selected_tables(&mut self) -> Result<HashMap<TableName, (u32, String)>> {
+        let options = &self.client.settings.options;
+        let mut connection = self.connection()?;
+        let mut selected = extension::selected_tables(&mut connection, options)?;
+        *lock(&self.spare) = Some(connection);
+        if options::lossy_option(options).is_some() {
+            selected.values_mut().for_each(|(_, digest)| digest.push_str(" lossy"));
+        }
+        Ok(selected)
+    }
+
+    fn connection(&mut self) -> Result<Connection> {
+        if let Some(connection) = lock(&self.spare).take() {
+            return Ok(connection);
+        }
+        let mut connection = extension::connect(&self.client.database)?;
+        extension::require_functions(&mut connection, "a load").map(|()| connection)
+    }
+}
+
+fn table_of(event: Event) -> Result<TableName> {
+    event.parse()
+}
