@@ -18,6 +18,7 @@ from bench.sections import (
     apply,
     catalog,
     filtering,
+    incremental,
     mixed,
     peek,
     release,
@@ -43,6 +44,7 @@ RUNNERS = {
     "scaling": scaling.run,
     "catalog": catalog.run,
     "snapshot": snapshot.run,
+    "incremental": incremental.run,
     "peek": peek.run,
     "tail": tail.run,
     "apply": apply.run,
@@ -80,7 +82,9 @@ def main() -> None:
     options = parse_options()
     if not os.environ.get("WALFEED_LIBRARY"):
         sys.exit("bench: set WALFEED_LIBRARY to the built plugin, or run `make bench`")
-    needs_command = not options.hold and {"tail", "apply"} & set(options.sections or SECTIONS)
+    needs_command = not options.hold and {"tail", "apply", "incremental"} & set(
+        options.sections or SECTIONS
+    )
     if needs_command and not os.environ.get("WALFEED_COMMAND"):
         sys.exit("bench: set WALFEED_COMMAND to the built command, or run `make bench`")
     try:

@@ -20,6 +20,7 @@ SECTIONS = (
     "scaling",
     "catalog",
     "snapshot",
+    "incremental",
     "peek",
     "tail",
     "apply",

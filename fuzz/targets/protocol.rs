@@ -6,14 +6,14 @@
 use serde_json::{Map, Value};
 use walfeed_client::error::Result;
 use walfeed_client::event::{Event, Op};
-use walfeed_client::load::{Change, LoadSink, Loader, StoredLoads};
+use walfeed_client::load::Loader;
 use walfeed_client::options::PluginOptions;
 use walfeed_client::reader::assemble::Assembler;
 use walfeed_client::reader::confirm::Confirmer;
 use walfeed_client::reader::deliver::Delivery;
 use walfeed_client::reader::protocol::Message;
 use walfeed_client::settings::Settings;
-use walfeed_client::sink::Sink;
+use walfeed_client::sink::{Change, LoadSink, Sink, StoredLoads};
 use walfeed_client::source::Source;
 use walfeed_client::{Client, Control, Lsn};
 

@@ -111,8 +111,13 @@ impl<T: Default> PlanCache<T> {
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
         let holds_rows = |reported: &NamedTable| !(under_leaves && reported.is_partitioned);
         let now = now.filter(|plan| holds_rows(&plan.reported));
-        let (detail, former_level) =
-            (record.details.get(&table), before.as_ref().map(|before| before.level));
+        let detail = record.details.get(&table);
+        // Bounds are judged by the parent's rules, so a partition must have had no others.
+        let former_level = before.as_ref().filter(|own| {
+            let parent = self.former(&changed.before[own.level..]);
+            parent.is_some_and(|parent| parent.has_rules_of(own))
+        });
+        let former_level = former_level.map(|own| own.level);
         let before = before.map(|before| before.reported().clone()).filter(holds_rows);
         let has_moved = before.as_ref().map(|reported| reported.oid)
             != now.as_ref().map(|plan| plan.reported.oid);

@@ -48,10 +48,11 @@ def test_the_install_pages_role_can_follow_this_one_and_clean_up(user, example):
         assert user.slots() == []
 
 
-@examples("docs/guides/initial-load.md", create="CREATE EXTENSION", load="walfeed tail")
+@examples("docs/guides/initial-load.md", create="CREATE EXTENSION", load="=incremental")
 def test_that_role_needs_a_superuser_only_for_the_extension_to_load(user, example):
     follow_the_install_page(user)
-    extension, rest = example.create.use().split("\n", 1)
-    user.sql(extension)
+    extension, capture, rest = example.create.use().split("\n", 2)
+    user.sql(f"{extension}\n{capture}")
     user.sh(as_newcomer(psql(rest)))
-    assert '"op":"read"' in user.sh(as_newcomer(example.load.use()))
+    user.sh(as_newcomer(example.load.use()))
+    assert '"op":"read"' in (user.folder / "orders.jsonl").read_text()

@@ -4,16 +4,27 @@ from docs.pages import examples
 from docs.user import new_rows
 from support import Connection
 
-PAGE = "docs/guides/initial-load.md"
+COMMAND = "docs/guides/initial-load.md"
+PAGE = "docs/guides/loading-through-sql.md"
 CREATE = "CREATE TABLE orders"
 
 
-@examples(PAGE, create=CREATE, tail="walfeed tail")
-def test_with_the_command(user, example):
+@examples(COMMAND, create=CREATE, tail="=incremental", shown="load_begin", ask="request_reload")
+def test_an_incremental_load(user, example):
     user.sql(example.create)
-    assert new_rows(user.sh(example.tail)) == [{"order_id": 1, "region": "east", "amount": 9.5}]
-    user.sql("UPDATE orders SET amount = 3")
-    assert new_rows(user.sh(example.tail)) == [{"order_id": 1, "region": "east", "amount": 3}]
+    user.sh(example.tail)
+    example.shown.assert_shows((user.folder / "orders.jsonl").read_text())
+    user.sql(example.ask)
+    user.sh(example.tail)
+    assert (user.folder / "orders.jsonl").read_text().count('"orders","reason":"request"') == 3
+
+
+@examples(COMMAND, create=CREATE, tail="-S once")
+def test_a_bare_snapshot(user, example):
+    user.sql(example.create)
+    assert new_rows(user.sh(example.tail)) == [{"order_id": 1, "region": "east"}]
+    user.sql("UPDATE orders SET region = 'west'")
+    assert new_rows(user.sh(example.tail)) == [{"order_id": 1, "region": "west"}]
 
 
 @examples(PAGE, create=CREATE, call="(order_id, region)", shown='"op":"snapshot_begin"')

@@ -23,9 +23,9 @@ def test_reading_with_sql(user, example):
 
 @examples(PAGE, tail="walfeed tail")
 def test_reading_with_the_command(user, example):
-    user.sql(ORDERS)
+    user.sql(ORDERS + "CREATE EXTENSION walfeed; INSERT INTO orders VALUES (1, 'east', 5)")
     user.sh(example.tail)
-    user.sql("INSERT INTO orders VALUES (1, 'east', 5); CREATE TABLE other AS SELECT 1 AS n")
+    user.sql("UPDATE orders SET amount = 6; CREATE TABLE other AS SELECT 1 AS n")
     user.sh(example.tail)
     written = (user.folder / "orders.jsonl").read_text()
-    assert new_rows(written) == [{"order_id": 1, "region": "east", "amount": 5}]
+    assert [row["amount"] for row in new_rows(written)] == [5, 6]

@@ -74,8 +74,8 @@ def test_partitions_at_two_levels(db, reader):
     assert partials(reader, tables="t") == [removed, added, NOTHING, removed]
 
 
-@pytest.mark.parametrize("rules", ["t (n)", "t MASK (k last4)", "t WHERE (k = 'b')"])
+@pytest.mark.parametrize("rules", ["t (n)", "t MASK (k last4)", "t WHERE (k = 'b')", "t, lo* (n)"])
 def test_a_bound_shows_nothing_that_the_selection_hides(db, reader, rules):
     partitioned(db)
-    db.run("TRUNCATE low", "INSERT INTO t VALUES ('a', 1)", "DROP TABLE a")
+    db.run("TRUNCATE low", "INSERT INTO t VALUES ('a', 1)", "DROP TABLE low")
     assert partials(reader, tables=rules) == [None, None]

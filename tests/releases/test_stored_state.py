@@ -176,6 +176,28 @@ def test_the_target_of_apply(db, make_db, old, new, upgrade):
     assert table(target) == table(db)
 
 
+def test_a_file_and_a_target_switch_to_incremental_loads(db, make_db, old, new, tmp_path):
+    target, path = make_db(), tmp_path / "events"
+    commands = [("tail", "filed", "--file", path), ("apply", "copy", "--target", target.dsn)]
+    db.run("CREATE TABLE later (id int PRIMARY KEY)", "INSERT INTO later VALUES (1)")
+    write(db)
+    for command in commands:
+        old.catch_up(db, *command, "--snapshot", "-oddl=on", "-otables=t")
+    before = path.read_bytes()
+    target.run("INSERT INTO t (id, region) VALUES (0, 'by hand')")
+
+    new.install(db.server)
+    db.connect().run("ALTER EXTENSION walfeed UPDATE")
+    write(db)
+    for command in commands:
+        new.catch_up(db, *command, "--snapshot=incremental", "-oddl=on", "-otables=t, later")
+    assert table(target, "id > 0") == table(db) and list(table(target, "id = 0")) == [0]
+    assert target.rows("TABLE later") == [(1,)]
+    assert path.read_bytes().startswith(before)
+    reads = [each for each in read_files(path) if each["op"] == "read" and "key" in each]
+    assert {each["new"]["id"]: each["new"] for each in reads if each["table"] == "t"} == table(db)
+
+
 @pytest.fixture
 def used(db):
     """A database with a feed, and a role that has been granted it."""

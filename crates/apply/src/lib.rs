@@ -1,7 +1,7 @@
 //! A sink that keeps tables in another database, the target, equal to the selection.
 //!
 //! ```text
-//! sink (what commits together) -> replica, load (what an event means) -> rows (batches) -> session
+//! sink (what commits together) -> replica (what an event means) -> rows (batches) -> session
 //!                                    '-> target (reads and alters tables and types)
 //!                                           '-> schema (decides what to alter; no I/O)
 //! ```
@@ -11,6 +11,7 @@
 //!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
+mod first_load;
 mod load;
 mod replica;
 mod rows;

@@ -71,7 +71,7 @@ impl<'a> Replica<'a> {
             Body::Row(row) => return self.change(Op::Read, &row.text()?),
             Body::Relation(relation) => {
                 self.close_tables()?;
-                self.chunk = Some(relation.parse()?).map(Rc::new);
+                self.chunk = Some(Rc::new(relation.parse()?));
             }
             Body::LoadBegin(name) => {
                 let name = name.parse()?;

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::Write;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,6 +14,7 @@ use walfeed_client::stop::StopToken;
 
 use crate::progress::Meter;
 use crate::spelling::Spelling;
+use crate::stderr::write_line;
 
 /// A shorter wait is not reported.
 const LONG_WAIT: Duration = Duration::from_secs(5);
@@ -101,9 +101,4 @@ impl Reporter for Console {
     fn begin_load(&self, subject: &str, rows: u64) -> Box<dyn LoadProgress> {
         Box::new(Meter::new(&self.bars, subject, rows))
     }
-}
-
-/// Unlike `eprintln!`, this does not panic if standard error is closed.
-pub fn write_line(text: impl Display) {
-    _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -11,6 +11,7 @@ mod progress;
 mod setup;
 mod signals;
 mod spelling;
+mod stderr;
 mod tail;
 
 use std::process::ExitCode;

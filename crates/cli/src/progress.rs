@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use walfeed_client::control::LoadProgress;
 
-use crate::console::write_line;
+use crate::stderr::write_line;
 
 /// The time until the first line. Each further one takes twice as long, up to the second figure.
 const LINE_INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];

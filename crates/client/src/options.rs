@@ -86,6 +86,13 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for PluginOptions {
     }
 }
 
+/// Shortens a name as the server does.
+pub(crate) fn clip(name: &str) -> String {
+    /// `NAMEDATALEN`, less the terminator.
+    const MAX_NAME_LEN: usize = 63;
+    name[..name.floor_char_boundary(MAX_NAME_LEN)].into()
+}
+
 fn is_spelling(given: &str, name: &str) -> bool {
     given.trim().replace('_', "-").eq_ignore_ascii_case(name)
 }

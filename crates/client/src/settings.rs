@@ -7,8 +7,7 @@ use walfeed_core::options::parse_tables;
 
 use crate::error::{Error, Result, one_line};
 use crate::event::TableName;
-use crate::options::PluginOptions;
-use crate::selection::clip;
+use crate::options::{PluginOptions, clip};
 
 #[derive(Default)]
 pub struct Settings {

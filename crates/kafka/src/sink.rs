@@ -5,9 +5,8 @@ use std::io::Write;
 
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Body, Event, Op};
-use walfeed_client::load::{Change, LoadSink, StoredLoads};
 use walfeed_client::options::PluginOptions;
-use walfeed_client::sink::Sink;
+use walfeed_client::sink::{Change, LoadSink, Sink, StoredLoads};
 use walfeed_client::source::Source;
 use walfeed_client::{Control, Lsn};
 

@@ -13,7 +13,7 @@ use crate::pg::catalog::{Catalogs, TableEntry};
 use crate::pg::charset::Charset;
 use crate::pg::guard;
 use crate::pg::row::Draft;
-use crate::pg::sql::{Call, Output, RowSource, Scan};
+use crate::pg::sql::{Call, Output, RowSource, Scan, privileges};
 use crate::plan::Planner;
 
 pub struct Listing {
@@ -45,11 +45,11 @@ impl RowSource for Listing {
                 _ => {}
             }
         }
-        let digest = |(&oid, (table, rules)): (_, &(NamedTable, Option<(Oid, String, String)>))| {
+        let mut tables = BTreeMap::new();
+        for (&oid, (table, rules)) in &reported {
             let own = rules.as_ref().map(|(_, written, compiled)| format!("{written}\n{compiled}"));
-            (oid, (table.clone(), Sha256::new_with_prefix(own.unwrap_or_default())))
-        };
-        let mut tables: BTreeMap<_, _> = reported.iter().map(digest).collect();
+            tables.insert(oid, (table.clone(), Sha256::new_with_prefix(own.unwrap_or_default())));
+        }
         // Only a partition with other rules than its table's counts, so that to create one changes
         // nothing.
         for (oid, (lineage, rules)) in below {
@@ -84,6 +84,10 @@ fn compiled(planner: &Planner, lineage: &[TableEntry], catalogs: Catalogs) -> Re
     };
     let Some(plan) = plan else { return Ok(String::new()) };
     let filters: Vec<_> = plan.filters.all.iter().map(|filter| &filter.sql).collect();
-    let key = plan.mask_key.map(|key| Buffer::collect(|out| key.write_id(out)));
+    // The id would let anyone try out keys.
+    let key = plan
+        .mask_key
+        .filter(|_| privileges::may_replicate())
+        .map(|key| Buffer::collect(|out| key.write_id(out)));
     Ok(format!("{filters:?} {key:?}"))
 }

@@ -4,6 +4,8 @@ import itertools
 
 from support import parse_lsn
 
+ROW_OPS = ("read", "insert", "update", "delete")
+
 
 class Consumer:
     def __init__(self, events):
@@ -57,10 +59,9 @@ class Consumer:
         elif op == "load_end":
             rows, written = self._rows[self._ids[name]], self._written[name]
             self._rows[self._ids[name]] = {key: rows[key] for key in rows if key in written}
-        elif op in ("read", "insert", "update", "delete"):
-            # Only a change with a key can be repeated.
-            if self._key[self._ids[name]] or not is_repeat:
-                self._change(event, self._ids[name], self._written.setdefault(name, set()))
+        # Only a change with a key can be repeated.
+        elif op in ROW_OPS and (self._key[self._ids[name]] or not is_repeat):
+            self._change(event, self._ids[name], self._written.setdefault(name, set()))
 
     def _describe(self, table):
         number, columns = table["table_id"], table["columns"]

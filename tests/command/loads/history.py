@@ -123,7 +123,7 @@ class Writers:
         self.commits += 1
 
     def _write_and_hold(self, connection, random):
-        """The server's synchronous standby does not exist, so a commit waits until it is cancelled."""
+        """The synchronous standby does not exist, so a commit waits until it is cancelled."""
         self._write(connection, random, commit="on")
         time.sleep(random.random() / 10)
 

@@ -80,3 +80,11 @@ def test_a_role_that_may_not_read_the_table_stops_and_loses_nothing(source, tail
     assert "could not fetch an unchanged value: permission denied" in tail.fails(*FETCH)
     source.run(f"GRANT SELECT ON t TO {plain_role}")
     assert "body" in without_framing(tail.run(*FETCH))[0]["new"]
+
+
+@pytest.mark.usefixtures("table")
+def test_into_kafka(source, tail, kafka):
+    source.run("UPDATE t SET n = 1 WHERE id = 10")
+    tail.run(*FETCH, *kafka.flags)
+    [record] = kafka.read("public.t")
+    assert record.value["new"] == source.value("SELECT to_json(t) FROM t WHERE id = 10")

@@ -98,8 +98,8 @@ def test_a_masked_key_is_followed_and_shows_nowhere(source, copy):
 
 
 @contextmanager
-def held_commit(source, alter_system, statement):
-    """The statement's commit is in the log, and is not visible until the block ends."""
+def holder(source, alter_system, statement):
+    """Two functions: one commits the statement without making it visible, and one lets it go."""
     alter_system("synchronous_standby_names = 'absent'")
     writer = source.connect()
     writer.run("SET synchronous_commit = on")
@@ -116,11 +116,25 @@ def held_commit(source, alter_system, statement):
         probe = wait_until(lambda: is_held("SELECT pg_logical_emit_message(true, '', '')"), "so")
         source.rows("SELECT pg_cancel_backend(%s)", pid)
         probe.result()
-        assert is_held(statement)
-        try:
-            yield
-        finally:
+
+        def release():
             source.rows("SELECT pg_cancel_backend(%s)", pid)
+
+        def hold():
+            assert is_held(statement)
+
+        try:
+            yield hold, release
+        finally:
+            release()
+
+
+@contextmanager
+def held_commit(source, alter_system, statement):
+    """The statement's commit is in the log, and is not visible until the block ends."""
+    with holder(source, alter_system, statement) as (hold, _):
+        hold()
+        yield
 
 
 def test_a_chunk_waits_for_a_commit_that_an_earlier_run_delivered(source, copy, alter_system):
@@ -152,6 +166,36 @@ def test_a_fetch_waits_for_the_commit_of_its_event(source, copy, alter_system):
         running.wait_until(lambda: source.rows(waits, "transactionid"), "the fetch waits")
     running.wait_until_confirmed(source, copy.slot)
     running.stop()
+    copy.assert_equal("t")
+
+
+def test_a_piece_that_sees_a_later_commit_but_not_an_earlier_one(source, copy, alter_system):
+    """It goes before the earlier one, so the later one's row must not come a second time."""
+    source.run(table_of(1, key="int"), "ALTER TABLE t REPLICA IDENTITY FULL")
+    copy.run()
+    waits = (
+        "SELECT query_start FROM pg_stat_activity WHERE query ~ 'read_chunk' AND wait_event = %s"
+    )
+    with (
+        holder(source, alter_system, "INSERT INTO t VALUES (1)") as (hold_first, release_first),
+        holder(source, alter_system, "INSERT INTO t VALUES (2)") as (hold_earlier, release_earlier),
+    ):
+        hold_first()
+        running, attempts = copy.start("--reload", "t"), set()
+
+        def has_patience():
+            attempts.update(source.column(waits, "transactionid"))
+            return len(attempts) >= 4
+
+        # By its fourth attempt, the piece waits long enough for these steps.
+        running.wait_until(has_patience, "the piece waits for the first commit")
+        hold_earlier()
+        source.run("INSERT INTO t VALUES (3)")
+        release_first()
+        running.wait_until_confirmed(source, copy.slot)
+        release_earlier()
+    running.stop()
+    copy.run()
     copy.assert_equal("t")
 
 

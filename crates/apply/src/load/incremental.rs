@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use walfeed_client::error::Result;
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::load::Reason;
 use walfeed_client::pq::identifier;
+use walfeed_client::sink::Reason;
 
 use super::side::Side;
 use super::sweep::Sweep;
@@ -19,7 +19,7 @@ use crate::target::{METADATA_SCHEMA, Target};
 #[derive(Default)]
 pub struct Loads {
     pub side: Option<Side>,
-    /// As [`walfeed_client::load::LoadSink::set_unsettled`] has it.
+    /// As [`walfeed_client::sink::LoadSink::set_unsettled`] has it.
     pub unsettled: HashSet<TableName>,
     /// The tables that hold nothing but the chunks so far, so that the next can simply be inserted.
     pub pristine: HashSet<TableName>,
@@ -29,7 +29,7 @@ pub struct Loads {
 }
 
 impl Loads {
-    /// As [`walfeed_client::load::LoadSink::prepare_load`]. The caller commits after it.
+    /// As [`walfeed_client::sink::LoadSink::prepare_load`]. The caller commits after it.
     pub fn prepare(
         &mut self,
         target: &mut Target,
@@ -68,7 +68,7 @@ impl Loads {
         Ok(false)
     }
 
-    /// As [`walfeed_client::load::LoadSink::finish_load`]. The caller has just committed.
+    /// As [`walfeed_client::sink::LoadSink::finish_load`]. The caller has just committed.
     pub fn finish(&mut self, target: &mut Target, name: &TableName) -> Result<bool> {
         if let Some(side) = self.side.take_if(|side| side.name() == name && side.has_begun) {
             side.commit(target)?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use walfeed_client::error::Result;
 use walfeed_client::event::{Payload, Relation, TableName};
-use walfeed_client::load::{Change, LoadSink, Reason, StoredLoads};
+use walfeed_client::sink::{Change, LoadSink, Reason, StoredLoads};
 
 use super::state::{Applier, Unit, connected};
 use crate::replica::is_data;

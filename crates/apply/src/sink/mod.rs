@@ -16,7 +16,7 @@ use walfeed_client::event::{Body, Event, Payload, Relation};
 use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
 
-use crate::load::FirstLoad;
+use crate::first_load::FirstLoad;
 pub use state::Applier;
 use state::{Unit, connected};
 

@@ -6,12 +6,12 @@ use std::time::Instant;
 use walfeed_client::crash_loop::CrashLoop;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{EventBuffer, Relation, TableName};
-use walfeed_client::load::Change;
 use walfeed_client::pq::Database;
 use walfeed_client::selection::SelectionGuard;
+use walfeed_client::sink::Change;
 use walfeed_client::{Client, Lsn};
 
-use crate::load::FirstLoad;
+use crate::first_load::FirstLoad;
 use crate::replica::Replica;
 use crate::settings::ApplySettings;
 use crate::target::Target;

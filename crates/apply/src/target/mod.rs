@@ -10,6 +10,7 @@ mod enums;
 mod loads;
 mod metadata;
 mod open;
+mod progress;
 mod sharing;
 mod state;
 mod tables;

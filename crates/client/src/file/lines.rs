@@ -12,9 +12,8 @@ use walfeed_core::Lsn;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::event::{Event, Op};
+use crate::state::DISK;
 
-/// What a reported wait for a write or a sync is for.
-pub const DISK: &str = "the disk to take the file";
 const BUFFER_BYTES: usize = 256 << 10;
 const WRITEBACK_BYTES: u64 = 1 << 20;
 /// Enough for the position and the time of a commit.

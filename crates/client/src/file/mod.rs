@@ -11,12 +11,11 @@ use crate::client::Client;
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
 use crate::event::{Event, Payload, Relation};
-use crate::load::{Change, LoadSink, StoredLoads};
 use crate::selection::may_hash;
 use crate::sink::Sink;
+use crate::sink::{Change, LoadSink, StoredLoads};
 use crate::source::Source;
 use crate::state::{Phase, SelectionFile, State, StateFile, sync_folder};
-pub(crate) use lines::DISK;
 use lines::Lines;
 
 pub struct FileSettings {

@@ -10,11 +10,11 @@ use serde::Deserialize;
 use walfeed_core::Lsn;
 
 use super::extension;
-use super::visibility::Snapshot;
 use crate::error::{Error, Result};
 use crate::event::{Event, EventBuffer, Op, TableName};
 use crate::mutex::lock;
 use crate::pq::{Connection, literal};
+use crate::sink::visibility::Snapshot;
 
 /// A table that comes in one piece is passed on in batches of at most this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -65,6 +65,15 @@ pub struct Batch {
     pub estimated_rows: Option<u64>,
 }
 
+impl Batch {
+    /// Returns whether a piece should be passed on now.
+    pub fn add(&mut self, event: Event, max_rows: u64) -> bool {
+        self.rows += u64::from(event.op() == Op::Read);
+        self.events.push(event);
+        self.rows >= max_rows || self.events.bytes() >= BATCH_BYTES
+    }
+}
+
 pub enum Message {
     /// It is sent before the source is asked. So a chunk for which this has not come yet will see
     /// every transaction that has been received.
@@ -86,6 +95,20 @@ impl Chunks {
         let worker = Worker { request, sender, spare, has_estimated: false };
         thread::spawn(move || worker.run(connection, &permitted));
         Self { messages, permits }
+    }
+
+    /// For one piece that `read` sends, under a snapshot that has been taken already.
+    pub fn of_piece(
+        read: impl FnOnce(&dyn Fn(Message) -> Result<()>) -> Result<()> + Send + 'static,
+    ) -> Self {
+        let (sender, messages) = mpsc::sync_channel(CHANNEL_SIZE);
+        // The snapshot has been taken, so this must be there before the stream goes on.
+        _ = sender.send(Ok(Message::Asking));
+        thread::spawn(move || {
+            let outcome = read(&|message| send(&sender, message));
+            outcome.err().into_iter().for_each(|error| _ = sender.send(Err(error)));
+        });
+        Self { messages, permits: mpsc::channel().0 }
     }
 
     /// Lets it read one more chunk, if there is one.
@@ -151,16 +174,10 @@ impl Worker {
                     return self.send(Message::Header(header));
                 }
                 Op::Unknown => batch.footer = Some(event.parse()?),
-                op => {
-                    batch.rows += u64::from(op == Op::Read);
-                    batch.events.push(event);
+                _ if batch.add(event, *max_rows) && is_whole => {
+                    self.send(Message::Batch(std::mem::take(&mut batch)))?;
                 }
-            }
-            if is_whole
-                && batch.footer.is_none()
-                && (batch.rows >= *max_rows || batch.events.bytes() >= BATCH_BYTES)
-            {
-                self.send(Message::Batch(std::mem::take(&mut batch)))?;
+                _ => {}
             }
             Ok(())
         })?;
@@ -175,6 +192,10 @@ impl Worker {
     }
 
     fn send(&self, message: Message) -> Result<()> {
-        self.sender.send(Ok(message)).map_err(|_| Error::new("the load was given up"))
+        send(&self.sender, message)
     }
+}
+
+fn send(sender: &SyncSender<Result<Message>>, message: Message) -> Result<()> {
+    sender.send(Ok(message)).map_err(|_| Error::new("the load was given up"))
 }

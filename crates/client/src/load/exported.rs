@@ -10,7 +10,7 @@ use crate::slot::{creation_failed, prepare_creation};
 
 pub struct Snapshot {
     /// In a read-only transaction that has imported the snapshot.
-    connection: Connection,
+    pub connection: Connection,
     /// The slot's consistent point.
     pub position: Lsn,
     /// The temporary slot lasts as long as this connection.

@@ -14,8 +14,7 @@
 //! last value.
 
 mod chunks;
-mod destination;
-mod entry;
+mod events;
 mod exported;
 mod extension;
 pub mod fetch;
@@ -24,10 +23,8 @@ mod loader;
 mod options;
 mod retries;
 mod tables;
-mod visibility;
+mod whole;
 
-pub use destination::{Change, LoadSink, StoredLoads};
-pub use entry::{Entry, Reason};
 pub(crate) use extension::{has_functions, require_functions};
 pub(crate) use first::load_and_create_slot;
 pub use loader::{Boundary, Loader};

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use walfeed_core::Lsn;
 use walfeed_core::partial::Partial;
 
-use super::destination::{Change, StoredLoads};
-use super::entry::{Ahead, Entry, Load, Reason, Rules};
 use crate::event::{Resync, TableName};
+use crate::sink::entry::{Ahead, Entry, Load, Reason, Rules};
+use crate::sink::{Change, StoredLoads};
 
 /// Of a `ddl` event. [`crate::event::Ddl`] parses only under `values=text`.
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ pub struct Tables {
     entries: BTreeMap<TableName, Entry>,
     /// Whether the destination is kept complete: by this run, or by those before it.
     pub keeps_complete: bool,
-    /// As [`super::LoadSink::KEEPS_COPY`].
+    /// As [`crate::sink::LoadSink::KEEPS_COPY`].
     keeps_copy: bool,
     /// The digest of this run's options.
     options: String,
@@ -332,11 +332,12 @@ impl Tables {
     }
 
     /// The tables that came in one piece, which already had this transaction's changes.
-    pub fn having_seen(&self, xid: u64) -> Vec<TableName> {
+    pub fn having_seen(&self, xid: u64, commit_lsn: Lsn) -> Vec<TableName> {
         let sees = |name: &&TableName| {
-            let snapshot =
-                self.entries[name].ahead.as_ref().and_then(|ahead| ahead.snapshot.as_ref());
-            snapshot.is_some_and(|snapshot| snapshot.sees(xid))
+            let ahead = self.entries[name].ahead.as_ref().filter(|ahead| commit_lsn < ahead.until);
+            ahead
+                .and_then(|ahead| ahead.snapshot.as_ref())
+                .is_some_and(|snapshot| snapshot.sees(xid))
         };
         self.ahead.iter().filter(sees).cloned().collect()
     }

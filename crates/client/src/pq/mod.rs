@@ -8,7 +8,6 @@ mod connection;
 #[allow(unsafe_code)]
 mod copy;
 mod database;
-mod events;
 mod failure;
 #[allow(unsafe_code)]
 mod open;

@@ -78,10 +78,10 @@ impl<'a> Reader<'a> {
         ))
     }
 
-    pub fn read(&mut self, sink: &mut impl Sink) -> Result<Ending> {
+    pub fn read<S: Sink>(&mut self, sink: &mut S) -> Result<Ending> {
         let settings = &self.client.settings;
         let (mut connection, mut source) = self.connect()?;
-        let can_load = self.check_extension(&mut connection)?;
+        let can_load = self.check_extension::<S>(&mut connection)?;
         if source.slot_position.is_none() {
             self.is_snapshot_unanswered = false;
             self.create_slot(&mut connection, &source, sink)?;
@@ -117,13 +117,13 @@ impl<'a> Reader<'a> {
 
     /// Returns whether the source can read chunks and fetch values. Fails if that is asked for, and
     /// it cannot.
-    fn check_extension(&self, connection: &mut Connection) -> Result<bool> {
+    fn check_extension<S: Sink>(&self, connection: &mut Connection) -> Result<bool> {
         let settings = &self.client.settings;
         let subject = if settings.is_incremental() {
             "[[snapshot]]=incremental"
         } else if settings.fetches_unchanged() {
             "[[unchanged]] fetch"
-        } else if !self.reloaded.is_empty() {
+        } else if !(self.reloaded.is_empty() || S::KEEPS_COPY) {
             "[[reload]]"
         } else {
             return load::has_functions(connection);

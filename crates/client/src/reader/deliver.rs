@@ -197,7 +197,7 @@ impl<'a> Delivery<'a> {
         let xid = event.xid()?;
         self.loader.take_turn(Boundary::Before { xid, commit_lsn }, sink)?;
         let own = || Some(rest[..rest.iter().position(|each| each.op() == Op::Commit)?].to_vec());
-        self.loader.begin(xid, own, sink)
+        self.loader.begin((xid, commit_lsn), own, sink)
     }
 
     fn write_row(

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use walfeed_core::options::{MaskMethod, Options, Selection};
 
-use crate::options::PluginOptions;
+use crate::options::{PluginOptions, clip};
 
 const NAMES: [&str; 6] =
     ["exclude-tables", "feed", "partitions", "publications", "strict", "tables"];
-/// `NAMEDATALEN`, less the terminator.
-const MAX_NAME_LEN: usize = 63;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Choice(BTreeMap<String, String>);
@@ -31,10 +29,6 @@ impl Choice {
     pub fn narrows(&self) -> bool {
         self.parse().is_some_and(|selection| selection.narrows())
     }
-}
-
-pub fn clip(name: &str) -> String {
-    name[..name.floor_char_boundary(MAX_NAME_LEN)].into()
 }
 
 /// Whether a column may be masked by `hash`, now or after an edit of the feed.

@@ -7,8 +7,8 @@ mod source;
 
 use std::fmt::Write;
 
+pub(crate) use choice::Choice;
 pub use choice::may_hash;
-pub(crate) use choice::{Choice, clip};
 use compare::{Change, Kind};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use walfeed_core::options::{Item, Items, Pattern, parse_tables};
 use walfeed_core::{NamedTable, TableName};
 
-use super::choice::{Choice, clip};
+use super::choice::Choice;
 use super::compare::{Run, Table};
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
+use crate::options::clip;
 use crate::pq::{Connection, unless_refused};
 
 /// The tables that a stream can have, without the extension's own.

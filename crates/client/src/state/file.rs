@@ -16,10 +16,11 @@ use walfeed_core::Lsn;
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
 use crate::event::TableName;
-use crate::file::DISK;
-use crate::load::{Change, Entry};
+use crate::sink::{Change, Entry};
 use crate::source::Source;
 
+/// What a reported wait for a write or a sync is for.
+pub const DISK: &str = "the disk to take the file";
 const SECTOR: u32 = 1;
 const JOURNAL: u32 = 2;
 const SECTOR_BYTES: usize = 512;

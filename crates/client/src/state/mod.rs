@@ -4,6 +4,6 @@ mod file;
 mod output;
 mod selection;
 
-pub(crate) use file::{Phase, State, StateFile, sync_folder};
+pub(crate) use file::{DISK, Phase, State, StateFile, sync_folder};
 pub use output::{AtLeastOnce, WithState};
 pub(crate) use selection::SelectionFile;

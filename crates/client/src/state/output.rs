@@ -9,9 +9,9 @@ use super::selection::SelectionFile;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::{Event, Payload, Relation};
-use crate::load::{Change, LoadSink, StoredLoads};
 use crate::selection::may_hash;
 use crate::sink::Sink;
+use crate::sink::{Change, LoadSink, StoredLoads};
 use crate::source::Source;
 
 /// A sink whose events cannot be called back.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::load::entry::Progress;
+use crate::sink::entry::Progress;
 
 fn name(table: &str) -> TableName {
     TableName::new("public", table)

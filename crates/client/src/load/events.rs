@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use super::connection::Connection;
-use super::copy::Received;
-use super::socket::wait_for_input;
 use crate::error::Result;
 use crate::event::Event;
+use crate::pq::{Connection, Received, wait_for_input};
 
 const TICK: Duration = Duration::from_millis(100);
 
 impl Connection {
     /// `before` are statements to run first, in the same transaction. After an error of `each`, or a
     /// request to stop, the connection is of no further use.
-    pub(crate) fn copy_events(
+    pub(super) fn copy_events(
         &mut self,
         before: &str,
         query: &str,

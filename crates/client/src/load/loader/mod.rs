@@ -2,6 +2,9 @@
 //! units gives each load its turn.
 
 mod job;
+mod output;
+mod steps;
+mod stream;
 mod throttle;
 
 use std::collections::HashMap;
@@ -13,18 +16,17 @@ use throttle::Throttle;
 use walfeed_core::Lsn;
 
 use super::chunks::Spare;
-use super::entry::{Ahead, Reason};
-use super::fetch::{Answer, Reference};
 use super::retries::Retries;
 use super::tables::Tables;
 use super::{extension, options};
 use crate::client::Client;
 use crate::error::{Result, one_line};
-use crate::event::{Body, Event, Op, TableName};
+use crate::event::TableName;
 use crate::mutex::lock;
 use crate::options::PluginOptions;
 use crate::pq::Connection;
 use crate::sink::Sink;
+use crate::sink::entry::Reason;
 
 /// The least time between two listings of the selected tables.
 const LISTING_INTERVAL: Duration = Duration::from_secs(10);
@@ -50,7 +52,7 @@ impl Boundary {
 pub struct Loader<'a> {
     client: &'a Client,
     tables: Tables,
-    /// As [`super::LoadSink::KEEPS_COPY`].
+    /// As [`crate::sink::LoadSink::KEEPS_COPY`].
     keeps_copy: bool,
     job: Option<Job>,
     /// The table of the last job, which goes first.
@@ -58,6 +60,8 @@ pub struct Loader<'a> {
     /// No job begins until the stream has reached this, or before that time. A chunk that waited
     /// for a long backlog would only grow old, and one piece would keep its transaction open.
     not_before: (Lsn, Instant),
+    /// No chunk has seen a commit from here on.
+    read_until: Lsn,
     retries: Retries,
     throttle: Throttle,
     spare: Spare,
@@ -88,6 +92,7 @@ impl<'a> Loader<'a> {
             job: None,
             last: None,
             not_before: (wal_end, now),
+            read_until: Lsn::default(),
             retries: Retries::new(&client.control),
             throttle: Throttle::new(settings.load_rate),
             spare: Spare::default(),
@@ -135,7 +140,7 @@ impl<'a> Loader<'a> {
         self.tables.reach(reached);
         self.hear_from(sink)?;
         let is_done = self.job.is_none()
-            && !self.tables.is_any_ahead()
+            && reached >= self.read_until
             && self.work().all(|name| self.retries.is_refused(name));
         if is_done {
             self.learn_digests(sink)?;
@@ -172,103 +177,6 @@ impl<'a> Loader<'a> {
             self.rest(sink)?;
         }
         Ok(())
-    }
-
-    /// Comes after [`Self::take_turn`] for a transaction. `rest` are its events, if all are at hand.
-    #[inline]
-    pub fn begin<'e>(
-        &mut self,
-        xid: u64,
-        rest: impl FnOnce() -> Option<Vec<Event<'e>>>,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        if let Some(name) = self.job.as_ref().and_then(Job::unfinished_piece) {
-            let mut is_apart = false;
-            if let Some(events) = rest() {
-                let tables = events.into_iter().map(Event::tables).collect::<Result<Vec<_>>>()?;
-                is_apart = !tables.iter().flatten().any(|each| each == name);
-            }
-            if !is_apart {
-                self.finish_piece(sink)?;
-            }
-        }
-        if self.tables.is_any_ahead() || !self.skipped.is_empty() {
-            self.skipped = self.tables.having_seen(xid);
-        }
-        Ok(())
-    }
-
-    /// Comes before the sink gets an event of a transaction. Returns false if it must not get it.
-    #[inline]
-    pub fn follow(&mut self, event: Event, sink: &mut impl Sink) -> Result<bool> {
-        match event.op() {
-            Op::Insert | Op::Update | Op::Delete => {
-                return Ok(self.skipped.is_empty() || !self.skipped.contains(&table_of(event)?));
-            }
-            Op::Commit if self.tables.has_changes() => {
-                sink.note_loads(self.tables.take_changes())?
-            }
-            Op::Relation | Op::Ddl | Op::Resync => self.follow_table_event(event, sink)?,
-            _ => {}
-        }
-        Ok(true)
-    }
-
-    /// Whether the sink may need the values that this row lacks.
-    pub fn wants_values(&self, event: Event, reference: Reference) -> Result<bool> {
-        let is_always = self.client.settings.fetches_unchanged();
-        Ok(if self.keeps_copy { reference.is_new } else { is_always }
-            || self.is_unsettled(event)?)
-    }
-
-    /// The row goes without its values.
-    pub fn go_without(
-        &mut self,
-        event: Event,
-        reference: Reference,
-        answer: &Answer,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        let (&Answer::Gone(until) | &Answer::Lost(until)) = answer else { return Ok(()) };
-        let (name, is_unsettled) = (table_of(event)?, self.is_unsettled(event)?);
-        let is_kept_whole = self.keeps_copy || self.tables.keeps_complete;
-        if matches!(answer, Answer::Lost(_))
-            && (is_unsettled || (reference.is_new && is_kept_whole))
-        {
-            self.tables.restart(&name);
-        }
-        if self.keeps_copy {
-            self.tables.run_ahead(&name, Ahead { until, snapshot: None });
-        }
-        self.tell_of_settling(sink)
-    }
-
-    fn is_unsettled(&self, event: Event) -> Result<bool> {
-        Ok(!self.tables.unsettled.is_empty() && self.tables.unsettled.contains(&table_of(event)?))
-    }
-
-    fn follow_table_event(&mut self, event: Event, sink: &mut impl Sink) -> Result<()> {
-        /// `Relation` itself parses only under `values=text`.
-        #[derive(serde::Deserialize)]
-        struct Described {
-            #[serde(flatten)]
-            name: TableName,
-            table_id: u32,
-        }
-        if !(self.tables.keeps_complete || self.keeps_copy || !self.tables.with_work.is_empty()) {
-            return Ok(());
-        }
-        match event.body() {
-            Body::Relation(_) if self.keeps_copy => {}
-            Body::Relation(_) => {
-                let Described { name, table_id } = event.parse()?;
-                self.tables.describe(&name, table_id);
-            }
-            Body::Ddl(_) => self.tables.follow_ddl(event.parse()?),
-            Body::Resync(resync) => self.tables.resync(resync.parse()?),
-            _ => {}
-        }
-        self.tell_of_settling(sink)
     }
 
     /// Between units: takes the sink's requests, and acts on all that the last unit changed.
@@ -386,14 +294,7 @@ impl<'a> Loader<'a> {
     }
 
     fn connection(&mut self) -> Result<Connection> {
-        if let Some(connection) = lock(&self.spare).take() {
-            return Ok(connection);
-        }
-        let mut connection = extension::connect(&self.client.database)?;
-        extension::require_functions(&mut connection, "a load").map(|()| connection)
+        let spare = lock(&self.spare).take();
+        spare.map_or_else(|| extension::connect(&self.client.database), Ok)
     }
-}
-
-fn table_of(event: Event) -> Result<TableName> {
-    event.parse()
 }

@@ -10,26 +10,26 @@ use super::visibility::Snapshot;
 #[serde(default)]
 pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) table_id: Option<u32>,
+    pub(crate) table_id: Option<u32>,
     /// Present if the destination is kept complete.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) rules: Option<Rules>,
+    pub(crate) rules: Option<Rules>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) load: Option<Load>,
+    pub(crate) load: Option<Load>,
     /// The attached partitions whose rows are yet to be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) added: Vec<u32>,
+    pub(crate) added: Vec<u32>,
     /// Where the first of those goes on.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) added_cursor: Option<String>,
+    pub(crate) added_cursor: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) ahead: Option<Ahead>,
+    pub(crate) ahead: Option<Ahead>,
 }
 
 /// By what the table's rows were chosen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Rules {
+pub(crate) enum Rules {
     /// The source's digest of the table's own rules.
     Table(String),
     /// A digest of the run's options, until the source has been asked for the other.
@@ -37,7 +37,7 @@ pub(super) enum Rules {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Load {
+pub(crate) struct Load {
     pub reason: Reason,
     /// Present once `load_begin` has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,7 +45,7 @@ pub(super) struct Load {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     /// The source's token for the next chunk. `None` once all are read.
     pub cursor: Option<String>,
     pub rows: u64,
@@ -55,7 +55,7 @@ pub(super) struct Progress {
 
 /// What was read from the table is ahead of the stream, until that reaches a position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Ahead {
+pub(crate) struct Ahead {
     pub until: Lsn,
     /// For a table that came in one piece. A change cannot be repeated without a key, so those
     /// that this sees are left out.
@@ -73,16 +73,16 @@ pub enum Reason {
 }
 
 impl Entry {
-    pub(super) fn progress(&self) -> Option<&Progress> {
+    pub(crate) fn progress(&self) -> Option<&Progress> {
         self.load.as_ref()?.progress.as_ref()
     }
 
-    pub(super) fn has_work(&self) -> bool {
+    pub(crate) fn has_work(&self) -> bool {
         self.load.is_some() || !self.added.is_empty()
     }
 
     /// As [`super::LoadSink::set_unsettled`] has it.
-    pub(super) fn is_unsettled(&self) -> bool {
+    pub(crate) fn is_unsettled(&self) -> bool {
         let is_ahead = self.ahead.as_ref().map(|ahead| ahead.snapshot.is_none());
         !self.added.is_empty() || is_ahead.unwrap_or(self.progress().is_some())
     }
@@ -97,7 +97,7 @@ impl Entry {
         self.progress().is_some()
     }
 
-    pub(super) fn is_needed(&self) -> bool {
+    pub(crate) fn is_needed(&self) -> bool {
         self.rules.is_some() || self.has_work() || self.ahead.is_some()
     }
 }

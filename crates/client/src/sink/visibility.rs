@@ -12,6 +12,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub const ALL: Self = Self { xmin: u64::MAX, xmax: u64::MAX, running: Vec::new() };
+
     /// For a transaction that has committed.
     pub fn sees(&self, xid: u64) -> bool {
         xid < self.xmin || (xid < self.xmax && !self.running.contains(&xid))

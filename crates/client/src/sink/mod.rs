@@ -1,10 +1,15 @@
 //! What the reader needs from a destination.
 
+pub(crate) mod entry;
+mod loads;
+pub(crate) mod visibility;
+
+pub use entry::{Entry, Reason};
+pub use loads::{Change, LoadSink, StoredLoads};
 use walfeed_core::Lsn;
 
 use crate::error::Result;
 use crate::event::{Event, Payload, Relation};
-use crate::load::LoadSink;
 use crate::source::Source;
 
 /// A sink sees only committed work, in commit order, in *units*. A unit is the least that can be
