@@ -80,11 +80,10 @@ def run(options: Options) -> None:
     lines, targets = [], []
     for each in (small, large):
         times = [each.chunk_seconds, each.quiet.p99, each.loading.p99]
-        sizes = [each.memory, each.loading.most_unconfirmed]
         lines.append(
             [f"{each.rows:,}", f"{each.bare:.2f}", f"{each.incremental:.2f}"]
             + [f"{seconds * 1000:.1f}" for seconds in times]
-            + [report.megabytes(size) for size in sizes]
+            + [report.megabytes(each.memory), f"{each.loading.most_unconfirmed / 1e3:,.0f}"]
         )
         growth = (each.loading.p99 - each.quiet.p99) / each.chunk_seconds
         targets += [
@@ -94,7 +93,7 @@ def run(options: Options) -> None:
             at_most(f"growth of p99 in chunks, {each.rows:,}", growth, 3),
             at_most(f"chunks written again after a kill, {each.rows:,}", each.chunks_again, 3),
         ]
-    report.table([*header, "memory, MB", "unconfirmed log, MB"], lines, labels=0)
+    report.table([*header, "memory, MB", "unconfirmed log, kB"], lines, labels=0)
     retained = large.loading.most_unconfirmed / small.loading.most_unconfirmed
     targets += [
         at_most("memory at ten times the rows", large.memory / small.memory, 1.25),

@@ -1,6 +1,9 @@
 //! The plugin's options, given as a function's arguments.
 
-use walfeed_core::options::Options;
+use std::cell::Cell;
+use std::rc::Rc;
+
+use walfeed_core::options::{Options, Selection};
 use walfeed_core::{Error, Result, SqlState};
 
 use crate::pg::catalog::{Catalogs, feeds};
@@ -23,18 +26,60 @@ pub(super) fn read(
     at: Catalogs,
 ) -> Result<(Options, Planner)> {
     let (options, charset) = options(arguments)?;
+    let planner = planner(options.selection.clone().into(), charset, rights, at)?;
+    Ok((options, planner))
+}
+
+/// As [`read`], for a function that a session calls very often with the same options. To parse the
+/// names of many tables for each of them would take time in the square of their number.
+pub(super) fn read_again(
+    arguments: &[Option<Vec<u8>>],
+    at: Catalogs,
+) -> Result<(Rc<Options>, Planner)> {
+    struct Parsed {
+        arguments: Vec<Option<Vec<u8>>>,
+        options: Rc<Options>,
+        selection: Rc<Selection>,
+        charset: Charset,
+    }
+    thread_local! {
+        static LAST: Cell<Option<Rc<Parsed>>> = const { Cell::new(None) };
+    }
+    let parsed = match LAST.take().filter(|last| last.arguments == arguments) {
+        Some(last) => last,
+        None => {
+            let (options, charset) = options(arguments)?;
+            let selection = options.selection.clone().into();
+            Rc::new(Parsed {
+                arguments: arguments.into(),
+                options: options.into(),
+                selection,
+                charset,
+            })
+        }
+    };
+    LAST.set(Some(parsed.clone()));
+    let planner = planner(parsed.selection.clone(), parsed.charset.clone(), Rights::Caller, at)?;
+    Ok((parsed.options.clone(), planner))
+}
+
+fn planner(
+    selection: Rc<Selection>,
+    charset: Charset,
+    rights: Rights,
+    at: Catalogs,
+) -> Result<Planner> {
     if rights == Rights::Caller
-        && options.selection.feed.is_some()
+        && selection.feed.is_some()
         && feeds::table().is_some_and(|table| !privileges::may_select(table, &[1, 2]))
     {
         let message = "permission denied for table \"walfeed.feeds\"";
         return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
             .hint("The option \"feed\" needs SELECT on it."));
     }
-    let mut planner = Planner::new(options.selection.clone().into(), charset)?;
+    let mut planner = Planner::new(selection, charset)?;
     planner.read_feed(at)?;
-    planner.resolve(at)?;
-    Ok((options, planner))
+    planner.resolve(at).map(|()| planner)
 }
 
 pub(super) fn options(arguments: &[Option<Vec<u8>>]) -> Result<(Options, Charset)> {

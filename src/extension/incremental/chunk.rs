@@ -10,7 +10,7 @@ use walfeed_core::options::Partitions;
 use walfeed_core::token::Cursor;
 use walfeed_core::{Action, Buffer, Error, Lsn, Oid, Result, SqlState};
 
-use crate::extension::arguments::{self, Rights, number};
+use crate::extension::arguments::{self, number};
 use crate::extension::snapshot::tables::{Table, open_unchanged};
 use crate::format::native::incremental::{self, ChunkBegin};
 use crate::format::native::{Native, Template, table};
@@ -63,8 +63,7 @@ impl RowSource for Chunk {
         else {
             unreachable!("the function has five arguments before the options")
         };
-        let (mut options, mut planner) = arguments::read(options, Rights::Caller, catalogs)?;
-        (options.relations, options.include.key) = (true, true);
+        let (options, mut planner) = arguments::read_again(options, catalogs)?;
         let [schema, name] = [schema, name].map(|name| name.as_deref().unwrap_or_default());
         let table = catalog::relation_by_name(schema, name);
         planner.check_names_for(table)?;
@@ -80,7 +79,7 @@ impl RowSource for Chunk {
             scanned: 0,
             bytes: 0,
             stage: Stage::Begin,
-            format: Native::new(&options, planner.charset.clone()),
+            format: Native::new(&options, planner.charset.clone()).for_chunks(),
             template: Template::default(),
             values: Values::new(planner.charset.clone(), options.values),
             out: Buffer::default(),

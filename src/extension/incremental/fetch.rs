@@ -8,7 +8,7 @@ use walfeed_core::plan::columns::Column;
 use walfeed_core::token::{Lacking, LackingColumn};
 use walfeed_core::{Action, Buffer, Lsn, Oid, Result, Scope, SqlState};
 
-use crate::extension::arguments::{self, Rights};
+use crate::extension::arguments;
 use crate::extension::snapshot::tables::open_unchanged;
 use crate::format::native::Native;
 use crate::format::native::incremental::{self, Unfetched};
@@ -34,7 +34,7 @@ pub struct Fetch {
 
 impl RowSource for Fetch {
     fn start(_: &Call, arguments: &[Option<Vec<u8>>], catalogs: Catalogs) -> Result<Self> {
-        let (options, mut planner) = arguments::read(&arguments[2..], Rights::Caller, catalogs)?;
+        let (options, mut planner) = arguments::read_again(&arguments[2..], catalogs)?;
         let tokens = arguments[0].as_deref().unwrap_or_default().split(|&byte| byte == b' ');
         let wanted: Vec<Option<(Key, Lacking)>> = tokens.map(Key::open).collect();
         let mut tables = FxHashMap::default();

@@ -65,6 +65,10 @@ pub fn unfetched(out: &mut Buffer, why: Unfetched) {
 }
 
 impl Native {
+    pub fn for_chunks(self) -> Self {
+        Self { relations: true, key_on_inserts: true, ..self }
+    }
+
     /// Each value comes as `[position, value]`, or as `[position]` if it is oversize.
     pub fn fetched(
         &self,

@@ -14,7 +14,10 @@ const TABLE: &str = "
         EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = family.oid
                 WHERE tgenabled IN ('A', CASE current_setting('session_replication_role')
                                          WHEN 'replica' THEN 'R' ELSE 'O' END::\"char\")),
-        EXISTS (SELECT FROM pg_constraint JOIN family ON confrelid = family.oid),
+        -- Through `pg_depend`, since `confrelid` has no index.
+        EXISTS (SELECT FROM family JOIN pg_depend ON refobjid = family.oid
+                JOIN pg_constraint k ON k.oid = objid AND confrelid = refobjid
+                WHERE refclassid = 'pg_class'::regclass AND classid = 'pg_constraint'::regclass),
         (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
     FROM pg_class c WHERE c.oid = to_regclass($1)";
 
