@@ -8,7 +8,6 @@ use walfeed_core::ddl_record::{Content, PREFIX, Unreadable};
 
 const SECRET: &[u8] = b"secret";
 const XID: u32 = 7;
-const KNOWN: [u8; 3] = [1, 2, 3];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(Content::open(input, SECRET, XID), Err(Unreadable::Forged));
@@ -26,9 +25,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             assert_eq!(Content::open(&sealed, SECRET, XID), Err(Unreadable::Forged));
         }
         Err(Unreadable::Forged) => {
-            assert!(KNOWN.contains(&version), "the signature was not accepted")
+            assert_eq!(version, 1, "the signature was not accepted")
         }
-        Err(Unreadable::Version(named)) => assert!(named == version && !KNOWN.contains(&version)),
+        Err(Unreadable::Version(named)) => assert!(named == version && version != 1),
     }
 });
 

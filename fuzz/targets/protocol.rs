@@ -22,7 +22,7 @@ const STORED: Lsn = Lsn(0x10);
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let client = client(if input.len().is_multiple_of(2) { "xid" } else { "" });
-    let loader = Loader::start(&client, &mut Checker, &[], STORED).unwrap();
+    let loader = Loader::start(&client, &mut Checker, &[], &Source::default()).unwrap();
     let delivery = Delivery::new(&client, Confirmer::new(Lsn(0), Lsn(0)), loader, STORED);
     let mut assembler = Assembler::new(&client, delivery);
     for bytes in input.split(|&byte| byte == b'|') {

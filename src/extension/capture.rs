@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use walfeed_core::ddl_record::{self, Changed, Detail, Former, Record};
 use walfeed_core::{Error, Oid, Result, SqlState};
 
+use super::incremental::changed_publications;
 use crate::pg::catalog::{Catalogs, TableEntry, feeds, publication, relation};
 use crate::pg::charset::Charset;
 use crate::pg::report;
@@ -17,13 +18,18 @@ const MAX_SQL_LEN: usize = 1 << 20;
 pub fn capture_ddl(call: &Call) -> Result<()> {
     let Some(statement) = event_trigger::follow(call)? else { return Ok(()) };
     // A fault here must not fail the user's statement.
-    let compare = || statement.before_and_after(|before, after| record(&statement, before, after));
-    match call.attempt(|| Ok(compare()))? {
-        Ok(Some(record)) => {
-            let sealed = record.seal(&cluster_secret(), event_trigger::transaction_id());
-            event_trigger::log_message(ddl_record::PREFIX, &sealed);
+    let compare = |before: Catalogs, after: Catalogs| {
+        (record(&statement, before, after), changed_publications(&statement, before, after))
+    };
+    match call.attempt(|| Ok(statement.before_and_after(compare)))? {
+        Ok((record, requests)) => {
+            let (secret, xid) = (cluster_secret(), event_trigger::transaction_id);
+            let record = record.iter().map(|record| record.seal(&secret, xid()));
+            for sealed in record.chain(requests.iter().map(|request| request.seal(&secret, xid())))
+            {
+                event_trigger::log_message(ddl_record::PREFIX, &sealed);
+            }
         }
-        Ok(None) => {}
         Err(cause) => report::warn(
             &Error::new(SqlState::WARNING, "walfeed could not record this schema change")
                 .detail(&cause.report().message)

@@ -1,6 +1,6 @@
 //! A reader's plans, kept current with the catalogs and its feed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -86,16 +86,23 @@ impl<T: Default> PlanCache<T> {
     }
 
     /// The name that the table's plan reports, if there is one. It reads no catalog.
-    /// The tables that the rows of this one, and of all below it, are reported under.
+    /// The tables that the rows of these, and of their partitions, are reported under.
     pub fn reported_of(
         &mut self,
-        table: Oid,
+        tables: &[Oid],
         errors: &mut Vec<Error>,
         values: &mut Values,
     ) -> Result<Vec<NamedTable>> {
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
-        let is_partitioned = Catalogs::NOW.table(table).is_some_and(|entry| entry.is_partitioned);
-        let family = if is_partitioned { Catalogs::NOW.family(table) } else { [table].into() };
+        let mut family = BTreeSet::from_iter(tables.iter().copied());
+        let mut pending = tables.to_vec();
+        while let Some(table) = pending.pop() {
+            if Catalogs::NOW.table(table).is_some_and(|entry| entry.is_partitioned) {
+                pending.extend(
+                    Catalogs::NOW.children(table).into_iter().filter(|&child| family.insert(child)),
+                );
+            }
+        }
         let mut reported = BTreeMap::new();
         for member in family {
             let plan = self.get_among(member, errors, values)?;

@@ -5,6 +5,7 @@ use walfeed_core::{Error, NamedTable, Result, SqlState, TableName};
 
 use super::framing::Framer;
 use crate::format::{Event, Format, Reason, Truncates};
+use crate::pg::catalog::Catalogs;
 use crate::pg::decoding::{Context, Message, Source, Truncation};
 use crate::pg::settings::cluster_secret;
 use crate::plan::{PlanCache, Resync};
@@ -62,20 +63,30 @@ impl<F: Format> Framer<F> {
         &mut self,
         context: &Context,
         source: Source,
-        Request { table, slot }: Request,
+        request: Request,
         plans: &mut PlanCache<F::Template>,
     ) -> Result<()> {
-        if slot.is_some_and(|slot| slot != context.slot_name()) {
-            return Ok(());
-        }
+        let (tables, reason) = match request {
+            Request::Reload { slot: Some(slot), .. } if slot != context.slot_name() => {
+                return Ok(());
+            }
+            Request::Reload { table, .. } => (vec![table], "request"),
+            Request::Publication { name, tables } => {
+                let (name, own) = (
+                    plans.planner.charset.decode_lossy(&name),
+                    &plans.planner.selection.publications,
+                );
+                if !own.as_ref().is_some_and(|own| own.contains(&name)) {
+                    return Ok(());
+                }
+                let all = || Catalogs::NOW.logged_tables().iter().map(|table| table.oid).collect();
+                (tables.unwrap_or_else(all), "publication")
+            }
+        };
         let mut errors = Vec::new();
-        let tables = plans.reported_of(table, &mut errors, &mut self.output.values)?;
+        let tables = plans.reported_of(&tables, &mut errors, &mut self.output.values)?;
         errors.into_iter().try_for_each(|error| self.leave_out(context, source, error))?;
-        self.send_resyncs(
-            context,
-            source,
-            tables.iter().map(|table| Resync::whole(table, "request")),
-        )
+        self.send_resyncs(context, source, tables.iter().map(|table| Resync::whole(table, reason)))
     }
 
     fn send_ddl(

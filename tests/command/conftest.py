@@ -4,6 +4,8 @@ import pytest
 
 from support.kafka_cluster import open_cluster
 
+pytest.register_assert_rewrite("command.apply.applying", "command.loads.copies")
+
 
 @pytest.fixture
 def path(tmp_path):

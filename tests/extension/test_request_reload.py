@@ -45,7 +45,7 @@ def test_it_needs_the_owner_and_cannot_be_forged(db, reader, plain_role):
     db.run(f"ALTER TABLE t1 OWNER TO {plain_role}", f"SET ROLE {plain_role}")
     with raises_sqlstate("42501", "must be owner"):
         db.run("SELECT walfeed.request_reload('t')")
-    forged = b"\x03" + bytes(32) + b"\x01\x00"
+    forged = b"\x01" + bytes(32) + bytes(5) + b"\x01\x00\x01\x00"
     db.rows("SELECT pg_logical_emit_message(true, 'walfeed.ddl', %s::bytea)", forged)
     db.run("SELECT walfeed.request_reload('t1')", "RESET ROLE")
     assert requested(reader, **ON, partitions="leaf") == ["t1"]

@@ -103,6 +103,18 @@ def test_unread_ddl_records(db, upgrade):
     assert replay(events) == table(db)
 
 
+def test_a_reader_that_still_has_the_old_library_passes_the_new_records(db, new):
+    reader = db.connect()
+    query = "SELECT data::json FROM pg_logical_slot_get_changes(%s, NULL, NULL, 'ddl', 'on')"
+    reader.rows(query, db.slot)
+    new.install(db.server)
+    writer = db.connect()
+    writer.run("ALTER EXTENSION walfeed UPDATE", "SELECT walfeed.request_reload('t')")
+    reader.rows(query, db.slot)
+    writer.run("CREATE PUBLICATION p FOR TABLE t", "ALTER TABLE t ALTER id TYPE bigint")
+    assert ops(reader.column(query, db.slot)) == ["begin", "ddl", "resync", "commit"]
+
+
 def test_rotated_files(db, old, new, upgrade, tmp_path):
     path = tmp_path / "events"
     tail = (

@@ -142,7 +142,7 @@ impl<'a> Replica<'a> {
                 Ok(())
             }
             _ => {
-                if reason == "feed" || reason == "rename" {
+                if matches!(&**reason, "feed" | "publication" | "rename") {
                     self.target.source.outdate_filter(name);
                 }
                 self.mark_stale(name)

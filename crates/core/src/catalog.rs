@@ -56,6 +56,7 @@ pub enum Identity {
     Full { primary_key: Option<Vec<i16>> },
 }
 
+#[derive(PartialEq)]
 pub struct Publication {
     pub oid: Oid,
     pub name: Vec<u8>,
@@ -73,7 +74,7 @@ impl Publication {
 }
 
 /// A row of `pg_publication_rel`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Membership {
     pub publication: Oid,
     /// The row filter, as a `pg_node_tree`.

@@ -16,11 +16,17 @@ use crate::partial::Bound;
 
 pub const PREFIX: &CStr = c"walfeed.ddl";
 
-/// A [`Record`] without details, which release 1.0.0 can read too.
-const PLAIN: u8 = 1;
-/// A [`Record`] and then its details.
-const DETAILED: u8 = 2;
-const REQUEST: u8 = 3;
+const VERSION: u8 = 1;
+/// The version and the signature.
+const HEADER_LEN: usize = 33;
+
+/// It may follow the [`Record`] in a body. Release 1.0.0 ignores it, and so can read on while other
+/// sessions have a later library. A request comes after an empty record, which sends nothing.
+#[derive(Serialize, Deserialize)]
+enum Trailer<D, R> {
+    Details(D),
+    Request(R),
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Content {
@@ -28,16 +34,18 @@ pub enum Content {
     Request(Request),
 }
 
+/// That tables be loaded again.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
-    pub table: u32,
-    /// `None` for every slot.
-    pub slot: Option<Vec<u8>>,
+pub enum Request {
+    /// From `request_reload`, for one slot or for all.
+    Reload { table: u32, slot: Option<Vec<u8>> },
+    /// A publication sends these tables differently, or with `None`, may do so for any.
+    Publication { name: Vec<u8>, tables: Option<Vec<u32>> },
 }
 
 /// Text is in the database's encoding. It holds the tables as they were before the statement;
 /// the reader finds their new definitions in the catalogs.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub tag: Vec<u8>,
     pub sql: Option<Vec<u8>>,
@@ -99,45 +107,47 @@ fn signature(secret: &[u8], version: u8, xid: u32, body: &[u8]) -> Hmac<Sha256> 
         .chain_update(body)
 }
 
-fn seal(version: u8, body: &impl Serialize, secret: &[u8], xid: u32) -> Vec<u8> {
+fn seal(body: &impl Serialize, secret: &[u8], xid: u32) -> Vec<u8> {
     let body = postcard::to_allocvec(body).expect("a vector takes any record");
-    [&[version], &signature(secret, version, xid, &body).finalize().into_bytes()[..], &body]
+    [&[VERSION], &signature(secret, VERSION, xid, &body).finalize().into_bytes()[..], &body]
         .concat()
 }
 
 impl Record {
     pub fn seal(&self, secret: &[u8], xid: u32) -> Vec<u8> {
         match self.details.is_empty() {
-            true => seal(PLAIN, self, secret, xid),
-            false => seal(DETAILED, &(self, &self.details), secret, xid),
+            true => seal(self, secret, xid),
+            false => seal(&(self, Trailer::<_, ()>::Details(&self.details)), secret, xid),
         }
     }
 }
 
 impl Request {
     pub fn seal(&self, secret: &[u8], xid: u32) -> Vec<u8> {
-        seal(REQUEST, self, secret, xid)
+        seal(&(Record::default(), Trailer::<(), _>::Request(self)), secret, xid)
     }
 }
 
 impl Content {
-    /// Tells from the first byte, which proves nothing.
+    /// Tells from the empty tag, without checking the signature.
     pub fn may_be_request(content: &[u8]) -> bool {
-        content.first() == Some(&REQUEST)
+        content.get(HEADER_LEN) == Some(&0)
     }
 
     pub fn open(content: &[u8], secret: &[u8], xid: u32) -> Result<Self, Unreadable> {
-        let (&version, rest) = content.split_first().ok_or(Unreadable::Forged)?;
-        let (signed, body) = rest.split_at_checked(32).ok_or(Unreadable::Forged)?;
+        let (header, body) = content.split_at_checked(HEADER_LEN).ok_or(Unreadable::Forged)?;
+        let (version, signed) = (header[0], &header[1..]);
         signature(secret, version, xid, body).verify_slice(signed).or(Err(Unreadable::Forged))?;
-        let content = match version {
-            PLAIN => postcard::from_bytes(body).map(Self::Ddl),
-            DETAILED => postcard::from_bytes(body)
-                .map(|(record, details)| Self::Ddl(Record { details, ..record })),
-            REQUEST => postcard::from_bytes(body).map(Self::Request),
-            _ => return Err(Unreadable::Version(version)),
-        };
-        content.or(Err(Unreadable::Forged))
+        if version != VERSION {
+            return Err(Unreadable::Version(version));
+        }
+        let (record, rest) = postcard::take_from_bytes(body).or(Err(Unreadable::Forged))?;
+        // One from a later release is passed over, as 1.0.0 does with these.
+        Ok(match postcard::from_bytes(rest) {
+            Ok(Trailer::Details(details)) => Self::Ddl(Record { details, ..record }),
+            Ok(Trailer::Request(request)) => Self::Request(request),
+            Err(_) => Self::Ddl(record),
+        })
     }
 }
 
@@ -183,7 +193,7 @@ mod tests {
     fn details_and_requests_come_back_whole() {
         let detailed = || Record { details: [(300, Detail::Empty)].into(), ..record() };
         assert_eq!(Content::open(&detailed().seal(b"s", 9), b"s", 9), Ok(Content::Ddl(detailed())));
-        let request = || Request { table: 300, slot: Some(b"east".into()) };
+        let request = || Request::Reload { table: 300, slot: Some(b"east".into()) };
         let sealed = request().seal(b"s", 9);
         assert!(
             Content::may_be_request(&sealed) && !Content::may_be_request(&record().seal(b"s", 9))

@@ -177,7 +177,14 @@ impl Chunk {
         let (table_id, restarts, lsn) = (self.table_id, self.restarts, commits::flush_visible());
         incremental::chunk_begin(
             &mut self.out,
-            ChunkBegin { snapshot, lsn, table_id, is_whole, restarts },
+            ChunkBegin {
+                snapshot,
+                lsn,
+                next_xid: commits::next_xid(),
+                table_id,
+                is_whole,
+                restarts,
+            },
         );
         Stage::Describe
     }

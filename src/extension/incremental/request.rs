@@ -38,7 +38,7 @@ pub fn request_reload(call: &Call) -> Result<Option<Vec<u8>>> {
         )
         .hint("Call it on the primary, with wal_level = logical."));
     }
-    let request = Request { table: table.oid, slot };
+    let request = Request::Reload { table: table.oid, slot };
     let sealed = request.seal(&cluster_secret(), event_trigger::transaction_id());
     event_trigger::log_message(ddl_record::PREFIX, &sealed);
     Ok(None)

@@ -20,6 +20,8 @@ pub struct ChunkBegin {
     pub snapshot: String,
     /// Every commit that the snapshot sees is before this.
     pub lsn: Lsn,
+    /// Every transaction that has written so far has an earlier id.
+    pub next_xid: u64,
     pub table_id: Option<Oid>,
     /// Whether the table has no order to read it by, and so comes in one piece.
     pub is_whole: bool,
@@ -40,6 +42,7 @@ pub fn chunk_begin(out: &mut Buffer, chunk: ChunkBegin) {
     if let Some(table) = chunk.table_id {
         event.number("table_id", table.into());
     }
+    event.number("next_xid", chunk.next_xid);
     event.lsn("lsn", chunk.lsn).boolean("whole", chunk.is_whole);
     event.boolean("restarts", chunk.restarts).end();
 }

@@ -22,7 +22,7 @@ pub fn await_visibility() -> Lsn {
         let end = end_of_records();
         version::await_commit_sections();
         let now = Latest::take();
-        let later = full_xid((*now.0).xmax.into())..ffi::ReadNextFullTransactionId().value;
+        let later = full_xid((*now.0).xmax.into())..next_xid();
         let running = now.running();
         now.release();
         for xid in running.into_iter().chain(later) {
@@ -35,6 +35,11 @@ pub fn await_visibility() -> Lsn {
         }
         end
     }
+}
+
+pub fn next_xid() -> u64 {
+    // SAFETY: only reads shared memory.
+    unsafe { ffi::ReadNextFullTransactionId() }.value
 }
 
 /// Makes every visible commit durable, and returns a position past them all, which a stream will

@@ -2,9 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("command.apply.applying")
-
-from command.apply.applying import Apply, prepare_source  # noqa: E402
+from command.apply.applying import Apply, prepare_source
 
 
 @pytest.fixture

@@ -2,10 +2,8 @@
 
 import pytest
 
-pytest.register_assert_rewrite("command.loads.copies")
-
-from command.apply.applying import prepare_source  # noqa: E402
-from command.loads.copies import MASK_KEY, SINKS, Copy  # noqa: E402
+from command.apply.applying import prepare_source
+from command.loads.copies import MASK_KEY, SINKS, Copy
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ class Copy:
         self.sink, self.source, self.target = sink, source, target
         self.slot = f"{source.name}_{folder.name.replace('-', '_')}"
         self.path, self.state = folder / "events.jsonl", folder / "events.jsonl.state"
-        self.dsn = source.dsn
+        self.dsn, self.target_dsn = source.dsn, target and target.dsn
         # What each run is given. A test may change them between runs.
         self.flags, self.options = [INCREMENTAL], {"ddl": "on", "strict": "off"}
         self.running = None
@@ -52,7 +52,7 @@ class Copy:
         words = {
             "stdout": ["tail", "--state", self.state],
             "file": ["tail", "--file", self.path],
-            "apply": ["apply", "--target", self.target and self.target.dsn],
+            "apply": ["apply", "--target", self.target_dsn],
         }[self.sink]
         options = {"values": "text", "relations": "on", **self.options}
         words += [f"--option={name}={value}" for name, value in options.items() if value]

@@ -1,5 +1,7 @@
 """How loads reach the target's tables."""
 
+import re
+
 import pytest
 
 from command.apply.applying import prepare_source, primary_key
@@ -146,3 +148,57 @@ def test_a_first_load_of_more_tables_than_the_target_has_locks(source, make_copy
         copy.flags = ["--snapshot"]
         copy.run()
         copy.assert_equal(f"t{count - 1}")
+
+
+@pytest.fixture
+def copier(applied):
+    """Uses a role for which the target's foreign keys fire. Gives a session that may hold locks."""
+    target, role = applied.target, f"{applied.target.name}_copier"
+    steps = ["create", "oid", "session_setup", "xact_setup"]
+    functions = ", ".join(f"pg_replication_origin_{step}" for step in steps)
+    target.run(
+        f"CREATE ROLE {role} LOGIN",
+        f"GRANT CREATE ON DATABASE {target.name} TO {role}",
+        f"GRANT CREATE ON SCHEMA public TO {role}",
+        f"GRANT EXECUTE ON FUNCTION {functions} TO {role}",
+    )
+    applied.target_dsn += f" user={role}"
+    locker = target.connect()
+    yield locker
+    locker.close()
+    applied.close()
+    target.run(f"DROP OWNED BY {role} CASCADE", f"DROP ROLE {role}")
+
+
+@pytest.mark.parametrize("flag", ["--snapshot", INCREMENTAL])
+def test_a_reload_leaves_the_rows_that_refer_to_its_own(source, applied, copier, flag):
+    source.run(table_of(4))
+    applied.flags, target = [flag], applied.target
+    applied.run()
+    target.run("CREATE TABLE notes (id int REFERENCES t ON DELETE CASCADE)")
+    copier.run("BEGIN", "SELECT FROM t WHERE id = 20 FOR KEY SHARE")
+    running = applied.start("--reload", "t", "--load-rate", 2)
+    running.wait_until(applied.scanned, "a chunk is stored")
+    target.run("SET lock_timeout = '1ms'", "INSERT INTO notes VALUES (10), (40)", "RESET ALL")
+    running.wait_until(lambda: state(applied, "t") == "following", "the load ends")
+    running.stop()
+    copier.run("COMMIT")
+    target.run("CREATE UNIQUE INDEX second ON t (left(body, 32), n)")
+    assert "session_replication_role" in applied.fails("--reload", "t")
+    assert target.column("TABLE notes") == [10, 40]
+
+
+def test_a_detached_partition_is_not_loaded_into_its_parent(source, applied):
+    for db in (source, applied.target):
+        db.run(
+            "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+            "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5)",
+            "CREATE TABLE high PARTITION OF t FOR VALUES FROM (5) TO (9)",
+        )
+    source.run("INSERT INTO t VALUES (1), (6)")
+    applied.run()
+    source.run("ALTER TABLE t DETACH PARTITION low")
+    applied.target.run(re.search("ALTER TABLE .*;", applied.fails())[0])
+    applied.run()
+    applied.assert_equal("t", "TABLE t")
+    applied.assert_equal("low")

@@ -213,6 +213,33 @@ def test_a_transaction_that_is_open_during_the_whole_load_holds_nothing_up(sourc
     copy.assert_equal("keyless")
 
 
+@pytest.mark.parametrize(
+    ("option", "value", "statement"),
+    [
+        ("publications", "chosen", "ALTER PUBLICATION chosen ADD TABLE t"),
+        ("feed", "chosen", "UPDATE walfeed.feeds SET tables = 'a, t'"),
+    ],
+)
+def test_a_writer_that_is_open_when_its_table_enters(source, copy, option, value, statement):
+    source.run(table_of(2), table_of(1, "a"), "CREATE PUBLICATION chosen FOR TABLE a")
+    source.run("INSERT INTO walfeed.feeds VALUES ('chosen', 'a')")
+    source.create_slot(copy.slot, two_phase=True)
+    copy.options[option] = value
+    copy.run()
+    running = copy.start()
+    source.run("BEGIN", "UPDATE t SET n = 1", "PREPARE TRANSACTION 'open'", statement)
+    has_asked = (
+        "SELECT FROM pg_stat_activity WHERE query ~ '^SET LOCAL.*read_chunk' AND state = 'idle'"
+    )
+    running.wait_until(lambda: copy.rows("t") or source.rows(has_asked), "it has tried a chunk")
+    source.run("INSERT INTO a VALUES (1)")
+    running.wait_until(lambda: len(copy.rows("a")) == 2, "the stream goes on")
+    source.run("COMMIT PREPARED 'open'")
+    running.stop()
+    copy.run()
+    copy.assert_equal("t")
+
+
 def test_a_locked_table_waits_while_the_others_go_on(source, copy):
     source.run(table_of(3), table_of(3, "u"))
     copy.run()

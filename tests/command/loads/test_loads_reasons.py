@@ -61,9 +61,9 @@ def test_each_reason(source, make_copy, sink):
     copy.assert_equal("b", "SELECT * FROM b WHERE id > 10")
 
 
-def test_a_table_that_is_added_to_a_publication_is_loaded(source, copy):
+def test_without_capture_a_table_that_is_added_to_a_publication_is_loaded(source, copy):
     source.run(table_of(2, "a"), table_of(2, "b"), table_of(2, "c"))
-    source.run("CREATE PUBLICATION chosen FOR TABLE a")
+    source.run("CREATE PUBLICATION chosen FOR TABLE a", "SELECT walfeed.capture_ddl(false)")
     copy.options["publications"] = "chosen"
     running = copy.start()
     running.wait_until(lambda: copy.rows("a"), "a is loaded")
@@ -245,3 +245,33 @@ def test_a_bare_snapshot_says_that_new_tables_are_not_loaded(source, make_copy, 
     copy.assert_equal("c")
     # A target knows which tables it has whole, and a file does not.
     assert f"while the stream goes on: {1 if copy.target else 3}" in log
+
+
+def test_a_publication_that_is_changed_and_changed_back_leaves_no_gap(source, copy):
+    source.run(PARTITIONED, table_of(3), table_of(1, "other"), "CREATE PUBLICATION unread")
+    source.run("CREATE PUBLICATION chosen FOR TABLE t, other, p WITH (publish_via_partition_root)")
+    copy.options["publications"] = "chosen"
+    copy.run()
+    alter = "ALTER PUBLICATION chosen"
+    source.run(f"{alter} DROP TABLE t", "DELETE FROM t WHERE id = 10", f"{alter} ADD TABLE t")
+    source.run("ALTER PUBLICATION unread ADD TABLE other", f"{alter} SET TABLE t, other, p")
+    assert re.findall(r'reloading table "public.(\w+)', copy.run()) == ["t"]
+    copy.assert_equal("t")
+    source.run(f"{alter} SET (publish = 'insert')", "DELETE FROM p WHERE id = 1")
+    assert "does not publish all four actions" in copy.run()
+    source.run("DELETE FROM p WHERE id = 2")
+    source.run(f"{alter} SET (publish = 'insert, update, delete, truncate')")
+    copy.run()
+    copy.assert_equal("p", "TABLE p")
+
+
+def test_without_capture_a_table_that_a_run_found_unpublished_is_loaded_again(source, copy):
+    source.run(table_of(3), "CREATE PUBLICATION chosen FOR TABLE t")
+    source.run("SELECT walfeed.capture_ddl(false)")
+    copy.options["publications"] = "chosen"
+    copy.run()
+    source.run("ALTER PUBLICATION chosen DROP TABLE t", "DELETE FROM t WHERE id = 10")
+    copy.run()
+    source.run("ALTER PUBLICATION chosen ADD TABLE t")
+    copy.run()
+    copy.assert_equal("t")

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use walfeed_client::error::Result;
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::pq::identifier;
 use walfeed_client::sink::Reason;
 
-use super::side::Side;
+use super::side::{OldRows, Side};
 use super::sweep::Sweep;
+use super::written;
 use crate::rows::Mode;
-use crate::schema::columns::key_names;
+use crate::schema::columns::{has_another_key, key_names};
 use crate::schema::description::State;
 use crate::target::{METADATA_SCHEMA, Target};
 
@@ -24,7 +24,7 @@ pub struct Loads {
     /// The tables that hold nothing but the chunks so far, so that the next can simply be inserted.
     pub pristine: HashSet<TableName>,
     /// The tables whose key has turned out to vary, so that no list of keys could stand for their rows.
-    not_in_place: HashSet<TableName>,
+    not_overwritable: HashSet<TableName>,
     sweeps: HashMap<TableName, Sweep>,
 }
 
@@ -39,7 +39,7 @@ impl Loads {
         if let Some(side) =
             self.side.as_mut().filter(|side| side.relation == relation && !side.has_begun)
         {
-            return side.sweep(target);
+            return side.get_ready(target);
         }
         let name = &relation.name;
         self.give_up_side(target)?;
@@ -50,18 +50,21 @@ impl Loads {
         let (has_rows, table, key) =
             (target.has_rows(name)?, target.describe(name)?, key_names(&relation));
         let has_old_rows = has_rows && (has_written || !is_first);
-        // In place, an old row could stand in the way of a new one.
-        let suits_in_place = table.has_no_other_unique_index(&key)
-            && !self.not_in_place.contains(name)
+        let can_overwrite = table.can_be_overwritten(&key)
+            && !self.not_overwritable.contains(name)
             && target.count_other_sources(name)? == 0;
         if !has_rows {
             self.pristine.insert(name.clone());
         }
-        if target.keeps_complete() && !key.is_empty() && (!has_old_rows || suits_in_place) {
+        if target.keeps_complete() && !key.is_empty() && (!has_old_rows || can_overwrite) {
             return target.begin_in_place(&relation, has_old_rows).map(|()| true);
         }
-        let old_rows = has_old_rows.then(|| target.rows_to_replace(name, &table)).transpose()?;
-        if old_rows.as_deref() == Some("true") {
+        let old_rows = match (has_old_rows, can_overwrite) {
+            (false, _) => OldRows::None,
+            (true, true) => OldRows::Overwritten,
+            (true, false) => OldRows::DeletedFirst(target.rows_to_replace(name, &table)?),
+        };
+        if matches!(&old_rows, OldRows::DeletedFirst(condition) if condition == "true") {
             self.pristine.insert(name.clone());
         }
         self.side = Some(Side::open(target, relation, old_rows)?);
@@ -70,11 +73,15 @@ impl Loads {
 
     /// As [`walfeed_client::sink::LoadSink::finish_load`]. The caller has just committed.
     pub fn finish(&mut self, target: &mut Target, name: &TableName) -> Result<bool> {
-        if let Some(side) = self.side.take_if(|side| side.name() == name && side.has_begun) {
-            side.commit(target)?;
-        } else if !self.sweep_in_place(target, name)? {
+        let is_swept = match self.side.as_mut().filter(|side| side.name() == name && side.has_begun)
+        {
+            Some(side) => side.delete_the_rest(target)?,
+            None => self.sweep_in_place(target, name)?,
+        };
+        if !is_swept {
             return Ok(false);
         }
+        self.side.take_if(|side| side.name() == name).map_or(Ok(()), |side| side.commit(target))?;
         self.pristine.remove(name);
         target.end_load(name).map(|()| true)
     }
@@ -93,26 +100,14 @@ impl Loads {
             return target.mark_stale(name, None).map(|()| false);
         }
         if !self.sweeps.contains_key(name) {
-            if self.keys_table(target, &relation, &written)?.is_none() {
+            let Some(keys) = self.keys_table(target, &relation, &written)? else {
                 return Ok(false);
-            }
-            let table = identifier(&name.table);
-            let tests = key_names(&relation).into_iter().map(identifier);
-            let tests: Vec<_> =
-                tests.map(|key| format!("walfeed_written.{key} = {table}.{key}")).collect();
-            let written = TableName::new(METADATA_SCHEMA, &written).sql();
-            let condition = format!(
-                "NOT EXISTS (SELECT FROM {written} walfeed_written WHERE {})",
-                tests.join(" AND ")
-            );
-            self.sweeps.insert(name.clone(), Sweep::new(name, condition));
+            };
+            self.sweeps.insert(name.clone(), written::sweep_others(&keys.name, &relation));
         }
         let is_done =
             self.sweeps.get_mut(name).map_or(Ok(true), |sweep| sweep.step(&mut target.session))?;
-        if target.count_other_sources(name)? > 0 {
-            let message = format!("table {name} has got another source during its reload");
-            return Err(walfeed_client::error::Error::new(message).transient());
-        }
+        target.check_other_sources(name, 0)?;
         self.sweeps.retain(|each, _| !is_done || each != name);
         Ok(is_done)
     }
@@ -132,6 +127,15 @@ impl Loads {
         }
         let is_unsettled = self.unsettled.contains(name);
         let upserts = (upserts || is_unsettled) && !self.pristine.contains(name);
+        if let Some(side) = self.side.as_ref().filter(|side| side.name() == name) {
+            if side.written_keys.is_some() && has_another_key(&side.relation, relation) {
+                self.not_overwritable.insert(name.clone());
+                return Ok(None);
+            }
+            let (upserts, written_keys) =
+                (upserts || side.written_keys.is_some(), side.written_keys.clone());
+            return Ok(Some(Mode { upserts, is_unsettled, written_keys }));
+        }
         let Some(written) = target.metadata.get(name).and_then(|entry| entry.written_keys.clone())
         else {
             return Ok(Some(Mode { upserts, is_unsettled, written_keys: None }));
@@ -154,12 +158,10 @@ impl Loads {
             .key()
             .map(|key| table.column(&key.name).map(|column| (&column.name, &column.bare_type)));
         if !present.eq(wanted) {
-            self.not_in_place.insert(relation.name.clone());
+            self.not_overwritable.insert(relation.name.clone());
             return target.mark_stale(&relation.name, None).map(|()| None);
         }
-        let columns =
-            relation.key().map(|key| walfeed_client::event::Column { key: false, ..key.clone() });
-        Ok(Some(Rc::new(Relation { name, table_id: 0, columns: columns.collect() })))
+        Ok(Some(written::describe(name, relation)))
     }
 
     pub fn is_aside(&self, name: &TableName) -> bool {

@@ -2,55 +2,93 @@
 
 use std::rc::Rc;
 
-use walfeed_client::error::{Error, Result};
+use walfeed_client::error::Result;
 use walfeed_client::event::{Relation, TableName};
 
 use super::sweep::Sweep;
+use super::written;
 use crate::rows::Writer;
 use crate::session::Session;
-use crate::target::Target;
+use crate::target::{Target, create_keys_table};
 
 /// The target cannot see that the second connection waits for the first, so it would find no
 /// deadlock that runs through both.
 const LIMIT_WAITS: &str = "SET lock_timeout = '30s'";
 
+pub enum OldRows {
+    None,
+    /// With a condition for them.
+    DeletedFirst(String),
+    Overwritten,
+}
+
 pub struct Side {
     pub relation: Rc<Relation>,
-    /// Whether the old rows are gone and `load_begin` has come. The table's changes then go here too.
+    /// Whether `load_begin` has come. The table's changes then go here too.
     pub has_begun: bool,
+    /// Present once it is ready to write over old rows.
+    pub written_keys: Option<Rc<Relation>>,
     session: Session,
     writer: Writer,
-    /// With how many other sources fed the table when its condition was made.
-    sweep: Option<(Sweep, usize)>,
+    /// What is left to do before the first row, and after the last.
+    before: OldRows,
+    sweep: Option<Sweep>,
+    /// How many other sources fed the table at the start.
+    other_sources: usize,
 }
 
 impl Side {
-    /// `old_rows` is a condition for those to delete.
-    pub fn open(
-        target: &mut Target,
-        relation: Rc<Relation>,
-        old_rows: Option<String>,
-    ) -> Result<Self> {
+    pub fn open(target: &mut Target, relation: Rc<Relation>, before: OldRows) -> Result<Self> {
         let mut session = target.take_second_session()?;
         target.session.execute(LIMIT_WAITS)?;
         session.execute(LIMIT_WAITS)?;
-        let others = target.count_other_sources(&relation.name)?;
-        let sweep = old_rows.map(|condition| (Sweep::new(&relation.name, condition), others));
-        Ok(Self { relation, has_begun: false, session, writer: Writer::default(), sweep })
+        let other_sources = target.count_other_sources(&relation.name)?;
+        let (has_begun, written_keys, writer, sweep) = Default::default();
+        Ok(Self {
+            relation,
+            has_begun,
+            written_keys,
+            session,
+            writer,
+            before,
+            sweep,
+            other_sources,
+        })
     }
 
     pub fn name(&self) -> &TableName {
         &self.relation.name
     }
 
-    /// Returns whether the old rows are gone.
-    pub fn sweep(&mut self, target: &mut Target) -> Result<bool> {
-        let Some((sweep, others)) = &mut self.sweep else { return Ok(true) };
-        let is_done = sweep.step(&mut self.session)?;
-        if target.count_other_sources(&self.relation.name)? != *others {
-            let message = format!("table {} has got another source during its reload", self.name());
-            return Err(Error::new(message).transient());
+    /// Returns whether it can take rows. The first connection must have committed what it altered.
+    pub fn get_ready(&mut self, target: &mut Target) -> Result<bool> {
+        match std::mem::replace(&mut self.before, OldRows::None) {
+            OldRows::None => {}
+            OldRows::DeletedFirst(condition) => {
+                self.sweep = Some(Sweep::new(self.name(), condition))
+            }
+            OldRows::Overwritten => {
+                let name = TableName::new("pg_temp", "walfeed_written_keys");
+                self.session.execute(&create_keys_table(&name, &self.relation))?;
+                self.written_keys = Some(written::describe(name, &self.relation));
+            }
         }
+        self.go_on_sweeping(target)
+    }
+
+    /// For after the last chunk. Returns whether only the rows that were written are left.
+    pub fn delete_the_rest(&mut self, target: &mut Target) -> Result<bool> {
+        self.flush(target)?;
+        if let (Some(keys), None) = (&self.written_keys, &self.sweep) {
+            self.sweep = Some(written::sweep_others(&keys.name, &self.relation));
+        }
+        self.go_on_sweeping(target)
+    }
+
+    fn go_on_sweeping(&mut self, target: &mut Target) -> Result<bool> {
+        let Some(sweep) = &mut self.sweep else { return Ok(true) };
+        let is_done = sweep.step(&mut self.session)?;
+        target.check_other_sources(&self.relation.name, self.other_sources)?;
         self.sweep.take_if(|_| is_done);
         Ok(is_done)
     }

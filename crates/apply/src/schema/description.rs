@@ -49,8 +49,18 @@ impl TargetTable {
         self.has_triggers || !self.has_no_other_unique_index(key)
     }
 
+    /// Whether a load can write its rows over the old ones. Otherwise one of those could stand in the
+    /// way, could not be found quickly, or could keep an identity that an UPDATE cannot set.
+    pub fn can_be_overwritten(&self, key: &[&str]) -> bool {
+        let is_fixed =
+            |column: &TargetColumn| column.is_always_identity && !key.contains(&&*column.name);
+        !self.unique_indexes.is_empty()
+            && self.has_no_other_unique_index(key)
+            && !self.columns.iter().any(is_fixed)
+    }
+
     /// Whether two rows with different keys can never conflict.
-    pub fn has_no_other_unique_index(&self, key: &[&str]) -> bool {
+    fn has_no_other_unique_index(&self, key: &[&str]) -> bool {
         let holds_key = |index: &Vec<String>| {
             !key.is_empty() && key.iter().all(|name| index.iter().any(|column| column == name))
         };

@@ -8,7 +8,7 @@ use super::state::Applier;
 
 const INVALID_TEXT_REPRESENTATION: &str = "22P02";
 const DEFAULT_HINT: &str = "Nothing is lost. Remove the cause in the target, or make the change \
-    there by hand, and run again. [[reload]] loads a table afresh instead.";
+    there by hand, and run again.";
 
 impl Applier<'_> {
     /// All work on the target goes through here, so that a failure ends its transaction.
@@ -51,7 +51,13 @@ impl Applier<'_> {
             None if self.committed != Lsn::default() && is_load => format!("at {}", self.committed),
             None => return error,
         };
-        error.hint.get_or_insert_with(|| DEFAULT_HINT.into());
+        if error.hint.is_none() {
+            // A load would have to alter the table too.
+            let is_about_rows = !is_load && error.message.starts_with("table ");
+            let other_way =
+                if is_about_rows { " [[reload]] loads the table afresh instead." } else { "" };
+            error = error.hint(format!("{DEFAULT_HINT}{other_way}"));
+        }
         error.about(format_args!("stopped {position}"))
     }
 }

@@ -60,7 +60,7 @@ impl Applier<'_> {
         self.commit()?;
         self.unit = Unit::Step;
         let mut is_ready = false;
-        // The second connection can go on only once the first has committed what it altered.
+        // The second connection can begin only once the first has committed what it altered.
         for _ in 0..if connected(&mut self.replica)?.loads.is_aside(&relation.name) { 1 } else { 2 }
         {
             let replica = connected(&mut self.replica)?;

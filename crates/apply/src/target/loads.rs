@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use walfeed_client::error::Result;
+use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Relation, TableName};
 use walfeed_client::pq::identifier;
 use walfeed_core::partial::Bound;
@@ -34,6 +34,7 @@ impl Target<'_> {
     /// stay, unless they cannot be made to fit. Returns whether this source had written to it.
     pub fn fit_for_load(&mut self, relation: &Rc<Relation>, is_first: bool) -> Result<bool> {
         self.follow_rename(relation, None)?;
+        self.refuse_partition_of_copy(&relation.name)?;
         let (name, entry) = (&relation.name, self.metadata.get(&relation.name).cloned());
         let (old, filter) = entry.map_or((None, None), |entry| (entry.relation, entry.row_filter));
         if !self.exists(name)? {
@@ -47,6 +48,29 @@ impl Target<'_> {
         }
         self.requests.remove(name);
         self.adopt(relation, State::Stale).map(|()| old.is_some())
+    }
+
+    /// The source reports such a table by itself once it is detached. In the target, its rows would
+    /// still be its parent's too.
+    fn refuse_partition_of_copy(&mut self, name: &TableName) -> Result<()> {
+        let ancestors = "SELECT nspname, relname FROM pg_partition_ancestors(to_regclass($1))
+                         JOIN pg_class c ON c.oid = relid AND relid <> to_regclass($1)
+                         JOIN pg_namespace n ON n.oid = relnamespace";
+        let ancestors = self.session.sql()?.query(ancestors, &[&name.sql()])?;
+        let is_copied = |each: &TableName| {
+            self.metadata.get(each).is_some_and(|entry| entry.state != State::Unselected)
+        };
+        let names = ancestors.iter().map(|row| row.texts());
+        let Some(parent) =
+            names.map(|[schema, table]| TableName::new(schema, table)).find(is_copied)
+        else {
+            return Ok(());
+        };
+        let parent_sql = parent.sql();
+        Err(Error::new(format!("in the target it is a partition of {parent}, which is copied too")).hint(format!(
+            "If the source has detached it, do so in the target, and run again: ALTER TABLE {parent_sql} DETACH PARTITION {};",
+            name.sql()
+        )))
     }
 
     fn fit(&mut self, old: Option<&Relation>, new: &Relation) -> Result<()> {
@@ -86,17 +110,29 @@ impl Target<'_> {
     fn create_keys_table(&mut self, relation: &Relation) -> Result<String> {
         let xid = self.session.column("SELECT pg_current_xact_id()", &[])?.concat();
         let name = format!("written_keys_{}_{xid}", relation.table_id);
-        let keys = relation.key().map(|key| identifier(&key.name)).collect::<Vec<_>>().join(", ");
-        let (written, table) = (TableName::new(METADATA_SCHEMA, &name).sql(), relation.name.sql());
-        self.session.execute(&format!(
-            "CREATE TABLE {written} AS SELECT {keys} FROM {table} WITH NO DATA;
-             CREATE INDEX ON {written} ({keys})"
-        ))?;
-        Ok(name)
+        let written = TableName::new(METADATA_SCHEMA, &name);
+        self.session.execute(&create_keys_table(&written, relation)).map(|()| name)
+    }
+
+    /// Comes after rows were deleted on the word of this many other sources.
+    pub fn check_other_sources(&mut self, name: &TableName, count: usize) -> Result<()> {
+        if self.count_other_sources(name)? == count {
+            return Ok(());
+        }
+        Err(Error::new(format!("table {name} has got another source during its reload"))
+            .transient())
     }
 
     /// A condition for the rows that a reload replaces.
     pub fn rows_to_replace(&mut self, name: &TableName, table: &TargetTable) -> Result<String> {
+        let fires_keys = "SELECT WHERE current_setting('session_replication_role') <> 'replica'";
+        if table.is_referenced && self.session.finds(fires_keys, &[])? {
+            let problem = "its old rows must be deleted first, and a foreign key in the target would act on that";
+            return Err(Error::new(problem).hint(
+                "Run GRANT SET ON PARAMETER session_replication_role for the target's role, use a \
+                 superuser, or drop the foreign key for the time of the load.",
+            ));
+        }
         let filter = self.metadata.get(name).and_then(|entry| entry.row_filter.clone());
         Ok(self.own_rows_among_visible(name, table, filter.as_deref())?.unwrap_or("true".into()))
     }
@@ -133,4 +169,17 @@ impl Target<'_> {
     pub fn keeps_complete(&self) -> bool {
         self.policy.keeps_complete
     }
+}
+
+/// SQL for an empty table with the columns of another's key, and an index on them. One in `pg_temp`
+/// lasts until the transaction ends.
+pub fn create_keys_table(name: &TableName, relation: &Relation) -> String {
+    let keys = relation.key().map(|key| identifier(&key.name)).collect::<Vec<_>>().join(", ");
+    let (kind, end) =
+        if name.schema == "pg_temp" { ("TEMPORARY", "ON COMMIT DROP") } else { ("", "") };
+    let (name, table) = (name.sql(), relation.name.sql());
+    format!(
+        "CREATE {kind} TABLE {name} {end} AS SELECT {keys} FROM {table} WITH NO DATA;
+         CREATE INDEX ON {name} ({keys})"
+    )
 }

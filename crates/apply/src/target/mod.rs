@@ -18,5 +18,6 @@ mod tracking;
 mod types;
 mod upgrade;
 
+pub use loads::create_keys_table;
 pub use metadata::METADATA_SCHEMA;
 pub use state::Target;

@@ -40,6 +40,8 @@ pub struct Header {
     pub snapshot: Snapshot,
     /// Every commit that the snapshot sees is before this.
     pub lsn: Lsn,
+    /// Every transaction that has written so far has an earlier id.
+    pub next_xid: u64,
     /// `None` if no table is selected under the name.
     pub table_id: Option<u32>,
     /// Whether it is all of a table that has no key.

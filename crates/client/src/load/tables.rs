@@ -13,6 +13,7 @@ use crate::sink::{Change, StoredLoads};
 /// Of a `ddl` event. [`crate::event::Ddl`] parses only under `values=text`.
 #[derive(Deserialize)]
 pub struct DdlNames {
+    tag: String,
     tables: Vec<DdlName>,
 }
 
@@ -37,6 +38,11 @@ pub struct Tables {
     keeps_copy: bool,
     /// The digest of this run's options.
     options: String,
+    /// Whether changes are sent before their commit. Otherwise a transaction that overlaps an edit of
+    /// the feed has a `resync` of its own.
+    pub sends_early: bool,
+    /// Whether the last `ddl` event was for that, which locks no table.
+    is_schema_renamed: bool,
     /// These four are indexes of `entries`.
     pub with_work: BTreeSet<TableName>,
     pub unsettled: BTreeSet<TableName>,
@@ -64,6 +70,8 @@ impl Tables {
             keeps_complete,
             keeps_copy,
             options,
+            sends_early: false,
+            is_schema_renamed: false,
             with_work,
             unsettled,
             ahead,
@@ -129,10 +137,12 @@ impl Tables {
                 }
                 _ => reason,
             };
-            let load = Some(Load { reason, progress: None });
+            let awaits_writers = entry.awaits_load_begin()
+                && entry.load.as_ref().is_some_and(|load| load.awaits_writers);
+            let load = Some(Load { reason, awaits_writers, progress: None });
             *entry = Entry {
                 table_id: entry.table_id,
-                rules: entry.rules.take().or(rules),
+                rules: entry.rules.take().filter(|known| *known != Rules::Left).or(rules),
                 load,
                 ahead: entry.ahead.take(),
                 ..Entry::default()
@@ -177,20 +187,21 @@ impl Tables {
             self.update(&name, |entry| entry.rules = Some(Rules::Table(digest)));
         }
         // Their changes go unsent from now on, so they need a load if they come back.
-        known.into_values().for_each(|name| _ = self.remove(&name));
+        for (table_id, name) in known {
+            let left =
+                Entry { table_id: Some(table_id), rules: Some(Rules::Left), ..Entry::default() };
+            self.update(&name, |entry| *entry = left);
+        }
         for (name, table_id, digest) in unknown {
             // A table whose name is still another's is noticed when the stream describes it.
-            if self
-                .get(&name)
-                .is_some_and(|entry| entry.rules.is_some() && entry.table_id.is_some())
+            if self.get(&name).is_some_and(|entry| entry.is_followed() && entry.table_id.is_some())
             {
                 self.request(&name, Reason::Selection);
                 continue;
             }
             let is_loading = self.get(&name).is_some_and(|entry| entry.load.is_some());
-            if stored.are_all_outdated
-                || (stored.complete.get(&name) != Some(&table_id) && !(is_new && is_loading))
-            {
+            let is_provided = is_loading || stored.complete.get(&name) == Some(&table_id);
+            if stored.are_all_outdated || !(is_new && is_provided) {
                 self.request(&name, if is_new { Reason::First } else { Reason::Selection });
             }
             self.update(&name, |entry| {
@@ -216,8 +227,7 @@ impl Tables {
 
     /// The stream describes a table. One that is not known has entered the selection in silence.
     pub fn describe(&mut self, name: &TableName, table_id: u32) {
-        let known =
-            self.get(name).filter(|entry| entry.rules.is_some()).map(|entry| entry.table_id);
+        let known = self.get(name).filter(|entry| entry.is_followed()).map(|entry| entry.table_id);
         if !self.keeps_complete || self.keeps_copy || known == Some(Some(table_id)) {
             return;
         }
@@ -231,7 +241,8 @@ impl Tables {
         self.update(name, |entry| entry.table_id = Some(table_id));
     }
 
-    pub fn follow_ddl(&mut self, DdlNames { mut tables }: DdlNames) {
+    pub fn follow_ddl(&mut self, DdlNames { tag, mut tables }: DdlNames) {
+        self.is_schema_renamed = tag == "ALTER SCHEMA";
         // Those that give up a name go first, since another may take it.
         tables.sort_by_key(|table| !(table.dropped || table.selected == Some(false)));
         for table in tables {
@@ -272,7 +283,12 @@ impl Tables {
             return;
         }
         let own = self.own_rules();
-        let rules = self.remove(name).filter(|_| is_known).and_then(|entry| entry.rules).or(own);
+        let rules = self
+            .remove(name)
+            .filter(|_| is_known)
+            .and_then(|entry| entry.rules)
+            .filter(|rules| *rules != Rules::Left)
+            .or(own);
         self.update(name, |entry| {
             *entry = Entry { table_id: Some(table_id), rules, ..Entry::default() }
         });
@@ -280,7 +296,6 @@ impl Tables {
 
     pub fn resync(&mut self, Resync { name, reason, partial }: Resync) {
         let has_work = self.with_work.contains(&name);
-        let is_requested = reason == "request";
         if !(self.keeps_complete || self.keeps_copy || has_work) {
             return;
         }
@@ -292,9 +307,20 @@ impl Tables {
                 }
             }
             _ => {
-                self.request(&name, if is_requested { Reason::Request } else { Reason::Resync });
-                let rules = self.own_rules().filter(|_| reason == "feed" || reason == "rename");
-                self.update(&name, |entry| entry.rules = rules.or(entry.rules.take()));
+                let (own, awaits_writers) = match &*reason {
+                    "request" => (Reason::Request, false),
+                    "publication" => (Reason::Selection, true),
+                    "feed" => (Reason::Resync, self.sends_early),
+                    "rename" => (Reason::Resync, self.is_schema_renamed),
+                    _ => (Reason::Resync, false),
+                };
+                self.request(&name, own);
+                let has_new_rules = matches!(&*reason, "feed" | "publication" | "rename");
+                let rules = self.own_rules().filter(|_| has_new_rules);
+                self.update(&name, |entry| {
+                    entry.rules = rules.or(entry.rules.take());
+                    entry.load.iter_mut().for_each(|load| load.awaits_writers |= awaits_writers);
+                });
             }
         }
     }

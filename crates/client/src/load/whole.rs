@@ -43,8 +43,14 @@ pub fn read(
     unrelated.one()?.get(0).into_iter().for_each(|names| options.exclude_tables(names));
     // The snapshot sees exactly the transactions before its position, so that alone places it.
     let (lsn, all) = (snapshot.position, visibility::Snapshot::ALL);
-    let header =
-        |table_id| Header { snapshot: all.clone(), lsn, table_id, whole: true, restarts: false };
+    let header = |table_id| Header {
+        snapshot: all.clone(),
+        lsn,
+        next_xid: 0,
+        table_id,
+        whole: true,
+        restarts: false,
+    };
     let (mut batch, mut has_begun, mut is_wanted) = (Batch::default(), false, false);
     let query = format!("SELECT walfeed.snapshot({})", options.as_arguments());
     snapshot.connection.copy_events("SET client_min_messages = error;", &query, |event| {

@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
             slot::make_failover(&mut connection, &settings.slot)?;
             source.is_failover = true;
         }
-        let loader = Loader::start(self.client, sink, &self.reloaded, source.wal_end)?;
+        let loader = Loader::start(self.client, sink, &self.reloaded, &source)?;
         self.reloaded.clear();
         // One line, since a service that keeps the setting gets it at every start.
         if std::mem::take(&mut self.is_snapshot_unanswered) && !loader.has_work() {

@@ -3,6 +3,7 @@
 use crate::error::{Result, one_line};
 use crate::options::PluginOptions;
 use crate::pq::{Connection, INSUFFICIENT_PRIVILEGE, literal_pairs};
+use crate::selection::Choice;
 use crate::settings::Settings;
 
 const MAX_PROBLEMS: usize = 20;
@@ -15,6 +16,9 @@ pub fn warn_of_problems(connection: &mut Connection, settings: &Settings) -> Res
             "without [[options]] ddl=on, a schema change can leave the destination wrong and cause no \
              load. Add it, and run SELECT walfeed.capture_ddl(true) at the source.",
         );
+    }
+    if settings.is_incremental() {
+        warn_of_partial_publications(connection, options)?;
     }
     // The control file is installed with the library, so it tells the library's release too.
     let versions = connection.execute(
@@ -43,6 +47,26 @@ pub fn warn_of_problems(connection: &mut Connection, settings: &Settings) -> Res
             "DDL capture needs the extension, so no ddl event will come. Run CREATE EXTENSION \
              walfeed and SELECT walfeed.capture_ddl(true).",
         );
+    }
+    Ok(())
+}
+
+/// It is no error, since another of the publications may have the other actions.
+fn warn_of_partial_publications(
+    connection: &mut Connection,
+    options: &PluginOptions,
+) -> Result<()> {
+    let names = Choice::of(options).and_then(|choice| choice.parse()?.publications);
+    let query = "SELECT pubname FROM pg_catalog.pg_publication
+                 WHERE NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)";
+    let Some(names) = names else { return Ok(()) };
+    for [name] in connection.execute(query)?.iter().map(|row| row.texts()) {
+        if names.iter().any(|each| each == name) {
+            connection.control().warn(one_line(&format!(
+                "publication \"{name}\" does not publish all four actions, so the destination will not \
+                 stay equal to its tables. Change its parameter \"publish\"."
+            )));
+        }
     }
     Ok(())
 }

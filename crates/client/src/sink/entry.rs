@@ -34,11 +34,17 @@ pub(crate) enum Rules {
     Table(String),
     /// A digest of the run's options, until the source has been asked for the other.
     Options(String),
+    /// A run has found the table unselected, so the destination may lack any of its changes.
+    Left,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub reason: Reason,
+    /// The selection has changed without a lock on the table. A transaction that was open then may
+    /// have made changes that the stream leaves out, so the load must see it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_writers: bool,
     /// Present once `load_begin` has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
@@ -75,6 +81,10 @@ pub enum Reason {
 impl Entry {
     pub(crate) fn progress(&self) -> Option<&Progress> {
         self.load.as_ref()?.progress.as_ref()
+    }
+
+    pub(crate) fn is_followed(&self) -> bool {
+        self.rules.as_ref().is_some_and(|rules| *rules != Rules::Left)
     }
 
     pub(crate) fn has_work(&self) -> bool {

@@ -14,6 +14,11 @@ pub struct Snapshot {
 impl Snapshot {
     pub const ALL: Self = Self { xmin: u64::MAX, xmax: u64::MAX, running: Vec::new() };
 
+    /// Whether every transaction before this one had ended.
+    pub fn follows(&self, xid: u64) -> bool {
+        self.xmin >= xid
+    }
+
     /// For a transaction that has committed.
     pub fn sees(&self, xid: u64) -> bool {
         xid < self.xmin || (xid < self.xmax && !self.running.contains(&xid))

@@ -27,6 +27,7 @@ use crate::options::PluginOptions;
 use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::sink::entry::Reason;
+use crate::source::Source;
 
 /// The least time between two listings of the selected tables.
 const LISTING_INTERVAL: Duration = Duration::from_secs(10);
@@ -62,6 +63,8 @@ pub struct Loader<'a> {
     not_before: (Lsn, Instant),
     /// No chunk has seen a commit from here on.
     read_until: Lsn,
+    /// For the loads that await writers: an id that is later than theirs, once that is known.
+    horizon: Option<u64>,
     retries: Retries,
     throttle: Throttle,
     spare: Spare,
@@ -75,12 +78,12 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// `reloaded` are the tables that the user asks for, and the source's log ends at `wal_end`.
+    /// `reloaded` are the tables that the user asks for.
     pub fn start<S: Sink>(
         client: &'a Client,
         sink: &mut S,
         reloaded: &[TableName],
-        wal_end: Lsn,
+        source: &Source,
     ) -> Result<Self> {
         let (settings, mut stored, now) = (&client.settings, sink.stored_loads()?, Instant::now());
         let (entries, digest) =
@@ -91,8 +94,9 @@ impl<'a> Loader<'a> {
             keeps_copy: S::KEEPS_COPY,
             job: None,
             last: None,
-            not_before: (wal_end, now),
+            not_before: (source.wal_end, now),
             read_until: Lsn::default(),
+            horizon: None,
             retries: Retries::new(&client.control),
             throttle: Throttle::new(settings.load_rate),
             spare: Spare::default(),
@@ -101,6 +105,8 @@ impl<'a> Loader<'a> {
             skipped: Vec::new(),
             has_announced: false,
         };
+        loader.tables.sends_early = source.is_two_phase
+            || ["streaming", "two-phase"].iter().any(|name| settings.options.is_on(name));
         if loader.tables.keeps_complete {
             let selected = loader.selected_tables()?;
             loader.tables.compare(selected, &stored);
@@ -185,6 +191,9 @@ impl<'a> Loader<'a> {
         sink.take_requests()?.iter().for_each(|name| self.tables.restart(name));
         while let Some(name) = self.tables.interrupted.pop_first() {
             self.job.take_if(|job| job.name == name);
+            if self.awaits_writers(&name) {
+                self.horizon = None;
+            }
             self.not_before.1 = Instant::now();
             if self.tables.get(&name).is_some_and(|entry| entry.awaits_load_begin()) {
                 sink.expect_load(&name)?;
@@ -212,6 +221,11 @@ impl<'a> Loader<'a> {
                 || !self.tables.keeps_complete
                 || load().is_some_and(|load| load.reason == Reason::Request)
         })
+    }
+
+    fn awaits_writers(&self, name: &TableName) -> bool {
+        let load = self.tables.get(name).and_then(|entry| entry.load.as_ref());
+        load.is_some_and(|load| load.awaits_writers && load.progress.is_none())
     }
 
     fn may_begin(&self, position: Lsn) -> bool {

@@ -179,6 +179,12 @@ impl Loader<'_> {
         let Some(header) = reading.header.take_if(is_due) else {
             return Ok(Step::Later(Stage::Reading(reading)));
         };
+        if self.awaits_writers(&job.name)
+            && !header.snapshot.follows(*self.horizon.get_or_insert(header.next_xid))
+        {
+            let cause = "a transaction that was open when its selection changed has not ended";
+            return Ok(Step::Failed(Error::new(cause).transient()));
+        }
         if header.restarts {
             self.tables.restart(&job.name);
             return sink.end_load_step(self.tables.take_changes()).map(|()| Step::End);

@@ -1,0 +1,25 @@
+//! The table that notes which keys a load has written, so that the other rows can be deleted.
+
+use std::rc::Rc;
+
+use walfeed_client::event::{Column, Relation, TableName};
+use walfeed_client::pq::identifier;
+
+use super::sweep::Sweep;
+
+/// As the writer needs it. A key may be noted twice, so the table has none of its own.
+pub fn describe(written: TableName, relation: &Relation) -> Rc<Relation> {
+    let columns = relation.key().map(|key| Column { key: false, ..key.clone() }).collect();
+    Rc::new(Relation { name: written, table_id: 0, columns })
+}
+
+pub fn sweep_others(written: &TableName, relation: &Relation) -> Sweep {
+    let table = identifier(&relation.name.table);
+    let keys = relation.key().map(|key| identifier(&key.name));
+    let tests: Vec<_> = keys.map(|key| format!("walfeed_written.{key} = {table}.{key}")).collect();
+    let (written, tests) = (written.sql(), tests.join(" AND "));
+    Sweep::new(
+        &relation.name,
+        format!("NOT EXISTS (SELECT FROM {written} walfeed_written WHERE {tests})"),
+    )
+}
