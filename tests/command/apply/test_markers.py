@@ -138,7 +138,7 @@ class History:
 
 
 @pytest.mark.parametrize("number", range(int(os.environ.get("WALFEED_SEEDS", 1))))
-def test_no_marker_shows(source, target, make_apply, plain_role, run_walfeed, number):
+def test_no_marker_shows(source, target, make_apply, plain_role, run_walfeed, tmp_path, number):
     key = source.server.folder / "markers.key"
     key.write_bytes(b"a key of more than sixteen bytes")
     key.chmod(0o644)
@@ -171,11 +171,13 @@ def test_no_marker_shows(source, target, make_apply, plain_role, run_walfeed, nu
         analyst.rows("SELECT walfeed.confirm(%s, %s)", granted, rows[-1][0])
         seen += [data for _, data in rows]
         seen += attempt(lambda: analyst.column("SELECT walfeed.load(%s)", granted))
+        state = tmp_path / "state"
         tail = ("tail", "-S", slots[2], "--until-caught-up", *flags)
+        tail += ("--snapshot=incremental", "--chunk-rows=2", "--state", state)
         tailed, applied = run_walfeed(source.server, *tail, database=source.name), apply.attempt()
-        assert tailed.returncode == 0, tailed.stderr
-        assert applied.returncode == 0 or "caught up, except" in applied.stderr, applied.stderr
-        seen += [tailed.stdout, tailed.stderr, applied.stderr]
+        for done in (tailed, applied):
+            assert done.returncode == 0 or "caught up, except" in done.stderr, done.stderr
+        seen += [state.read_text(), tailed.stdout, tailed.stderr, applied.stderr]
         seen += [target.server.run("pg_dump", target.name), *analyst.raw.notices]
         seen += readers[0].connection.raw.notices
 

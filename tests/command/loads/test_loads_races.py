@@ -169,16 +169,24 @@ def test_a_fetch_waits_for_the_commit_of_its_event(source, copy, alter_system):
     copy.assert_equal("t")
 
 
-def test_a_piece_that_sees_a_later_commit_but_not_an_earlier_one(source, copy, alter_system):
-    """It goes before the earlier one, so the later one's row must not come a second time."""
-    source.run(table_of(1, key="int"), "ALTER TABLE t REPLICA IDENTITY FULL")
+@pytest.mark.parametrize("has_key", [True, False])
+def test_a_chunk_that_sees_a_later_commit_but_not_an_earlier_one(
+    source, copy, alter_system, has_key
+):
+    """The earlier one updates one of its rows, without the large value. The later one's row must
+    not end up there twice."""
+    source.run(table_of(1, key="int PRIMARY KEY" if has_key else "int"))
+    source.run(f"ALTER TABLE t REPLICA IDENTITY {'DEFAULT' if has_key else 'FULL'}")
     copy.run()
     waits = (
         "SELECT query_start FROM pg_stat_activity WHERE query ~ 'read_chunk' AND wait_event = %s"
     )
     with (
         holder(source, alter_system, "INSERT INTO t VALUES (1)") as (hold_first, release_first),
-        holder(source, alter_system, "INSERT INTO t VALUES (2)") as (hold_earlier, release_earlier),
+        holder(source, alter_system, "UPDATE t SET n = 1 WHERE id = 10") as (
+            hold_earlier,
+            release_earlier,
+        ),
     ):
         hold_first()
         running, attempts = copy.start("--reload", "t"), set()
@@ -187,12 +195,12 @@ def test_a_piece_that_sees_a_later_commit_but_not_an_earlier_one(source, copy, a
             attempts.update(source.column(waits, "transactionid"))
             return len(attempts) >= 4
 
-        # By its fourth attempt, the piece waits long enough for these steps.
-        running.wait_until(has_patience, "the piece waits for the first commit")
+        # By its fourth attempt, the chunk waits long enough for these steps.
+        running.wait_until(has_patience, "the chunk waits for the first commit")
         hold_earlier()
         source.run("INSERT INTO t VALUES (3)")
         release_first()
-        running.wait_until_confirmed(source, copy.slot)
+        running.wait_until(lambda: "reloading" in running.stderr(), "the chunk is placed")
         release_earlier()
     running.stop()
     copy.run()

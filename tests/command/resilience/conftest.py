@@ -69,3 +69,17 @@ def make_pipeline(request, stack, walfeed_command, tmp_path):
 def make_pipelines(make_pipeline):
     """Makes one pipeline for each sink, so that a single fault tests them all."""
     return lambda dsn: [make_pipeline(sink, dsn) for sink in SINKS]
+
+
+@pytest.fixture
+def make_incremental(make_pipeline):
+    """Makes one pipeline for each sink that can load incrementally."""
+
+    def make(dsn):
+        pipelines = [make_pipeline(sink, dsn) for sink in ("stdout", "file", "apply")]
+        for pipeline in pipelines:
+            pipeline.flags = ["--snapshot=incremental", "-oddl=on"]
+        pipelines[0].flags += ["--state", pipelines[0].path.with_suffix(".state")]
+        return pipelines
+
+    return make

@@ -17,7 +17,7 @@ class Pipeline:
         self.kafka, self.target = kafka, target
         self.target_dsn = target and target.dsn()
         self.path, self._log = folder / "events.jsonl", folder / "stderr"
-        self.running = None
+        self.running, self.flags = None, []
         folder.mkdir()
 
     def command(self, *arguments):
@@ -27,6 +27,7 @@ class Pipeline:
             "kafka": ["tail", *(self.kafka.flags if self.kafka else ())],
             "apply": ["apply", "--target", self.target_dsn],
         }
+        arguments = [*self.flags, *arguments]
         return [self.program, *words[self.sink], "-d", self.dsn, "-S", self.slot, *arguments]
 
     def start(self, *arguments):

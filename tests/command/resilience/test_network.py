@@ -45,6 +45,22 @@ def test_the_source_is_read_on_through_a_new_connection(source, make_proxy, make
             assert "the source has been silent" in pipeline.running.stderr()
 
 
+@pytest.mark.parametrize("fault", ["freeze", "cut"])
+def test_a_load_goes_on_through_new_connections(source, make_proxy, make_incremental, fault):
+    proxy = make_proxy(source)
+    pipelines = make_incremental(proxy.dsn)
+    source.psql(insert(1, 3000, width=100))
+    for pipeline in pipelines:
+        pipeline.start(IMPATIENT, "--chunk-rows=100", "--load-rate=2000")
+    for pipeline in pipelines:
+        pipeline.wait_for_message("tables to load")
+    proxy.inject_after(100_000, fault)
+    for pipeline in pipelines:
+        pipeline.wait_for_message("all tables are loaded")
+        pipeline.assert_has_all_of(source)
+    assert proxy.has_injected
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_target_is_written_on_through_a_new_connection(
     source, target, make_proxy, make_pipeline, fault

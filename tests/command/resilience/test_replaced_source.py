@@ -25,6 +25,23 @@ def system_identifier(server):
     return server.psql("SELECT system_identifier FROM pg_control_system()")
 
 
+def test_a_load_that_an_upgrade_interrupts_starts_over(source, target, make_incremental, upgrade):
+    source.psql("SELECT walfeed.capture_ddl(true);" + insert(1, 100))
+    pipelines = make_incremental(source.dsn())
+    for pipeline in pipelines:
+        pipeline.start("--load-rate=1")
+    for pipeline in pipelines:
+        pipeline.wait_for_message("tables to load")
+        pipeline.wait_until_confirmed(source)
+    new = upgrade(source)
+    for pipeline in pipelines:
+        assert pipeline.running.wait() == 1
+        if new.major < 17:
+            new.psql(f"SELECT pg_create_logical_replication_slot('{pipeline.slot}', 'walfeed')")
+        pipeline.run("--source-replaced")
+        assert set(pipeline.delivered()) == set(range(1, 101))
+
+
 def test_every_sink_goes_on_after_an_upgrade(source, target, make_pipelines, upgrade):
     source.psql("SELECT walfeed.capture_ddl(true);" + insert(1))
     pipelines = make_pipelines(source.dsn())
