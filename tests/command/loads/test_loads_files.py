@@ -62,7 +62,10 @@ def test_a_state_that_does_not_fit_is_refused(source, stdout, file):
     assert "is the state of a file" in stdout.fails()
     stdout.state = own.parent
     assert "not a regular file" in stdout.fails()
-    stdout.state = own
+    stdout.state, saved = own, own.read_text()
+    own.write_text(saved + "# a note\n" + saved)
+    assert f"line {saved.count(chr(10)) + 1} " in stdout.fails()
+    own.write_text(saved)
     source.run("DELETE FROM t")
     source.wait_for_release(stdout.slot)
     source.rows("SELECT pg_replication_slot_advance(%s, pg_current_wal_lsn())", stdout.slot)

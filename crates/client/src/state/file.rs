@@ -177,9 +177,17 @@ impl StateFile {
         let path = self.path.clone();
         let failed = || format!("could not read {}", path.display());
         let text = read_text(&self.file).context(failed)?;
-        let mut lines = text.lines().filter(|line| !line.trim().is_empty()).peekable();
+        let mut lines =
+            text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).peekable();
         let mut last = None;
-        while let Some(line) = lines.next() {
+        while let Some((line, number)) = lines.next() {
+            let damaged = |cause: serde_json::Error| {
+                let cause = cause.to_string().replace("line 1 ", &format!("line {number} "));
+                Error::new(format!("{}: {cause}", failed())).hint(
+                    "Only the command should write it. Undo the change, or move it away, with any \
+                     file of events beside it, and start over.",
+                )
+            };
             match serde_json::from_str(line) {
                 Ok(Versioned { version: SECTOR | JOURNAL }) => {}
                 Ok(Versioned { version }) => {
@@ -191,9 +199,9 @@ impl StateFile {
                 }
                 // A crash can tear the line that was being added.
                 Err(_) if last.is_some() && lines.peek().is_none() => break,
-                Err(cause) => return Err(cause).context(failed),
+                Err(cause) => return Err(damaged(cause)),
             }
-            let mut state: State = serde_json::from_str(line).context(failed)?;
+            let mut state: State = serde_json::from_str(line).map_err(damaged)?;
             self.change_loads(&std::mem::take(&mut state.loads));
             last = Some(state);
         }
