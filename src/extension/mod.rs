@@ -6,6 +6,7 @@ mod check;
 mod feeds;
 pub mod incremental;
 pub mod readers;
+mod row_writer;
 mod snapshot;
 
 pub use capture::capture_ddl;

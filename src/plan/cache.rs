@@ -85,7 +85,6 @@ impl<T: Default> PlanCache<T> {
         })
     }
 
-    /// The name that the table's plan reports, if there is one. It reads no catalog.
     /// The tables that the rows of these, and of their partitions, are reported under.
     pub fn reported_of(
         &mut self,
@@ -112,6 +111,7 @@ impl<T: Default> PlanCache<T> {
         Ok(reported.into_values().collect())
     }
 
+    /// The name that the table's plan reports, if there is one. It reads no catalog.
     pub fn known_name(&self, table: Oid) -> Option<String> {
         Some(self.tables.peek(table)?.0.reported.name.to_string())
     }

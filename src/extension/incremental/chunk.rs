@@ -8,19 +8,19 @@ use std::collections::VecDeque;
 
 use walfeed_core::options::Partitions;
 use walfeed_core::token::Cursor;
-use walfeed_core::{Action, Buffer, Error, Lsn, Oid, Result, SqlState};
+use walfeed_core::{Error, Oid, Result, SqlState};
 
 use crate::extension::arguments::{self, number};
+use crate::extension::row_writer::RowWriter;
 use crate::extension::snapshot::tables::{Table, open_unchanged};
 use crate::format::native::incremental::{self, ChunkBegin};
 use crate::format::native::{Native, Template, table};
-use crate::format::{Change, Format, Tag};
+use crate::format::{Format, Tag};
 use crate::pg::catalog::{self, Catalogs, KeyIndex, relation};
 use crate::pg::guard;
 use crate::pg::row::{Draft, Key};
 use crate::pg::sql::{self, Call, Keys, Output, RowSource, Scan, commits};
 use crate::plan::Planner;
-use crate::value::Values;
 
 /// A chunk ends with the row that brings its events to this size.
 const MAX_BYTES: usize = 8 << 20;
@@ -41,10 +41,7 @@ pub struct Chunk {
     scanned: u64,
     bytes: usize,
     stage: Stage,
-    format: Native,
-    template: Template,
-    values: Values,
-    out: Buffer,
+    writer: RowWriter,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +64,7 @@ impl RowSource for Chunk {
         let [schema, name] = [schema, name].map(|name| name.as_deref().unwrap_or_default());
         let table = catalog::relation_by_name(schema, name);
         planner.check_names_for(table)?;
+        let format = Native::new(&options, planner.charset.clone()).for_chunks();
         let mut chunk = Self {
             table_id: None,
             parts: VecDeque::new(),
@@ -79,10 +77,7 @@ impl RowSource for Chunk {
             scanned: 0,
             bytes: 0,
             stage: Stage::Begin,
-            format: Native::new(&options, planner.charset.clone()).for_chunks(),
-            template: Template::default(),
-            values: Values::new(planner.charset.clone(), options.values),
-            out: Buffer::default(),
+            writer: RowWriter::new(format, &options, planner.charset.clone()),
         };
         if let Some(table) = table.and_then(|table| Reported::find(table, &planner, catalogs)) {
             chunk.table_id = Some(table.oid);
@@ -95,9 +90,8 @@ impl RowSource for Chunk {
     }
 
     fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>> {
-        const KEEP: usize = 4 << 20;
-        self.out.reset(KEEP);
-        while self.out.is_empty() {
+        self.writer.clear();
+        while self.writer.out.is_empty() {
             guard::check_for_interrupts();
             self.stage = match self.stage {
                 Stage::Begin => self.begin(scan),
@@ -107,7 +101,7 @@ impl RowSource for Chunk {
                 Stage::Done => return Ok(None),
             };
         }
-        Ok(Some(Output::Text(self.out.bytes())))
+        Ok(Some(Output::Text(self.writer.out.bytes())))
     }
 }
 
@@ -176,7 +170,7 @@ impl Chunk {
         let is_whole = self.index.is_none() && self.parts.iter().any(|part| !part.is_partitioned);
         let (table_id, restarts, lsn) = (self.table_id, self.restarts, commits::flush_visible());
         incremental::chunk_begin(
-            &mut self.out,
+            &mut self.writer.out,
             ChunkBegin {
                 snapshot,
                 lsn,
@@ -193,9 +187,9 @@ impl Chunk {
         let Some(Table { plan, is_partitioned, .. }) = self.parts.front() else {
             return Stage::End;
         };
-        self.template = Template::default();
-        if let Some(description) = self.format.description(plan, &self.template) {
-            table::relation(&mut self.out, &Tag::default(), description);
+        self.writer.template = Template::default();
+        if let Some(description) = self.writer.format.description(plan, &self.writer.template) {
+            table::relation(&mut self.writer.out, &Tag::default(), description);
         }
         match &self.index {
             Some(index) => {
@@ -217,16 +211,9 @@ impl Chunk {
             self.parts.pop_front();
             return Ok(Stage::Describe);
         };
-        let (Table { oid, plan, .. }, action, values) =
-            (&self.parts[0], Action::Read, &mut self.values);
-        if plan.filters.all.is_empty()
-            || plan.judge(action, [None, Some(row)], row, values)?.is_some()
-        {
-            let new = Some(row.cells());
-            let change = Change { plan, action, lsn: Lsn(0), old: None, new, only: None };
-            self.format.row(&mut self.out, &Tag::default(), &change, &self.template, values)?;
-        }
-        (self.scanned, self.bytes) = (self.scanned + 1, self.bytes + self.out.len());
+        let Table { oid, plan, .. } = &self.parts[0];
+        self.writer.row(plan, row)?;
+        (self.scanned, self.bytes) = (self.scanned + 1, self.bytes + self.writer.out.len());
         let is_full = self.scanned >= self.max_rows || self.bytes >= MAX_BYTES;
         let Some(index) = self.index.as_ref().filter(|_| is_full) else { return Ok(Stage::Read) };
         let key = plan.key_of(row.cells()).expect("a key has no nulls");
@@ -241,7 +228,7 @@ impl Chunk {
             Key::default().seal(&Cursor { table, partition, order: Vec::new() })
         });
         let next = self.cursor.take().or(at_next_partition);
-        incremental::chunk_end(&mut self.out, self.scanned, next.as_deref());
+        incremental::chunk_end(&mut self.writer.out, self.scanned, next.as_deref());
         Stage::Done
     }
 }

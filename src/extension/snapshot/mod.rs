@@ -4,15 +4,15 @@ pub(super) mod tables;
 
 use rustc_hash::FxHashSet;
 use tables::{Table, open_all};
-use walfeed_core::{Action, Buffer, Lsn, Result, TableName};
+use walfeed_core::{Result, TableName};
 
 use super::arguments::{self, Rights};
+use super::row_writer::RowWriter;
 use crate::format::native::{Native, Template, table};
-use crate::format::{Change, Format, Tag};
+use crate::format::{Format, Tag};
 use crate::pg::catalog::Catalogs;
 use crate::pg::guard;
 use crate::pg::sql::{Call, Output, RowSource, Scan};
-use crate::value::Values;
 
 pub struct Snapshot {
     tables: Vec<Table>,
@@ -20,11 +20,7 @@ pub struct Snapshot {
     /// The digest of the last `relation` event.
     described: Option<[u8; 32]>,
     rows: u64,
-    format: Native,
-    /// Of the table that is being read.
-    template: Template,
-    values: Values,
-    out: Buffer,
+    writer: RowWriter,
 }
 
 #[derive(Clone, Copy)]
@@ -42,18 +38,21 @@ impl RowSource for Snapshot {
     }
 
     fn next(&mut self, scan: &mut Scan) -> Result<Option<Output<'_>>> {
-        const KEEP: usize = 4 << 20;
-        self.out.reset(KEEP);
-        while self.out.is_empty() {
+        self.writer.clear();
+        while self.writer.out.is_empty() {
             guard::check_for_interrupts();
             self.stage = match self.stage {
                 Stage::Begin => {
                     let plans = self.tables.iter().map(|table| &table.plan);
-                    self.format.snapshot_begin(&mut self.out, plans, scan.own_snapshot());
+                    self.writer.format.snapshot_begin(
+                        &mut self.writer.out,
+                        plans,
+                        scan.own_snapshot(),
+                    );
                     Stage::Describe(0)
                 }
                 Stage::Describe(index) if index == self.tables.len() => {
-                    table::snapshot_end(&mut self.out, self.rows);
+                    table::snapshot_end(&mut self.writer.out, self.rows);
                     Stage::Done
                 }
                 Stage::Describe(index) => self.describe(index, scan)?,
@@ -61,7 +60,7 @@ impl RowSource for Snapshot {
                 Stage::Done => return Ok(None),
             };
         }
-        Ok(Some(Output::Text(self.out.bytes())))
+        Ok(Some(Output::Text(self.writer.out.bytes())))
     }
 }
 
@@ -75,15 +74,13 @@ impl Snapshot {
     ) -> Result<Self> {
         let (options, mut planner) = arguments::read(arguments, rights, catalogs)?;
         planner.check_names()?;
+        let format = Native::new(&options, planner.charset.clone());
         Ok(Self {
             tables: open_all(&planner, rights, only, catalogs)?,
             stage: Stage::Begin,
             described: None,
             rows: 0,
-            format: Native::new(&options, planner.charset.clone()),
-            template: Template::default(),
-            values: Values::new(planner.charset, options.values),
-            out: Buffer::default(),
+            writer: RowWriter::new(format, &options, planner.charset),
         })
     }
 
@@ -91,12 +88,12 @@ impl Snapshot {
     fn describe(&mut self, index: usize, scan: &mut Scan) -> Result<Stage> {
         let Table { is_partitioned, definition, plan, .. } = &self.tables[index];
         // The lock does not stop the caller's own transaction, between two fetches of a cursor.
-        definition.check_unchanged(&self.values.charset)?;
-        self.template = Template::default();
-        if let Some(description) = self.format.description(plan, &self.template)
+        definition.check_unchanged(&self.writer.values.charset)?;
+        self.writer.template = Template::default();
+        if let Some(description) = self.writer.format.description(plan, &self.writer.template)
             && self.described.replace(description.digest) != Some(description.digest)
         {
-            table::relation(&mut self.out, &Tag::default(), description);
+            table::relation(&mut self.writer.out, &Tag::default(), description);
         }
         if !is_partitioned {
             scan.open(plan.table.clone());
@@ -111,15 +108,7 @@ impl Snapshot {
             scan.close();
             return Ok(Stage::Describe(index + 1));
         };
-        let (plan, action, values) = (&self.tables[index].plan, Action::Read, &mut self.values);
-        if plan.filters.all.is_empty()
-            || plan.judge(action, [None, Some(row)], row, values)?.is_some()
-        {
-            let new = Some(row.cells());
-            let change = Change { plan, action, lsn: Lsn(0), old: None, new, only: None };
-            self.format.row(&mut self.out, &Tag::default(), &change, &self.template, values)?;
-            self.rows += 1;
-        }
+        self.rows += u64::from(self.writer.row(&self.tables[index].plan, row)?);
         Ok(Stage::Read(index))
     }
 }

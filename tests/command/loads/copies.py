@@ -3,13 +3,12 @@
 import hashlib
 import hmac
 import json
-import subprocess
 from contextlib import suppress
 
 from command.apply.applying import forget_origins
 from command.loads.consumer import Consumer
-from support.tailing import Running, read_files
-from support.waiting import PATIENCE_SECONDS
+from support.runner import Runner
+from support.tailing import read_files
 
 SINKS = ["stdout", "file", "apply"]
 MASK_KEY = b"thirty-two bytes that are secret"
@@ -36,17 +35,16 @@ def select(db, query):
     return db.column(f"SELECT {texts} FROM ({query}) q")
 
 
-class Copy:
+class Copy(Runner):
     def __init__(self, program, sink, source, target, folder):
-        self.sink, self.source, self.target = sink, source, target
+        super().__init__(sink, folder)
+        self.source, self.target = source, target
         self.slot = f"{source.name}_{folder.name.replace('-', '_')}"
-        self.path, self.state = folder / "events.jsonl", folder / "events.jsonl.state"
+        self.state = folder / "events.jsonl.state"
         self.dsn, self.target_dsn = source.dsn, target and target.dsn
         # What each run is given. A test may change them between runs.
         self.flags, self.options = [INCREMENTAL], {"ddl": "on", "strict": "off"}
-        self.running = None
-        self._program, self._log = program, folder / "stderr"
-        folder.mkdir()
+        self._program = program
 
     def command(self, *arguments):
         words = {
@@ -58,32 +56,6 @@ class Copy:
         words += [f"--option={name}={value}" for name, value in options.items() if value]
         words += ["-d", self.dsn, "-S", self.slot, *self.flags, *arguments]
         return [self._program, *map(str, words)]
-
-    def start(self, *arguments):
-        with self._stdout() as stdout:
-            self.running = Running(self.command(*arguments), self._log, stdout=stdout)
-        return self.running
-
-    def attempt(self, *arguments):
-        with self._stdout() as stdout:
-            return subprocess.run(
-                self.command("--until-caught-up", *arguments),
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-                text=True,
-                timeout=PATIENCE_SECONDS,
-            )
-
-    def run(self, *arguments):
-        """Run until caught up, and return its standard error."""
-        result = self.attempt(*arguments)
-        assert result.returncode == 0, result.stderr
-        return result.stderr
-
-    def fails(self, *arguments):
-        result = self.attempt(*arguments)
-        assert result.returncode == 1, result.stderr
-        return result.stderr
 
     def kill(self):
         assert self.running.process.poll() is None, self.running.stderr()
@@ -148,6 +120,3 @@ class Copy:
             self.running.kill()
         if self.target:
             forget_origins(self.target.server, self.slot)
-
-    def _stdout(self):
-        return open(self.path if self.sink == "stdout" else "/dev/null", "a")

@@ -1,24 +1,22 @@
 """One way to run the command and see what it delivered, whatever the sink."""
 
 import json
-import subprocess
 
-from support.tailing import Running, ids, read_files
-from support.waiting import PATIENCE_SECONDS
+from support.runner import Runner
+from support.tailing import ids, read_files
 
 SINKS = ["stdout", "file", "kafka", "apply"]
 
 
-class Pipeline:
+class Pipeline(Runner):
     """The command with one sink, delivering the table `t` of the database `postgres`."""
 
     def __init__(self, program, sink, dsn, folder, kafka, target):
-        self.program, self.sink, self.slot, self.dsn = program, sink, sink, dsn
+        super().__init__(sink, folder)
+        self.program, self.slot, self.dsn = program, sink, dsn
         self.kafka, self.target = kafka, target
         self.target_dsn = target and target.dsn()
-        self.path, self._log = folder / "events.jsonl", folder / "stderr"
-        self.running, self.flags = None, []
-        folder.mkdir()
+        self.flags = []
 
     def command(self, *arguments):
         words = {
@@ -29,32 +27,6 @@ class Pipeline:
         }
         arguments = [*self.flags, *arguments]
         return [self.program, *words[self.sink], "-d", self.dsn, "-S", self.slot, *arguments]
-
-    def start(self, *arguments):
-        with self._stdout() as stdout:
-            self.running = Running(self.command(*arguments), self._log, stdout=stdout)
-        return self.running
-
-    def attempt(self, *arguments):
-        with self._stdout() as stdout:
-            return subprocess.run(
-                self.command("--until-caught-up", *arguments),
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-                text=True,
-                timeout=PATIENCE_SECONDS,
-            )
-
-    def run(self, *arguments):
-        """Run until caught up, and return its standard error."""
-        result = self.attempt(*arguments)
-        assert result.returncode == 0, f"{self.sink}: {result.stderr}"
-        return result.stderr
-
-    def fails(self, *arguments):
-        result = self.attempt(*arguments)
-        assert result.returncode == 1, f"{self.sink}: {result.stderr}"
-        return result.stderr
 
     def kill(self):
         if self.running:
@@ -90,9 +62,6 @@ class Pipeline:
     def assert_has_all_of(self, server):
         expected = list(map(int, server.psql("SELECT id FROM t ORDER BY id").split()))
         assert self.delivered() == expected, self.sink
-
-    def _stdout(self):
-        return open(self.path if self.sink == "stdout" else "/dev/null", "a")
 
 
 def unconfirmed_ids(server, slot):

@@ -22,7 +22,7 @@ pub struct Loads {
     /// As [`walfeed_client::sink::LoadSink::set_unsettled`] has it.
     pub unsettled: HashSet<TableName>,
     /// The tables that hold nothing but the chunks so far, so that the next can simply be inserted.
-    pub pristine: HashSet<TableName>,
+    pristine: HashSet<TableName>,
     /// The tables whose key has turned out to vary, so that no list of keys could stand for their rows.
     not_overwritable: HashSet<TableName>,
     sweeps: HashMap<TableName, Sweep>,
@@ -73,10 +73,9 @@ impl Loads {
 
     /// As [`walfeed_client::sink::LoadSink::finish_load`]. The caller has just committed.
     pub fn finish(&mut self, target: &mut Target, name: &TableName) -> Result<bool> {
-        let is_swept = match self.side.as_mut().filter(|side| side.name() == name && side.has_begun)
-        {
-            Some(side) => side.delete_the_rest(target)?,
-            None => self.sweep_in_place(target, name)?,
+        let is_swept = match (self.has_begun_aside(name), &mut self.side) {
+            (true, Some(side)) => side.delete_the_rest(target)?,
+            _ => self.sweep_in_place(target, name)?,
         };
         if !is_swept {
             return Ok(false);
@@ -166,6 +165,10 @@ impl Loads {
 
     pub fn is_aside(&self, name: &TableName) -> bool {
         self.side.as_ref().is_some_and(|side| side.name() == name)
+    }
+
+    pub fn has_begun_aside(&self, name: &TableName) -> bool {
+        self.side.as_ref().is_some_and(|side| side.name() == name && side.has_begun)
     }
 
     /// Forgets how far the table's load had come.

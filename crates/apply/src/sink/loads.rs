@@ -61,8 +61,9 @@ impl Applier<'_> {
         self.unit = Unit::Step;
         let mut is_ready = false;
         // The second connection can begin only once the first has committed what it altered.
-        for _ in 0..if connected(&mut self.replica)?.loads.is_aside(&relation.name) { 1 } else { 2 }
-        {
+        let is_side_open = connected(&mut self.replica)?.loads.is_aside(&relation.name);
+        let attempts = if is_side_open { 1 } else { 2 };
+        for _ in 0..attempts {
             let replica = connected(&mut self.replica)?;
             replica.close_tables()?;
             let prepared = replica.loads.prepare(&mut replica.target, relation.clone(), reason);
@@ -151,12 +152,7 @@ impl LoadSink for Applier<'_> {
         let replica = connected(&mut self.replica)?;
         let is_in_place =
             replica.target.metadata.get(name).is_some_and(|entry| entry.state == State::Loading);
-        Ok(is_in_place
-            || replica
-                .loads
-                .side
-                .as_ref()
-                .is_some_and(|side| side.name() == name && side.has_begun))
+        Ok(is_in_place || replica.loads.has_begun_aside(name))
     }
 
     fn finish_load(&mut self, name: &TableName) -> Result<bool> {

@@ -151,10 +151,18 @@ impl Tables {
         self.interrupted.insert(name.clone());
     }
 
+    pub fn load(&self, name: &TableName) -> Option<&Load> {
+        self.get(name)?.load.as_ref()
+    }
+
+    /// The reason of its load, or `Resync` if it has none.
+    pub fn reason(&self, name: &TableName) -> Reason {
+        self.load(name).map_or(Reason::Resync, |load| load.reason)
+    }
+
     /// As [`Self::request`], for a load that cannot go on where it was.
     pub fn restart(&mut self, name: &TableName) {
-        let reason = self.get(name).and_then(|entry| Some(entry.load.as_ref()?.reason));
-        self.request(name, reason.unwrap_or(Reason::Resync));
+        self.request(name, self.reason(name));
     }
 
     pub fn remove(&mut self, name: &TableName) -> Option<Entry> {
@@ -276,7 +284,7 @@ impl Tables {
 
     /// All its rows are in the stream, so it needs no load for having entered the selection.
     fn create(&mut self, name: &TableName, table_id: u32, is_known: bool) {
-        let load = self.get(name).and_then(|entry| entry.load.as_ref());
+        let load = self.load(name);
         let is_needless =
             load.is_none_or(|load| load.reason == Reason::Selection && !self.keeps_copy);
         if !is_needless || (self.get(name).is_some() && !is_known && load.is_some()) {

@@ -10,8 +10,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::{Event, Payload, Relation};
 use crate::selection::may_hash;
-use crate::sink::Sink;
-use crate::sink::{Change, LoadSink, StoredLoads};
+use crate::sink::{Change, LoadSink, Sink, StoredLoads};
 use crate::source::Source;
 
 /// A sink whose events cannot be called back.

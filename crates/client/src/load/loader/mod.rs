@@ -216,7 +216,7 @@ impl<'a> Loader<'a> {
     fn work(&self) -> impl Iterator<Item = &TableName> {
         let loads_all = self.keeps_copy || self.client.settings.is_incremental();
         self.tables.with_work.iter().filter(move |name| {
-            let load = || self.tables.get(name).and_then(|entry| entry.load.as_ref());
+            let load = || self.tables.load(name);
             loads_all
                 || !self.tables.keeps_complete
                 || load().is_some_and(|load| load.reason == Reason::Request)
@@ -224,7 +224,7 @@ impl<'a> Loader<'a> {
     }
 
     fn awaits_writers(&self, name: &TableName) -> bool {
-        let load = self.tables.get(name).and_then(|entry| entry.load.as_ref());
+        let load = self.tables.load(name);
         load.is_some_and(|load| load.awaits_writers && load.progress.is_none())
     }
 

@@ -12,11 +12,6 @@ use crate::sink::Sink;
 use crate::sink::entry::{Ahead, Progress, Reason};
 
 impl Loader<'_> {
-    fn reason(&self, name: &TableName) -> Reason {
-        let load = self.tables.get(name).and_then(|entry| entry.load.as_ref());
-        load.map_or(Reason::Resync, |load| load.reason)
-    }
-
     pub(super) fn prepare(
         &mut self,
         job: &Job,
@@ -28,7 +23,7 @@ impl Loader<'_> {
         };
         // The sink checks the key of the mask `hash` by it, before it alters anything.
         sink.recall_relation(relation.clone())?;
-        sink.prepare_load(relation, self.reason(&job.name))
+        sink.prepare_load(relation, self.tables.reason(&job.name))
     }
 
     pub(super) fn begin_load(
@@ -37,7 +32,7 @@ impl Loader<'_> {
         header: &Header,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let reason = self.reason(&job.name);
+        let reason = self.tables.reason(&job.name);
         if reason != Reason::First {
             let note = format!("reloading table {} at {}", job.name, header.lsn);
             self.client.control.info(one_line(&note));
@@ -135,7 +130,7 @@ impl Loader<'_> {
     }
 
     pub(super) fn omit(&mut self, name: &TableName, sink: &mut impl Sink) -> Result<()> {
-        if self.reason(name) == Reason::Request && !self.keeps_copy {
+        if self.tables.reason(name) == Reason::Request && !self.keeps_copy {
             self.client.control.warn(one_line(&format!(
                 "no table is sent under the name {name}, so it cannot be loaded. Its schema is \
                  public unless given, and a partition goes by the name that its events have."
