@@ -7,16 +7,18 @@ def test_insert(db, reader):  # Runs twice: through SQL and through a walsender.
 
 import os
 import re
-import socket
 import subprocess
+from contextlib import closing
 
 import pytest
 
 pytest.register_assert_rewrite("support", "plugin.filtering.checks", "extension.calls")
 
+from scripts.peers import Brokers, free_port  # noqa: E402
 from scripts.scratch import Server  # noqa: E402
 from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402
 from support.health import Health  # noqa: E402
+from support.kafka_cluster import Cluster, MockCluster  # noqa: E402
 from support.tailing import Tail  # noqa: E402
 
 SETTINGS = {
@@ -50,12 +52,29 @@ def server():
 @pytest.fixture(scope="module")
 def loopback_server():
     """For pgJDBC, which cannot use a Unix socket."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     server = Server(settings={"listen_addresses": "127.0.0.1", "port": str(port)})
     server.port = port
     with server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def brokers():
+    with Brokers(settings={"num.partitions": 4}) as brokers:
+        yield brokers
+
+
+@pytest.fixture
+def kafka(brokers):
+    with closing(Cluster(brokers.address)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def mock_kafka():
+    with closing(MockCluster()) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn open(path: &Path, slot_position: Lsn) -> Result<(FileSink<'static>, Lsn)> {
     let settings = FileSettings { path: path.into(), rotate_size: None };
-    let mut sink = FileSink::new(settings, CLIENT.with(|client| *client));
+    let mut sink = FileSink::new(settings, None, CLIENT.with(|client| *client));
     let mut source = Source::default();
     (source.system, source.timeline, source.wal_end) = (1, 1, Lsn(u64::MAX));
     (source.slot, source.slot_position) = ("s".into(), Some(slot_position));

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use walfeed_core::ddl_record::Record;
 use walfeed_core::options::Options;
 use walfeed_core::partial::Partial;
-use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result, SqlState};
+use walfeed_core::{Action, Buffer, Lsn, NamedTable, Result, SqlState, TableName};
 
 use crate::pg::catalog::TableEntry;
 use crate::pg::charset::Charset;
@@ -36,6 +36,11 @@ pub trait Format: Sized {
     fn delivery(&self, context: &Context) -> Delivery;
 
     fn truncates(&self) -> Truncates;
+
+    /// Whether a table is described before a truncate too, and not only before a row.
+    fn describes_truncated(&self) -> bool {
+        false
+    }
 
     fn wants_message(&self, prefix: &[u8]) -> bool;
 
@@ -163,6 +168,7 @@ pub struct Tag {
 
 /// A table's columns, ready to send, and a digest by which to tell whether the reader has them.
 pub struct Description {
+    pub name: TableName,
     pub bytes: Vec<u8>,
     pub digest: [u8; 32],
 }

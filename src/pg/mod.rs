@@ -33,7 +33,7 @@ use pgrx::pg_sys;
 compile_error!("walfeed reads stored values directly, and knows only 64-bit little-endian layouts");
 
 /// Whether the object came with the server, and so runs no user's code and cannot be dropped.
-fn is_built_in(oid: impl Into<u32>) -> bool {
+pub fn is_built_in(oid: impl Into<u32>) -> bool {
     oid.into() < pg_sys::FirstNormalObjectId
 }
 

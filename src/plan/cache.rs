@@ -237,6 +237,9 @@ fn build<T: Default>(
                 failed.insert(table, error.clone());
             }
         })?;
+    if planner.watches_labels && plan.as_ref().is_some_and(Plan::may_have_enum) {
+        draft.depend_on([Dependency::EnumLabels]);
+    }
     plan.iter().for_each(|plan| planner.warn(&plan.warnings));
     Ok(plan.map(|plan| (plan.into(), T::default())))
 }

@@ -26,6 +26,7 @@ use walfeed_core::plan::filters::Filters;
 use walfeed_core::plan::mask::MaskKey;
 use walfeed_core::{Actions, Error, NamedTable};
 
+use crate::pg::is_built_in;
 use crate::pg::row::Table;
 
 /// What to send of a selected table's changes, in any format.
@@ -48,4 +49,11 @@ pub struct Plan {
     pub mask_key: Option<Rc<MaskKey>>,
     /// The ways in which it may show what its reader meant to hide.
     pub warnings: Vec<Error>,
+}
+
+impl Plan {
+    /// Whether a column may be of an enum, or hold one.
+    fn may_have_enum(&self) -> bool {
+        self.columns.iter().any(|column| !is_built_in(column.attribute.type_oid))
+    }
 }

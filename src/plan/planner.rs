@@ -26,6 +26,8 @@ use crate::pg::sql::Call;
 pub struct Planner {
     pub selection: Rc<Selection>,
     pub charset: Charset,
+    /// Whether the format describes the labels of enums, so that a new one outdates a plan.
+    pub watches_labels: bool,
     pub(super) feed: Option<Feed>,
     publications: Option<Vec<Publication>>,
     key_file: KeyFile,
@@ -44,6 +46,7 @@ impl Planner {
         let planner = Self {
             selection,
             charset,
+            watches_labels: false,
             feed,
             publications,
             key_file,

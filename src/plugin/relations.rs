@@ -1,7 +1,7 @@
 //! Which `relation` events the reader is sure to have, like pgoutput's `schema_sent`.
 
 use rustc_hash::FxHashMap;
-use walfeed_core::Oid;
+use walfeed_core::{Oid, TableName};
 
 use crate::format::Description;
 
@@ -9,23 +9,31 @@ use crate::format::Description;
 const MAX_TABLES: usize = 28_000;
 
 #[derive(Default)]
-pub(super) struct SentRelations(FxHashMap<Oid, [u8; 32]>);
+pub(super) struct SentRelations {
+    digests: FxHashMap<Oid, [u8; 32]>,
+    /// Rows go by name, so a table is described again once another has been under its name.
+    owners: FxHashMap<TableName, Oid>,
+}
 
 impl SentRelations {
     /// Whether this is the last description sent. A plan that was rebuilt may well give the same.
     #[inline]
     pub fn is_known(&self, table: Oid, description: &Description) -> bool {
-        self.0.get(&table) == Some(&description.digest)
+        self.digests.get(&table) == Some(&description.digest)
     }
 
     pub fn remember(&mut self, table: Oid, description: &Description) {
-        if self.0.len() >= MAX_TABLES {
+        if self.digests.len().max(self.owners.len()) >= MAX_TABLES {
             self.forget();
         }
-        self.0.insert(table, description.digest);
+        if let Some(earlier) = self.owners.insert(description.name.clone(), table) {
+            self.digests.remove(&earlier);
+        }
+        self.digests.insert(table, description.digest);
     }
 
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.digests.clear();
+        self.owners.clear();
     }
 }

@@ -29,8 +29,15 @@ impl<F: Format> Framer<F> {
         truncated.emptied.retain(|plan| !self.leaves_out(&plan.reported.name));
         truncated.partly_emptied.retain(|resync| !self.leaves_out(&resync.table.name));
         let position = context.position().last(each_table || truncated.partly_emptied.is_empty());
+        let describes = self.output.format.describes_truncated();
         for tables in truncated.emptied.chunks(if each_table { 1 } else { usize::MAX }) {
             let mut tag = self.open(context, truncation.source)?;
+            for plan in tables.iter().filter(|_| describes) {
+                let template = F::Template::default();
+                if let Some(description) = self.output.format.description(plan, &template) {
+                    self.describe(context, &tag, plan.reported.oid, description)?;
+                }
+            }
             self.count(&mut tag);
             let event = Event::Truncate(&tag, position.lsn, tables, truncation);
             self.output.event(context, position, event)?;

@@ -59,9 +59,11 @@ impl<F: Format> Decoder for Session<F> {
         let framer = Framer::new(&options, output);
         let selection = Rc::new(options.selection);
         let planner = || Planner::new(selection.clone(), charset.clone());
+        let mut plans = PlanCache::new(planner()?);
+        plans.planner.watches_labels = options.debezium_details;
         Ok(Self {
             framer,
-            plans: PlanCache::new(planner()?),
+            plans,
             early_drop: drops_early
                 .then(planner)
                 .transpose()?

@@ -1,19 +1,9 @@
 import json
 
-import pytest
-
 from docs.pages import examples
 from docs.user import ORDERS, new_rows
-from support.kafka_cluster import open_cluster
 
 PAGE = "docs/guides/tail.md"
-
-
-@pytest.fixture
-def kafka():
-    """The examples name their topics, which on real brokers would outlast the test."""
-    with open_cluster() as cluster:
-        yield cluster.require_mock()
 
 
 def ids(rows):
@@ -28,7 +18,7 @@ def test_the_three_destinations(user, example, kafka):
     user.sql("INSERT INTO orders VALUES (2)")
     assert ids(new_rows(user.sh(example.tails, brokers))) == [2]
     assert ids(new_rows((user.folder / "orders.jsonl").read_text())) == [1, 2]
-    [record] = kafka.read("public.orders", is_whole_name=True)
+    [record] = kafka.read("/public.orders")
     assert record.key == {"order_id": 2}
 
 

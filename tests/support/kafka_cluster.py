@@ -1,68 +1,153 @@
-"""Kafka for tests: librdkafka's built-in cluster, or the brokers in $WALFEED_TEST_KAFKA.
-
-Real brokers must create topics on demand. Tests that inject errors are skipped on them.
-"""
+"""Kafka for tests: real brokers, and librdkafka's built-in cluster for the errors that they
+cannot be made to give."""
 
 import ctypes
 import json
-import os
-import subprocess
+import time
 import uuid
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
-import pytest
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
-from support.waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 # From the Kafka protocol.
-NOT_LEADER, TIMED_OUT, TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED = 6, 7, 10, 19, 29
+UNKNOWN_TOPIC, NOT_LEADER, TIMED_OUT, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED = 3, 6, 7, 19, 29
 _PRODUCE_REQUEST = 0
 _BROKERS = (1, 2, 3)
+
+# The cleaner takes such a topic as soon as it has a new segment.
+COMPACTED = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0}
 
 
 @dataclass(frozen=True)
 class Record:
     partition: int
-    key: object
-    value: dict
+    raw_key: bytes | None
+    raw_value: bytes | None
+    headers: list = field(default_factory=list)
+
+    @property
+    def key(self):
+        return json.loads(self.raw_key or "null")
+
+    @property
+    def value(self):
+        return json.loads(self.raw_value or "null")
 
 
 class Cluster:
+    """One test's view of some brokers. A topic's name gets the test's prefix, unless it starts
+    with a slash."""
+
     def __init__(self, brokers):
         self.brokers = brokers
-        self._prefix = f"walfeed-test-{uuid.uuid4().hex[:8]}"
+        self.prefix = f"test-{uuid.uuid4().hex[:8]}"
+        self._client = {"bootstrap.servers": brokers, "log_level": 0}
+        self.admin = AdminClient(self._client | {"allow.auto.create.topics": False})
 
     @property
     def flags(self):
         """For `walfeed tail`: these brokers, and topics that belong to this test."""
-        return (
-            f"--kafka={self.brokers}",
-            f"--topic={self._prefix}.{{schema}}.{{table}}",
-            f"--message-topic={self._prefix}.{{prefix}}",
-        )
+        return (*self.table_flags, f"--message-topic={self.prefix}.{{prefix}}")
 
-    def read(self, topic, is_whole_name=False):
-        """The topic's records, in order within each partition."""
-        name = topic if is_whole_name else f"{self._prefix}.{topic}"
-        lines = self._kcat("-C", "-t", name, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=10")
-        return [
-            Record(
-                each["partition"], json.loads(each["key"] or "null"), json.loads(each["payload"])
-            )
-            for each in map(json.loads, lines.splitlines())
-        ]
+    @property
+    def table_flags(self):
+        return f"--kafka={self.brokers}", f"--topic={self.prefix}.{{schema}}.{{table}}"
+
+    @property
+    def debezium_flags(self):
+        prefix = f"--debezium=topic.prefix={self.prefix}"
+        return f"--kafka={self.brokers}", "--format=debezium", prefix
+
+    def name(self, topic):
+        return topic[1:] if topic.startswith("/") else f"{self.prefix}.{topic}"
+
+    def topics(self):
+        """This test's, without the prefix."""
+        names = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        start = f"{self.prefix}."
+        return sorted(name.removeprefix(start) for name in names if name.startswith(start))
+
+    def create_topic(self, topic, partitions, **settings):
+        texts = {name: str(value) for name, value in settings.items()}
+        [made] = self.admin.create_topics([NewTopic(self.name(topic), partitions, config=texts)]).values()
+        made.result()
+        wait_until(lambda: self.partitions(topic), "the topic is there")
+
+    def setting(self, topic, name):
+        [found] = self.admin.describe_configs([ConfigResource("topic", self.name(topic))]).values()
+        return found.result()[name].value
+
+    def leaders(self, topic):
+        """Each partition's, by its number. Empty if the topic does not exist."""
+        found = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics.get(self.name(topic))
+        return {number: each.leader for number, each in (found.partitions if found else {}).items()}
 
     def partitions(self, topic):
-        [found] = json.loads(self._kcat("-L", "-J", "-t", f"{self._prefix}.{topic}"))["topics"]
-        return sorted(each["partition"] for each in found["partitions"])
+        return sorted(self.leaders(topic))
 
-    def require_mock(self):
-        pytest.skip("needs the built-in cluster")
+    def read(self, topic, isolation="read_committed"):
+        """The topic's records, in order within each partition."""
+        return self.read_all([topic], isolation)[topic]
 
-    def _kcat(self, *arguments):
-        command = ["kcat", "-b", self.brokers, *arguments]
-        return subprocess.check_output(command, timeout=PATIENCE_SECONDS)
+    def read_all(self, topics, isolation="read_committed"):
+        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        records = {self.name(topic): [] for topic in topics}
+        unread = {(name, each) for name in records if name in known for each in known[name].partitions}
+        settings = {
+            "group.id": "test",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 5,
+            "fetch.error.backoff.ms": 20,
+            "isolation.level": isolation,
+        }
+        with closing(Consumer(self._client | settings)) as consumer:
+            consumer.assign([TopicPartition(*each, OFFSET_BEGINNING) for each in unread])
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while unread:
+                assert time.monotonic() < deadline, f"could not read {unread}"
+                if (got := consumer.poll(1)) is None:
+                    continue
+                if not got.error():
+                    record = Record(got.partition(), got.key(), got.value(), got.headers() or [])
+                    records[got.topic()].append(record)
+                elif got.error().code() == KafkaError._PARTITION_EOF:
+                    unread.discard((got.topic(), got.partition()))
+        return {topic: records[self.name(topic)] for topic in topics}
+
+    def read_compacted(self, topic):
+        """Waits until the broker has left one record for each key, and returns those."""
+        producer = Producer(self._client)
+
+        def cleaned():
+            # The cleaner leaves the newest segment alone, and only a record starts another.
+            time.sleep(0.15)
+            for partition in self.partitions(topic):
+                producer.produce(self.name(topic), b"", b"filler", partition=partition)
+            producer.flush()
+            records = [each for each in self.read(topic) if each.raw_key != b"filler"]
+            return len({(each.partition, each.raw_key) for each in records}) == len(records) and records
+
+        return wait_until(cleaned, "the topic is compacted")
+
+    def close(self):
+        """Deletes every topic: a worker's brokers serve one test at a time."""
+        names = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        if names := [name for name in names if not name.startswith("__")]:
+            for deleted in self.admin.delete_topics(names).values():
+                with suppress(KafkaException):
+                    deleted.result()
 
 
 class MockCluster(Cluster):
@@ -72,16 +157,13 @@ class MockCluster(Cluster):
         self._library = ctypes.CDLL("librdkafka.so.1")
         settings = self._call("conf_new")
         self._call("conf_set", settings, b"log_level", b"0", None, ctypes.c_size_t(0))
-        self._client = self._call("new", 0, settings, None, ctypes.c_size_t(0))
-        self._cluster = self._call("mock_cluster_new", self._client, len(_BROKERS))
+        self._owner = self._call("new", 0, settings, None, ctypes.c_size_t(0))
+        self._cluster = self._call("mock_cluster_new", self._owner, len(_BROKERS))
         brokers = self._call("mock_cluster_bootstraps", self._cluster)
         super().__init__(ctypes.string_at(brokers).decode())
 
-    def require_mock(self):
-        return self
-
     def create_topic(self, topic, partitions, leader=None):
-        name = f"{self._prefix}.{topic}".encode()
+        name = self.name(topic).encode()
         self._call("mock_topic_create", self._cluster, name, partitions, len(_BROKERS))
         for partition in range(partitions) if leader else ():
             self._call("mock_partition_set_leader", self._cluster, name, partition, leader)
@@ -89,6 +171,10 @@ class MockCluster(Cluster):
     def fail_next_requests(self, *codes):
         count, errors = ctypes.c_size_t(len(codes)), (ctypes.c_int * len(codes))(*codes)
         self._call("mock_push_request_errors_array", self._cluster, _PRODUCE_REQUEST, count, errors)
+
+    def fail_metadata(self, topic, code):
+        """Until it is called with 0."""
+        self._call("mock_topic_set_error", self._cluster, self.name(topic).encode(), code)
 
     def stop(self, brokers=_BROKERS):
         for broker in brokers:
@@ -100,21 +186,9 @@ class MockCluster(Cluster):
 
     def close(self):
         self._call("mock_cluster_destroy", self._cluster)
-        self._call("destroy", self._client)
+        self._call("destroy", self._owner)
 
     def _call(self, name, *arguments):
         function = getattr(self._library, f"rd_kafka_{name}")
         function.restype = ctypes.c_void_p
         return ctypes.c_void_p(function(*arguments))
-
-
-@contextmanager
-def open_cluster():
-    if brokers := os.environ.get("WALFEED_TEST_KAFKA"):
-        yield Cluster(brokers)
-        return
-    cluster = MockCluster()
-    try:
-        yield cluster
-    finally:
-        cluster.close()

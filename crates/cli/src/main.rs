@@ -34,7 +34,7 @@ enum Command {
     /// Make a server ready for walfeed, and say what needs a restart
     Setup(setup::Arguments),
     /// Send a slot's events to standard output, a file or Kafka
-    Tail(tail::Arguments),
+    Tail(Box<tail::Arguments>),
     /// Keep tables in another database equal to the selection
     Apply(apply::Arguments),
     /// Show the health of the slots, and what holds WAL or stalls one
@@ -46,7 +46,7 @@ fn main() -> ExitCode {
     let console = Console::new(Spelling::of(&Arguments::command()));
     let outcome = match arguments.command {
         Command::Setup(arguments) => setup::run(arguments, &console),
-        Command::Tail(arguments) => tail::run(arguments, &console),
+        Command::Tail(arguments) => tail::run(*arguments, &console),
         Command::Apply(arguments) => apply::run(arguments, &console),
         Command::Doctor(arguments) => return doctor::run(arguments, &console),
     };

@@ -25,9 +25,15 @@ impl Backlog {
         Self { waiting, delivered, destination, wait, control: control.clone() }
     }
 
-    /// Forgets the units that are not delivered, so that the reader sends them again.
-    pub fn rewind(&mut self) {
-        (self.waiting, self.wait) = Default::default();
+    /// Forgets the units that end after this count, so that the reader sends them again.
+    pub fn truncate(&mut self, count: u64) {
+        while self.waiting.pop_back_if(|(last, _)| *last > count).is_some() {}
+        self.wait = None;
+    }
+
+    /// The count at the end of the last unit that is not delivered.
+    pub fn last_count(&self) -> Option<u64> {
+        self.waiting.back().map(|&(count, _)| count)
     }
 
     /// A unit ends at `end`, and brings the total of bytes or records sent to `count`.

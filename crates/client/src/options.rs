@@ -1,7 +1,9 @@
 //! The options for the output plugin, as the user wrote them. The plugin validates them; the client
 //! only reads and overrides a few.
 
-use walfeed_core::parse;
+use sha2::{Digest, Sha256};
+use walfeed_core::value::binary::hex;
+use walfeed_core::{Buffer, parse};
 
 use crate::pq::literal_pairs;
 
@@ -72,6 +74,13 @@ impl PluginOptions {
         format!("VARIADIC ARRAY[{}]::text[]", literal_pairs(self.iter()))
     }
 
+    /// Equal for equal options, in any order.
+    pub fn digest(&self) -> String {
+        let mut pairs = self.0.clone();
+        pairs.sort();
+        short_digest(&serde_json::json!(pairs))
+    }
+
     /// Adds items to the option `exclude-tables`.
     pub fn exclude_tables(&mut self, items: &str) {
         // The user's list goes last, because it may end with a comma.
@@ -84,6 +93,11 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for PluginOptions {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
         Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
+}
+
+pub(crate) fn short_digest(json: &serde_json::Value) -> String {
+    let digest = Sha256::digest(json.to_string());
+    String::from_utf8_lossy(&Buffer::collect(|out| hex(out, &digest[..8]))).into()
 }
 
 /// Shortens a name as the server does.

@@ -71,21 +71,26 @@ impl Settings {
     /// The tables of `reload`, with `public` as the default schema.
     pub fn reloaded_tables(&self) -> Result<Vec<TableName>> {
         let parse = |text: &String| {
-            let items = parse_tables(text, &clip).unwrap_or_default();
-            match &items[..] {
-                [item]
-                    if !item.is_restricted()
-                        && let Some(name) = item.pattern.exact_name() =>
-                {
-                    Ok(TableName::new(&name.schema, &name.table))
-                }
-                _ => Err(Error::new(one_line(&format!(
-                    "[[reload]]: \"{text}\" is not the name of a table"
-                )))
-                .hint("Give one name, as in SQL, and repeat the flag for each table.")),
-            }
+            exact_table(text, "[[reload]]")
+                .map_err(|error| error.further_hint("Repeat the flag for each table."))
         };
         self.reload.iter().map(parse).collect()
+    }
+}
+
+/// One table's name as in SQL, with `public` as the default schema. An error names the `setting`.
+pub fn exact_table(text: &str, setting: &str) -> Result<TableName> {
+    match &parse_tables(text, &clip).unwrap_or_default()[..] {
+        [item]
+            if !item.is_restricted()
+                && let Some(name) = item.pattern.exact_name() =>
+        {
+            Ok(TableName::new(&name.schema, &name.table))
+        }
+        _ => {
+            Err(Error::new(one_line(&format!("{setting}: \"{text}\" is not the name of a table")))
+                .hint("Give one name, as in SQL."))
+        }
     }
 }
 

@@ -11,6 +11,7 @@ pub struct Source {
     /// The cluster's system identifier, which its standbys share.
     pub system: u64,
     pub timeline: u32,
+    pub database: String,
     pub slot: String,
     /// The slot's `confirmed_flush_lsn`. `None` if there is no slot to read.
     pub slot_position: Option<Lsn>,
@@ -40,6 +41,7 @@ impl Source {
         let mut source = Self {
             system: identity.parse(0)?,
             timeline,
+            database: identity.get(3).unwrap_or_default().into(),
             slot: slot.into(),
             is_standby,
             wal_end: identity.parse(2)?,

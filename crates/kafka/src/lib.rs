@@ -1,21 +1,25 @@
-//! A sink that sends each event to Kafka at least once, through librdkafka.
+//! A sink that sends events to Kafka through librdkafka, and Debezium's format.
 //!
 //! ```text
-//! sink (events to records) -> sender (retries after a refusal) -> producer -> brokers
-//!                                                                   ^- delivery reports
+//! sink -> native, debezium or outbox (events to records) -> routes (their topics) -> delivery
+//!     '-> state (the position, the selection and loads, as records) -----------------^
 //! ```
 //!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
-mod config;
-mod producer;
-mod refusal;
-mod reports;
-mod sender;
+mod debezium;
+mod delivery;
+mod dispatch;
+mod native;
+mod outbox;
+mod output;
+mod routes;
 mod settings;
 mod sink;
+mod state;
 mod topic;
 
+pub use debezium::{Debezium, Properties};
 pub use settings::KafkaSettings;
 pub use sink::KafkaSink;
 pub use topic::Template;

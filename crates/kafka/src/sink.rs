@@ -1,183 +1,377 @@
-//! Which events become which records.
+//! The sink: numbers the events, has them made into records, and decides when to commit.
 
-use std::collections::BTreeSet;
-use std::io::Write;
-
+use rustc_hash::FxHashMap;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Body, Event, Op};
-use walfeed_client::options::PluginOptions;
-use walfeed_client::sink::{Change, LoadSink, Sink, StoredLoads};
+use walfeed_client::event::{Body, Event, Op, Payload, Relation};
+use walfeed_client::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
 use walfeed_client::source::Source;
-use walfeed_client::{Control, Lsn};
+use walfeed_client::state::{HasStore, SelectionStore, State, Store};
+use walfeed_client::{Client, Lsn};
 
-use crate::config::Config;
-use crate::producer::Address;
-use crate::sender::Sender;
+use crate::debezium::Debezium;
+use crate::delivery::{Kind, Origin, Position, Urge};
+use crate::dispatch::Dispatcher;
+use crate::native::Native;
+use crate::outbox::{Columns, Entry};
+use crate::output::{MessageParts, Output, table_names};
 use crate::settings::KafkaSettings;
-use crate::topic::Template;
+use crate::state::{Split, StateTopic};
 
-pub struct KafkaSink {
-    sender: Sender,
-    table_topic: Template,
-    message_topic: Template,
-    /// Of the transaction or the load that is being sent.
-    commit_lsn: Lsn,
-    seq: u64,
-    /// The topics that got `snapshot_begin`, and so are to get `snapshot_end`.
-    load_topics: BTreeSet<String>,
-    /// The value of the record being sent.
-    value: Vec<u8>,
+const STATE_TOPIC: &str = "walfeed.state";
+
+pub struct KafkaSink<'a> {
+    client: &'a Client,
+    format: Format,
+    dispatcher: Dispatcher<'a>,
+    state: StateTopic,
+    is_exactly_once: bool,
+    is_compacted: bool,
+    outbox_prefix: Option<String>,
+    /// If there is an outbox table: its columns, by each name that its events have.
+    outbox_columns: Option<FxHashMap<Box<[u8]>, Columns>>,
+    /// That of the last event, within a transaction or a first load.
+    position: Option<Position>,
+    /// What the rows of incremental loads come after.
+    reached: Lsn,
 }
 
-impl KafkaSink {
-    pub fn new(settings: KafkaSettings, control: &Control) -> Result<Self> {
+enum Format {
+    Native(Native),
+    Debezium(Box<Debezium>),
+}
+
+impl<'a> KafkaSink<'a> {
+    /// The client's settings must have been through [`KafkaSettings::adjust`].
+    pub fn new(settings: KafkaSettings, client: &'a Client) -> Result<Self> {
+        let is_incremental = client.settings.is_incremental();
+        let needs_state = is_incremental || settings.exactly_once || settings.state_topic.is_some();
+        let state_topic = settings.state_topic.clone().unwrap_or(STATE_TOPIC.into());
         Ok(Self {
-            sender: Sender::new(Config::read(&settings)?, control)?,
-            table_topic: settings.topic,
-            message_topic: settings.message_topic,
-            commit_lsn: Lsn::default(),
-            seq: 0,
-            load_topics: BTreeSet::new(),
-            value: Vec::new(),
+            client,
+            dispatcher: Dispatcher::new(&settings, &state_topic, client)?,
+            state: StateTopic::new(state_topic, needs_state),
+            format: match settings.debezium {
+                Some(properties) => Format::Debezium(Debezium::new(properties, client).into()),
+                None => Format::Native(Native::new(settings.compacted, is_incremental)),
+            },
+            is_exactly_once: settings.exactly_once,
+            is_compacted: settings.compacted,
+            outbox_prefix: settings.outbox,
+            outbox_columns: settings.outbox_table.map(|_| FxHashMap::default()),
+            position: None,
+            reached: Lsn::default(),
         })
     }
 
-    /// Sets the options that the sink relies on. It needs every row's key. It adds `commit_lsn` and
-    /// `seq` itself, since the plugin cannot for a streamed or prepared transaction.
-    pub fn adjust_options(options: &mut PluginOptions) {
-        let mut fields = options.included_but(&["commit-lsn", "seq", "key", "none"]);
-        fields.push("key");
-        options.set("include", fields.join(","));
+    /// Whether a `relation` is sent depends on where the connection began, so to count it would
+    /// renumber the events after it.
+    #[inline]
+    fn number(&mut self, event: Event) -> Result<()> {
+        match (event.body(), &mut self.position) {
+            (Body::Begin(begin), position) => {
+                *position = Some(Position { commit_lsn: begin.commit_lsn()?, seq: 0 })
+            }
+            (Body::Commit(_) | Body::Relation(_), _) | (_, None) => {}
+            (_, Some(position)) => position.seq += 1,
+        }
+        Ok(())
     }
 
-    pub fn no_incremental_loads() -> Error {
-        Error::new("[[kafka]] cannot be used with [[snapshot]]=incremental or [[reload]]")
-            .hint("Load through a bare [[snapshot]], with a new slot.")
+    /// Whether an earlier run has committed the event, in a transaction that it split.
+    #[inline]
+    fn is_committed(&self, event: Event) -> bool {
+        let Some((split, position)) = self.state.split.as_ref().zip(self.position) else {
+            return false;
+        };
+        let seq = position.seq + u64::from(event.op() == Op::Relation);
+        position.commit_lsn == split.position.commit_lsn && seq <= split.position.seq
     }
 
-    fn route(&mut self, event: Event) -> Result<()> {
-        match event.body() {
-            Body::Begin(begin) => {
-                (self.commit_lsn, self.seq) = (begin.commit_lsn()?, 0);
-                Ok(())
+    #[inline]
+    fn send(&mut self, event: Event, is_shown: bool) -> Result<()> {
+        let is_message = event.op() == Op::Message;
+        let position = match self.position {
+            Some(position) => position,
+            None if is_message => Position { commit_lsn: event.end_lsn()?, seq: 0 },
+            None => Position { commit_lsn: self.reached, seq: 0 },
+        };
+        let origin = Origin {
+            kind: if is_message { Kind::Message } else { Kind::Table },
+            event: event.json(),
+            position,
+        };
+        if self.send_outbox(event, origin, is_shown)? {
+            return Ok(());
+        }
+        self.dispatcher.begin_event();
+        let emit = &mut |output: &Output| {
+            if is_shown { self.dispatcher.send(output, origin) } else { Ok(()) }
+        };
+        match &mut self.format {
+            Format::Native(native) => native.encode(event, self.position, emit)?,
+            Format::Debezium(debezium) => debezium.encode(event, emit)?,
+        }
+        match event.op() {
+            Op::Truncate | Op::LoadBegin | Op::Relation => {
+                self.dispatcher.check_leftovers(origin, event)
             }
-            Body::Commit(_) | Body::Progress => Ok(()),
-            Body::Row(row) => {
-                let row = row.header()?;
-                let topic = self.table_topic.fill(&[&row.schema, &row.table]);
-                self.send(event, &topic, row.key.map(|key| key.get().as_bytes()))
-            }
-            Body::Message(message) => {
-                let topic = self.message_topic.fill(&[&message.parse()?.prefix]);
-                self.send(event, &topic, None)
-            }
-            Body::SnapshotBegin => {
-                self.load_topics = self.topics(event)?;
-                self.broadcast(event, self.load_topics.clone())
-            }
-            Body::SnapshotEnd => {
-                let topics = std::mem::take(&mut self.load_topics);
-                self.broadcast(event, topics)
-            }
-            Body::Truncate(_)
-            | Body::Relation(_)
-            | Body::Resync(_)
-            | Body::Ddl(_)
-            | Body::LoadBegin(_)
-            | Body::LoadEnd
-            | Body::Unknown => self.broadcast(event, self.topics(event)?),
+            _ => Ok(()),
         }
     }
 
-    fn topics(&self, event: Event) -> Result<BTreeSet<String>> {
-        let tables = event.tables()?;
-        Ok(tables.iter().map(|name| self.table_topic.fill(&[&name.schema, &name.table])).collect())
-    }
-
-    fn send(&mut self, event: Event, topic: &str, key: Option<&[u8]>) -> Result<()> {
-        self.make_value(event);
-        self.sender.send(Address { topic, partition: None, key }, &self.value)
-    }
-
-    /// An event about whole tables goes to every partition, so that each consumer has it in order
-    /// with its rows. It gets a key because a compacted topic takes no record without.
-    fn broadcast(&mut self, event: Event, topics: BTreeSet<String>) -> Result<()> {
-        self.make_value(event);
-        let key = [br#"{"op":""#, event.op_name(), br#""}"#].concat();
-        let send = |topic: &String| self.sender.send_to_every_partition(topic, &key, &self.value);
-        topics.iter().try_for_each(send)
-    }
-
-    /// The value is the event, with the `commit_lsn` and `seq` by which a consumer drops repeats.
-    fn make_value(&mut self, event: Event) {
-        let (head, fields) = event.split();
-        self.value.clear();
-        self.value.extend(head);
-        if !event.is_outside_transaction() {
-            _ = write!(self.value, r#","commit_lsn":"{}""#, self.commit_lsn);
-            // Whether a `relation` is sent depends on where the connection began, so to count it
-            // would renumber the events after it.
-            if event.op() != Op::Relation {
-                self.seq += 1;
-                _ = write!(self.value, r#","seq":{}"#, self.seq);
+    /// Returns whether the event belongs to the outbox.
+    #[inline]
+    fn send_outbox(&mut self, event: Event, origin: Origin, is_shown: bool) -> Result<bool> {
+        let (message, table);
+        let (entry, prefix) = match (event.body(), &mut self.outbox_columns) {
+            (Body::Message(_), _) if self.outbox_prefix.is_some() => {
+                message = MessageParts::of(event)?;
+                if Some(&message.prefix) != self.outbox_prefix.as_ref() {
+                    return Ok(false);
+                }
+                (Entry::of_message(message.content.as_deref()), &message.prefix)
             }
+            (Body::Row(_) | Body::Relation(_), Some(described)) => {
+                let names = table_names(event.json());
+                table = self.dispatcher.table(names, origin)?;
+                match (event.op(), described.get(names)) {
+                    _ if table.topic.is_some() => return Ok(false),
+                    (Op::Insert, Some(columns)) => (columns.entry(event), &table.name.table),
+                    (Op::Insert, None) => {
+                        return Err(Error::new("the outbox table was not described"));
+                    }
+                    (Op::Relation, _) => {
+                        let are_texts = self.client.settings.options.is("values", "text");
+                        described.insert(names.into(), Columns::new(event, are_texts)?);
+                        return Ok(true);
+                    }
+                    _ => return Ok(true),
+                }
+            }
+            _ => return Ok(false),
+        };
+        let sent = match entry {
+            _ if !is_shown => Ok(()),
+            Ok(entry) => entry.send(prefix, &mut |output| self.dispatcher.send(output, origin))?,
+            Err(cause) => Err(cause),
+        };
+        if let Err(cause) = sent {
+            self.dispatcher
+                .sender
+                .set_aside(origin, &format!("it is no entry of an outbox, as {cause}"))?;
         }
-        self.value.extend(fields);
+        Ok(true)
+    }
+
+    /// Commits the Kafka transaction, with a state that counts all of it.
+    fn commit(&mut self, state: Option<State>) -> Result<()> {
+        let sender = &mut self.dispatcher.sender;
+        let (mut state, mut split) =
+            (state.or_else(|| self.state.state.clone()), self.state.split.clone());
+        if let Some(state) = &mut state {
+            state.position = state.position.max(sender.sent());
+            split.take_if(|split| split.position.commit_lsn < state.position);
+            if let Some(position) =
+                self.position.filter(|now| split.as_ref().is_none_or(|split| split.position < *now))
+            {
+                split = Some(Split { position, options: numbering(self.client) });
+            }
+            state.may_repeat = split.is_some();
+            self.state.put_state(sender, state.clone(), split.clone())?;
+        }
+        sender.commit()?;
+        (self.state.state, self.state.split) = (state, split);
+        Ok(())
+    }
+
+    /// Waits until the brokers have every unit. Call it between units.
+    fn settle(&mut self) -> Result<()> {
+        match self.dispatcher.sender.urge() {
+            _ if !self.is_exactly_once => self.dispatcher.sender.drain(),
+            Urge::Nothing => Ok(()),
+            _ => self.commit(None),
+        }
+    }
+
+    #[inline]
+    fn split_if_late(&mut self) -> Result<()> {
+        let is_late = self.position.is_some() && self.dispatcher.sender.urge() == Urge::Timeout;
+        if is_late { self.commit(None) } else { Ok(()) }
     }
 }
 
-/// It has nowhere to keep the progress of a load.
-impl LoadSink for KafkaSink {
-    fn stored_loads(&mut self) -> Result<StoredLoads> {
-        Ok(StoredLoads::default())
+/// A digest of all that decides which events a transaction has.
+fn numbering(client: &Client) -> String {
+    let mut options = client.settings.options.clone();
+    if client.settings.is_incremental() {
+        options.switch_on("reload-requests");
     }
-
-    fn note_loads(&mut self, _: Vec<Change>) -> Result<()> {
-        Err(Self::no_incremental_loads())
-    }
-
-    fn end_load_step(&mut self, _: Vec<Change>) -> Result<()> {
-        Err(Self::no_incremental_loads())
-    }
+    options.digest()
 }
 
-impl Sink for KafkaSink {
-    fn open(&mut self, _: &Source) -> Result<Lsn> {
-        self.sender.is_in_load = false;
-        Ok(self.sender.sent())
+impl Sink for KafkaSink<'_> {
+    fn needs_slot_first(&self) -> bool {
+        true
+    }
+
+    fn open(&mut self, source: &Source) -> Result<Lsn> {
+        self.dispatcher.routes.check_outbox_table()?;
+        if let Format::Debezium(debezium) = &mut self.format {
+            debezium.open(source);
+        }
+        (self.position, self.reached) = (None, source.slot_position.unwrap_or_default());
+        Ok(self.dispatcher.sender.sent())
+    }
+
+    fn watches_relations(&self) -> bool {
+        matches!(self.format, Format::Debezium(_))
+            || self.is_compacted
+            || self.outbox_columns.is_some()
     }
 
     fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
         // One less, because the stream's first commit may be at the very position of the load.
-        (self.commit_lsn, self.seq) = (Lsn(position.0 - 1), 0);
-        self.sender.is_in_load = true;
+        self.position = Some(Position { commit_lsn: Lsn(position.0 - 1), seq: 0 });
+        if let Format::Debezium(debezium) = &mut self.format {
+            debezium.begin_snapshot(position);
+        }
         Ok(())
     }
 
+    #[inline]
     fn write(&mut self, event: Event) -> Result<()> {
-        self.route(event).map_err(|error| self.sender.recover(error))
+        self.number(event)?;
+        self.send(event, !self.is_committed(event))?;
+        // After a `relation` or a `commit`, `seq` would not say where the split is.
+        if matches!(event.op(), Op::Begin | Op::Relation | Op::Commit) {
+            Ok(())
+        } else {
+            self.split_if_late()
+        }
+    }
+
+    fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
+        self.send(relation.event(), false)
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
-        self.sender.end_unit(end);
-        Ok(())
+        (self.position, self.reached) = (None, end);
+        self.dispatcher.sender.end_unit(end);
+        if self.dispatcher.sender.urge() >= Urge::Due { self.commit(None) } else { Ok(()) }
     }
 
-    /// Records cannot be called back. They come again with the same `commit_lsn` and `seq`.
+    /// Without transactions, records cannot be called back. They come again with the same
+    /// `commit_lsn` and `seq`.
     fn abandon(&mut self) -> Result<()> {
-        Ok(())
+        self.position = None;
+        self.dispatcher.sender.abandon()
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.sender.poll().map_err(|error| self.sender.recover(error))
+        self.dispatcher.sender.poll()
     }
 
     fn sync(&mut self) -> Result<Lsn> {
-        self.flush().map(|()| self.sender.delivered())
+        match self.position {
+            None if self.is_exactly_once => self.settle()?,
+            _ => self.flush().and_then(|()| self.split_if_late())?,
+        }
+        Ok(self.dispatcher.sender.delivered())
     }
 
     fn salvage(&mut self) -> Result<Lsn> {
-        self.sender.drain().map_err(|error| self.sender.recover(error))?;
-        Ok(self.sender.delivered())
+        self.abandon().and_then(|()| self.settle())?;
+        Ok(self.dispatcher.sender.delivered())
+    }
+
+    /// The slot must not pass the stored position, which within a unit cannot be moved.
+    fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        let stored =
+            self.state.state.as_ref().filter(|_| self.is_exactly_once && self.position.is_some());
+        Ok(stored.map_or(position, |state| state.position.min(position)))
+    }
+}
+
+impl LoadSink for KafkaSink<'_> {
+    fn stored_loads(&mut self) -> Result<StoredLoads> {
+        Ok(self.state.loads.stored())
+    }
+
+    fn note_loads(&mut self, changes: Vec<Change>) -> Result<()> {
+        self.state.put_loads(&mut self.dispatcher.sender, changes)
+    }
+
+    /// With transactions, the state that is written next commits the events and these together.
+    fn end_load_step(&mut self, changes: Vec<Change>) -> Result<()> {
+        if !self.is_exactly_once {
+            self.dispatcher.sender.drain()?;
+        }
+        self.note_loads(changes)
+    }
+}
+
+impl HasStore for KafkaSink<'_> {
+    fn store(&mut self) -> &mut dyn Store {
+        self
+    }
+}
+
+impl Store for KafkaSink<'_> {
+    fn read(&mut self, source: &Source) -> Result<Option<State>> {
+        self.dispatcher.sender.take_over(source)?;
+        let state = self.state.read(&mut self.dispatcher.sender, source)?;
+        if let Some(split) =
+            self.state.split.take_if(|split| split.options != numbering(self.client))
+        {
+            self.client.control.warn(format_args!(
+                "the options have changed while the transaction at {} was half delivered, so that \
+                 half will be sent again",
+                split.position.commit_lsn
+            ));
+        }
+        Ok(state)
+    }
+
+    fn write(&mut self, state: &mut State) -> Result<()> {
+        if self.is_exactly_once && self.position.is_none() {
+            return self.commit(Some(state.clone()));
+        }
+        if !self.is_exactly_once {
+            self.state.split.take_if(|split| split.position.commit_lsn < state.position);
+            self.state.put_state(
+                &mut self.dispatcher.sender,
+                state.clone(),
+                self.state.split.clone(),
+            )?;
+            self.dispatcher.sender.drain()?;
+        }
+        self.state.state = Some(state.clone());
+        Ok(())
+    }
+
+    fn selection(&mut self) -> &mut dyn SelectionStore {
+        self
+    }
+
+    fn refuse(&self, problem: String) -> Error {
+        self.state.refuse(problem)
+    }
+}
+
+impl SelectionStore for KafkaSink<'_> {
+    fn name(&self) -> String {
+        format!("the selection in topic \"{}\"", self.state.name)
+    }
+
+    fn read_selection(&mut self) -> Result<Option<String>> {
+        Ok(self.state.selection.clone())
+    }
+
+    fn write_selection(&mut self, json: Option<&str>) -> Result<()> {
+        if self.state.selection.as_deref() == json {
+            return Ok(());
+        }
+        self.state.put_selection(&mut self.dispatcher.sender, json)?;
+        if self.is_exactly_once && self.position.is_some() { Ok(()) } else { self.settle() }
     }
 }

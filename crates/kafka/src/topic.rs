@@ -5,7 +5,11 @@ use std::fmt::Write;
 const MAX_NAME_BYTES: usize = 249;
 
 #[derive(Clone)]
-pub struct Template(Vec<Part>);
+pub struct Template {
+    parts: Vec<Part>,
+    /// Whether a character that Kafka does not allow becomes a bare `_`, as in Debezium.
+    is_lossy: bool,
+}
 
 #[derive(Clone)]
 enum Part {
@@ -20,9 +24,30 @@ impl Template {
         Self::parse(text, &["schema", "table"])
     }
 
-    /// It may use `{prefix}`.
+    /// It may use `{prefix}` and `{topic}`.
     pub fn for_messages(text: &str) -> Result<Self, String> {
-        Self::parse(text, &["prefix"])
+        Self::parse(text, &["prefix", "topic"])
+    }
+
+    /// For a topic that is named outright.
+    pub fn check_name(text: &str) -> Result<String, String> {
+        let is_valid = Self::parse(text, &[]).is_ok_and(|template| template.fill(&[]) == text);
+        is_valid.then(|| text.into()).ok_or_else(|| {
+            format!("use up to {MAX_NAME_BYTES} ASCII letters, digits, '.', '_' and '-'")
+        })
+    }
+
+    /// `prefix` has only the characters that Kafka allows.
+    pub(crate) fn of_debezium(prefix: &str) -> Self {
+        let names =
+            [Part::Letter('.'), Part::Placeholder(0), Part::Letter('.'), Part::Placeholder(1)];
+        Self { parts: prefix.chars().map(Part::Letter).chain(names).collect(), is_lossy: true }
+    }
+
+    pub(crate) fn uses(&self, placeholder: usize) -> bool {
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::Placeholder(each) if *each == placeholder))
     }
 
     fn parse(text: &str, names: &[&str]) -> Result<Self, String> {
@@ -43,15 +68,20 @@ impl Template {
             let placeholders = placeholders.join(", ");
             return Err(format!("use {placeholders}, ASCII letters, digits, '.', '_' and '-'"));
         }
-        Ok(Self(parts))
+        Ok(Self { parts, is_lossy: false })
     }
 
     /// Always a name that Kafka accepts: each other byte of a value becomes `_` and its hex.
     pub(crate) fn fill(&self, values: &[&str]) -> String {
         let mut name = String::with_capacity(64);
-        for part in &self.0 {
+        for part in &self.parts {
             match *part {
                 Part::Letter(letter) => name.push(letter),
+                Part::Placeholder(index) if self.is_lossy => {
+                    let allowed = |unit| u8::try_from(unit).ok().filter(|&byte| is_allowed(byte));
+                    let units = values[index].encode_utf16();
+                    name.extend(units.map(|unit| allowed(unit).map_or('_', char::from)));
+                }
                 Part::Placeholder(index) => values[index].bytes().for_each(|byte| match byte {
                     _ if is_allowed(byte) => name.push(byte.into()),
                     _ => _ = write!(name, "_{byte:02X}"),
@@ -66,7 +96,12 @@ impl Template {
     }
 }
 
-fn is_allowed(byte: u8) -> bool {
+/// Kafka refuses to have two topics for which this is equal.
+pub fn collision_key(topic: &str) -> String {
+    topic.replace('.', "_")
+}
+
+pub fn is_allowed(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-')
 }
 

@@ -1,5 +1,6 @@
 //! walfeed's own format: one JSON object for each event, `op` first.
 
+mod details;
 pub mod incremental;
 mod message;
 mod object;
@@ -28,6 +29,7 @@ pub struct Native {
     max_value_bytes: Option<usize>,
     relations: bool,
     load_details: bool,
+    debezium_details: bool,
     batch_bytes: Option<usize>,
     messages: Vec<Glob>,
     json_messages: Vec<Glob>,
@@ -48,6 +50,7 @@ impl Native {
             max_value_bytes: options.max_value_bytes,
             relations: options.relations,
             load_details: options.load_details,
+            debezium_details: options.debezium_details,
             batch_bytes: options.batch_bytes,
             messages: options.messages.clone(),
             json_messages: options.json_messages.clone(),
@@ -84,6 +87,10 @@ impl Format for Native {
 
     fn truncates(&self) -> Truncates {
         Truncates::Together
+    }
+
+    fn describes_truncated(&self) -> bool {
+        self.debezium_details
     }
 
     fn wants_message(&self, prefix: &[u8]) -> bool {

@@ -66,6 +66,9 @@ impl Native {
         };
         event.tag(tag).0.push(b',');
         event.0.snippet(&labels.table);
+        if self.debezium_details {
+            event.number("lsn", row.lsn.0);
+        }
         if !row.is_new() || self.key_on_inserts {
             key(event.field("key"), row, labels, values)?;
         }

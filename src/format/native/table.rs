@@ -10,6 +10,7 @@ use walfeed_core::plan::columns::Column;
 use walfeed_core::{NamedTable, Oid};
 
 use super::Native;
+use super::details::Details;
 use super::object::Object;
 use crate::format::{Description, Reason, Tag};
 use crate::pg::catalog::types::{base_type, type_name};
@@ -77,14 +78,27 @@ impl Native {
     /// The fields of the table's `relation` event. This reads the catalogs.
     pub(super) fn describe_table(&self, plan: &Plan) -> Description {
         let bytes = Buffer::collect(|out| {
-            let column = |out: &mut _, column| describe(out, plan, column, &self.charset).end();
+            let details =
+                self.debezium_details.then(|| Details::of(plan.reported.oid, &plan.columns));
+            let column = |out: &mut _, column| {
+                let mut fields = describe(out, plan, column, &self.charset);
+                if let Some(details) = &details {
+                    let written = details.write(&mut fields, column, &self.charset);
+                    written.unwrap_or_else(|error| error.throw());
+                }
+                fields.end();
+            };
             list(
                 identify(out, &plan.reported, &self.charset).field("columns"),
                 &plan.columns,
                 column,
             );
         });
-        Description { digest: Sha256::digest(&bytes).into(), bytes }
+        Description {
+            name: plan.reported.name.clone(),
+            digest: Sha256::digest(&bytes).into(),
+            bytes,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use pgrx::pg_sys;
 use walfeed_core::{Attribute, Oid};
 
 use super::scan::{Catalogs, Index, Row};
+use crate::pg::styles::{DEFAULT_PATH, with_default_styles, with_settings};
 use crate::pg::{c_string, text_bytes, text_datum};
 
 const DEFAULTS: Index = Index { catalog: 2604, index: 2656, columns: [2] };
@@ -33,6 +34,11 @@ impl Defaults {
             let members = std::iter::successors(next(&-1), next);
             members.map(|at| (at + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16).collect()
         }
+    }
+
+    /// As [`Self::sql`], under default settings.
+    pub fn portable_sql(&self, column: &Attribute) -> Option<Vec<u8>> {
+        with_settings(&[DEFAULT_PATH], || with_default_styles(|| self.sql(column)))
     }
 
     /// Under the reader's settings. A generated column has none.

@@ -19,4 +19,4 @@ pub use names::{
     relation_by_name,
 };
 pub use scan::{Catalogs, Commits, Fingerprint, is_readable};
-pub use tables::{KeyIndex, TableEntry, partition_key};
+pub use tables::{KeyIndex, TableEntry, partition_key, unique_key};

@@ -198,6 +198,21 @@ pub(super) fn index_key(index: Oid) -> Option<(Vec<i16>, bool)> {
     (index != 0).then(|| Catalogs::NOW.find(INDEXES, [index], read).pop())?
 }
 
+/// The columns of the primary key, in its order. Without one, those of the unique index that comes
+/// first by name, among the ones on plain columns.
+pub fn unique_key(table: Oid) -> Option<Vec<i16>> {
+    let unique = |row: &Row| {
+        row.flag("indisunique").then(|| (row.flag("indisprimary"), row.oid("indexrelid")))
+    };
+    let ranked = |(is_primary, index): (bool, Oid)| {
+        let (columns, _) = index_key(index).filter(|(columns, _)| !columns.contains(&0))?;
+        let name = Catalogs::NOW.find(CLASSES, [index], |row| Some(row.name("relname"))).pop();
+        Some((!is_primary, name, columns))
+    };
+    let indexes = Catalogs::NOW.find(INDEXES_BY_TABLE, [table], unique);
+    indexes.into_iter().filter_map(ranked).min().map(|(.., columns)| columns)
+}
+
 /// The B-tree index of a table's key.
 pub struct KeyIndex {
     pub(in crate::pg) oid: Oid,

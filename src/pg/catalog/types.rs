@@ -4,6 +4,7 @@ use pgrx::pg_sys::{self, SysCacheIdentifier};
 use rustc_hash::FxHashMap;
 use walfeed_core::{Error, Oid, Result, SqlState};
 
+use super::scan::{Catalogs, Index, Row};
 use crate::pg::storage::Storage;
 use crate::pg::styles::{BUILT_IN_PATH, with_default_styles, with_settings};
 use crate::pg::{c_bytes, c_string, name_bytes};
@@ -81,6 +82,27 @@ pub fn type_name_for_reader(oid: Oid, modifier: i32) -> Vec<u8> {
 /// A type's name as the catalog stores it, such as `_int4`.
 pub fn stored_type_name(oid: Oid) -> Result<Vec<u8>> {
     type_row(oid, |row| name_bytes(&row.typname).to_vec())
+}
+
+/// An array type's element type, and what separates the elements in its literal.
+pub fn array_element(oid: Oid) -> Result<Option<(Oid, u8)>> {
+    let Class::Array { element } = TypeEntry::get(oid)?.class else { return Ok(None) };
+    Ok(Some((element, TypeEntry::get(element)?.delimiter)))
+}
+
+/// An enum's labels, in its order.
+pub fn enum_labels(oid: Oid) -> Result<Option<Vec<Vec<u8>>>> {
+    const LABELS_IN_ORDER: Index = Index { catalog: 3501, index: 3534, columns: [2] };
+    let is_enum = matches!(TypeEntry::get(oid)?.class, Class::Enum);
+    let read = |row: &Row| {
+        Some((f32::from_le_bytes(row.value("enumsortorder")?.fixed()), row.name("enumlabel")))
+    };
+    Ok(is_enum.then(|| {
+        // The server may scan the catalog itself in place of the index.
+        let mut labels = Catalogs::NOW.find(LABELS_IN_ORDER, [oid], read);
+        labels.sort_by(|one, other| one.0.total_cmp(&other.0));
+        labels.into_iter().map(|(_, label)| label).collect()
+    }))
 }
 
 /// Whether an enum, or a domain over one, has this label.

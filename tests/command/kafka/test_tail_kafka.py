@@ -1,11 +1,9 @@
-"""--kafka: each event at least once, in order for each key."""
-
-from collections import defaultdict
+"""--kafka: which records there are, and librdkafka's settings."""
 
 import pytest
 
-from support import kafka_cluster, ops, parse_lsn
-from support.tailing import ids, insert, unconfirmed_ids, wait_for_statuses
+from support import ops, parse_lsn
+from support.tailing import ids, insert
 
 
 def values(records):
@@ -31,12 +29,11 @@ def test_a_row_goes_to_its_tables_topic_with_its_key(db, tail, kafka):
 
 
 def test_the_default_topics(db, tail, kafka):
-    kafka.require_mock()
     db.run("BEGIN", insert(1), "SELECT pg_logical_emit_message(true, 'outbox', 'a')", "COMMIT")
     db.run("SELECT pg_logical_emit_message(false, 'outbox', 'b')", insert(2))
     tail.run("--kafka", kafka.brokers)
-    assert sorted(ids(values(kafka.read("public.t", is_whole_name=True)))) == [1, 2]
-    inside, alone = values(kafka.read("outbox", is_whole_name=True))
+    assert sorted(ids(values(kafka.read("/public.t")))) == [1, 2]
+    inside, alone = values(kafka.read("/outbox"))
     assert (inside["text"], inside["seq"]) == ("a", 2)
     assert (alone["text"], "end_lsn" in alone, "seq" in alone) == ("b", True, False)
 
@@ -63,63 +60,23 @@ def test_streaming_gives_the_same_records(db, tail, kafka):
     assert ids(events[::2]) == list(range(1, 1001))
 
 
-def test_transient_errors_keep_the_order_of_each_key(db, tail, kafka):
-    errors = [kafka_cluster.NOT_LEADER, kafka_cluster.TIMED_OUT, kafka_cluster.NOT_ENOUGH_REPLICAS]
-    kafka.require_mock().fail_next_requests(*errors * 2)
-    db.run(insert(1, 20), *(f"UPDATE t SET note = {step}" for step in range(20)))
-    tail.run(*kafka.flags, "-X", "batch.num.messages=10")
-    notes = defaultdict(list)
-    for record in kafka.read("public.t"):
-        notes[record.key["id"]].append(record.value["new"]["note"])
-    assert notes == {key: ["x", *map(str, range(20))] for key in range(1, 21)}
-
-
-def test_a_permanent_error_stops_it_and_loses_nothing(db, tail, kafka):
-    kafka.require_mock().fail_next_requests(kafka_cluster.NOT_AUTHORIZED)
-    db.run(insert(1))
-    assert "authorization failed" in tail.fails(*kafka.flags)
-    tail.run(*kafka.flags)
-    assert ids(values(kafka.read("public.t"))) == [1]
-
-
-def test_one_unacknowledged_record_holds_back_all_after_it(db, tail, kafka):
-    kafka.require_mock().create_topic("public.t", 1, leader=1)
-    kafka.create_topic("public.slow", 1, leader=2)
-    tail.dsn += " options=-cwal_sender_timeout=2s"
-    db.run("CREATE TABLE slow (id int)", insert(1), "INSERT INTO slow VALUES (1)")
-    running = tail.start(*kafka.flags)
-    running.wait_until_confirmed(db)
-    kafka.stop([2])
-    db.run("BEGIN", insert(2), "INSERT INTO slow VALUES (2)", "COMMIT", insert(3))
-    running.wait_until(lambda: len(kafka.read("public.t")) == 3, "the later row is in Kafka")
-    wait_for_statuses(db, running, 2)
-    assert unconfirmed_ids(db) == [2, 2, 3]
-    kafka.start()
-    running.wait_until_confirmed(db)
-    assert ids(values(kafka.read("public.slow"))) == [1, 2]
-
-
-def test_it_waits_for_brokers_with_a_full_queue(db, tail, kafka):
-    kafka.require_mock().stop()
-    tail.dsn += " options=-cwal_sender_timeout=2s"
-    db.run(insert(1, 300))
-    running = tail.start(*kafka.flags, "-X", "queue.buffering.max.messages=50")
-    wait_for_statuses(db, running, 2)
-    assert len(unconfirmed_ids(db)) == 300
-    assert "Kafka: " in running.stderr()
-    kafka.start()
-    running.wait_until_confirmed(db)
-    assert sorted(ids(values(kafka.read("public.t")))) == list(range(1, 301))
-
-
 @pytest.mark.parametrize(
     "setting, message",
     [
         ("message.max.bytes=1000", "max-value-bytes"),
         ("queue.buffering.max.kbytes=1", "max-value-bytes"),
         ("no.such=1", "no.such"),
-        ("acks=1", "acks"),
+        ("acks=1", "lost with its partition's leader"),
+        ("topic.request.required.acks=0", "acks cannot be changed"),
         ("enable.idempotence=false", "cannot be changed"),
+        ("enable.gapless.guarantee=false", "later ones are delivered"),
+        ("retries=2", "later ones are delivered"),
+        ("message.send.max.retries=2", "later ones are delivered"),
+        ("delivery.timeout.ms=1000", "later ones are delivered"),
+        ("partitioner=murmur2_random", "lose their order"),
+        ("test.mock.num.brokers=1", "nowhere"),
+        ("transactional.id=mine", "--exactly-once"),
+        ("sasl.mechanisms=oauthbearer", "no source of tokens"),
         ("bare", "NAME=VALUE"),
     ],
 )

@@ -83,7 +83,6 @@ def test_standard_output_needs_a_state_but_for_one_reload(source, tail):
     assert (
         'no table is sent under the name "public.typo"' in tail.attempt("--reload", "typo").stderr
     )
-    assert "--kafka cannot be used" in tail.fails(INCREMENTAL, "--kafka", "127.0.0.1:1")
     for flags in (["--chunk-rows", "0"], ["--load-rate", "-1"], ["--snapshot=other"]):
         tail.fails(*flags, status=2)
 

@@ -10,7 +10,6 @@ from command.resilience.pipelines import SINKS, Pipeline  # noqa: E402
 from command.resilience.proxy import Proxy  # noqa: E402
 from scripts.scratch import Server  # noqa: E402
 from support import Connection  # noqa: E402
-from support.kafka_cluster import open_cluster  # noqa: E402
 
 
 @pytest.fixture
@@ -55,8 +54,8 @@ def make_proxy(stack):
 def make_pipeline(request, stack, walfeed_command, tmp_path):
     """Makes a command that reads from a connection string, through a slot named for its sink."""
 
-    def make(sink, dsn):
-        kafka = stack.enter_context(open_cluster()) if sink == "kafka" else None
+    def make(sink, dsn, kafka=None):
+        kafka = kafka or (request.getfixturevalue("kafka") if sink == "kafka" else None)
         target = request.getfixturevalue("target") if sink == "apply" else None
         pipeline = Pipeline(walfeed_command, sink, dsn, tmp_path / sink, kafka, target)
         stack.callback(pipeline.kill)
@@ -73,10 +72,10 @@ def make_pipelines(make_pipeline):
 
 @pytest.fixture
 def make_incremental(make_pipeline):
-    """Makes one pipeline for each sink that can load incrementally."""
+    """Makes one pipeline for each sink, which loads incrementally."""
 
     def make(dsn):
-        pipelines = [make_pipeline(sink, dsn) for sink in ("stdout", "file", "apply")]
+        pipelines = [make_pipeline(sink, dsn) for sink in SINKS]
         for pipeline in pipelines:
             pipeline.flags = ["--snapshot=incremental", "-oddl=on"]
         pipelines[0].flags += ["--state", pipelines[0].path.with_suffix(".state")]

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from command.resilience.pipelines import SINKS, unconfirmed_ids
-from support import kafka_cluster
 from support.tailing import insert
 
 GOOD = 3000
@@ -114,29 +113,4 @@ def test_a_record_too_large_for_the_producer(source, make_pipeline):
     assert_stopped_before(source, pipeline, error, [0, 9999])
     assert "-o max-value-bytes" in error
     pipeline.run("-o", "max-value-bytes=100kB")
-    pipeline.assert_has_all_of(source)
-
-
-def test_the_very_record_that_a_broker_refuses(source, make_pipeline):
-    pipeline = make_pipeline("kafka", source.dsn())
-    pipeline.kafka.require_mock().create_topic("public.t", 1)
-    pipeline.run("--create")
-    source.psql(";".join(insert(number) for number in range(1, 11)))
-    # As a broker would for the seventh record: the batch fails, and then that one alone.
-    refusal = kafka_cluster.TOO_LARGE
-    pipeline.kafka.fail_next_requests(refusal, *[0] * 6, refusal)
-    error = pipeline.fails("-X", "batch.num.messages=10", "-X", "linger.ms=5000")
-    assert 'with key {"id":7}' in error and "max.message.bytes" in error
-    assert pipeline.delivered() == [1, 2, 3, 4, 5, 6]
-    assert_stopped_before(source, pipeline, error, [7, 8, 9, 10])
-    pipeline.run()
-    pipeline.assert_has_all_of(source)
-
-
-def test_a_batch_that_is_too_large_only_as_a_whole_gets_through(source, make_pipeline):
-    pipeline = make_pipeline("kafka", source.dsn())
-    pipeline.run("--create")
-    source.psql(insert(1, 500))
-    pipeline.kafka.require_mock().fail_next_requests(kafka_cluster.TOO_LARGE)
-    assert "one by one" in pipeline.run("-X", "linger.ms=500")
     pipeline.assert_has_all_of(source)

@@ -59,10 +59,11 @@ def test_apply_names_the_lock_in_the_target(source, target, make_pipeline, conne
     assert "trying again" not in apply.running.stderr()
 
 
-def test_a_destination_that_takes_nothing_is_named(source, make_pipeline, stack, tmp_path):
-    kafka, stdout = make_pipeline("kafka", source.dsn()), make_pipeline("stdout", source.dsn())
+def test_a_destination_that_takes_nothing_is_named(source, make_pipeline, stack, tmp_path, mock_kafka):
+    kafka = make_pipeline("kafka", source.dsn(), mock_kafka)
+    stdout = make_pipeline("stdout", source.dsn())
     kafka.run("--create")
-    kafka.kafka.require_mock().stop()
+    mock_kafka.stop()
     kafka.start()
     # Nobody reads either pipe. The first slot's output fits in it, and the second's fills it.
     pipes = []

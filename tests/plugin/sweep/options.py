@@ -42,6 +42,7 @@ NATIVE = {
     "SETTINGS": ["default", "unusual"],
     "batch-bytes": [None, "4kB"],
     "ddl": SWITCH,
+    "debezium-details": [None, "on"],
     "exclude-origins": [None, "elsewhere"],
     "format": [None, "1"],
     "include": [None, "key", "xid,commit_lsn,time,seq"],

@@ -1,6 +1,7 @@
 //! `walfeed tail`: a slot's events, to standard output, a file or Kafka.
 
 mod colour;
+mod kafka;
 mod stdout;
 
 use std::path::PathBuf;
@@ -9,14 +10,15 @@ use std::sync::Arc;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::file::{FileSettings, FileSink};
 use walfeed_client::settings::{Settings, Unchanged};
-use walfeed_client::sink::Sink;
-use walfeed_client::state::WithState;
+use walfeed_client::sink::{LineFormat, Loads, Sink};
+use walfeed_client::state::{StateFiles, WithState};
 use walfeed_client::{Client, load, reader};
-use walfeed_kafka::{KafkaSettings, KafkaSink, Template};
+use walfeed_kafka::{Debezium, KafkaSink, Properties};
 
 use crate::console::Console;
 use crate::flags::{ReaderFlags, size};
 use crate::signals;
+use kafka::KafkaFlags;
 use stdout::StandardOutput;
 
 #[derive(clap::Args)]
@@ -24,8 +26,16 @@ pub struct Arguments {
     #[command(flatten)]
     reader: ReaderFlags,
 
+    /// The form of what is written
+    #[arg(long, value_name = "FORMAT", default_value = "native")]
+    format: Format,
+
+    /// A property of Debezium's PostgreSQL connector, such as topic.prefix=shop; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    debezium: Vec<String>,
+
     /// What to do about the large values that an update left out [default: keep, or fetch under
-    /// --snapshot=incremental]
+    /// --snapshot=incremental and --compacted]
     #[arg(long, value_name = "ACTION")]
     unchanged: Option<UnchangedAction>,
 
@@ -37,6 +47,14 @@ pub struct Arguments {
     file: FileFlags,
     #[command(flatten)]
     kafka: KafkaFlags,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    /// walfeed's own events
+    Native,
+    /// The records of Debezium's PostgreSQL connector
+    Debezium,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -60,88 +78,63 @@ struct FileFlags {
     rotate_size: Option<u64>,
 }
 
-#[derive(clap::Args)]
-#[group(skip)]
-#[command(next_help_heading = "To Kafka")]
-struct KafkaFlags {
-    /// Send each event at least once to these brokers: HOST:PORT,...
-    #[arg(long, value_name = "BROKERS")]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    kafka: Option<String>,
-
-    /// The topic for a table's events
-    #[arg(long, value_name = "TEMPLATE", requires = "kafka", default_value = "{schema}.{table}")]
-    #[arg(value_parser = Template::for_tables)]
-    topic: Template,
-
-    /// The topic for logical messages
-    #[arg(long, value_name = "TEMPLATE", requires = "kafka", default_value = "{prefix}")]
-    #[arg(value_parser = Template::for_messages)]
-    message_topic: Template,
-
-    /// A librdkafka setting; may be repeated
-    #[arg(short = 'X', value_name = "NAME=VALUE", requires = "kafka")]
-    librdkafka: Vec<String>,
-
-    /// A file of librdkafka settings, one NAME=VALUE a line; -X overrides it
-    #[arg(long, value_name = "PATH", requires = "kafka")]
-    kafka_config: Option<PathBuf>,
-}
-
 impl FileFlags {
     fn into_settings(self) -> Option<FileSettings> {
         Some(FileSettings { path: self.file?, rotate_size: self.rotate_size })
     }
 }
 
-impl KafkaFlags {
-    fn into_settings(self) -> Option<KafkaSettings> {
-        Some(KafkaSettings {
-            brokers: self.kafka?,
-            topic: self.topic,
-            message_topic: self.message_topic,
-            config_file: self.kafka_config,
-            librdkafka: self.librdkafka,
-        })
-    }
-}
-
 pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
-    let Arguments { reader, unchanged, state, file, kafka } = arguments;
+    let Arguments { reader, format, debezium, unchanged, state, file, kafka } = arguments;
     let unchanged = unchanged.map(|action| match action {
         UnchangedAction::Keep => Unchanged::Keep,
         UnchangedAction::Fetch => Unchanged::Fetch,
     });
-    let settings = Settings { unchanged, ..reader.into_settings() };
+    let mut settings = Settings { unchanged, ..reader.into_settings() };
     load::check_settings(&settings)?;
-    let (is_incremental, reloads) = (settings.is_incremental(), !settings.reload.is_empty());
-    let mut client = Client::new(settings, console.control());
-    let (options, control) = (&mut client.settings.options, &client.control);
+    let debezium = match format {
+        Format::Debezium => Some(Properties::parse(&debezium)?),
+        Format::Native if debezium.is_empty() => None,
+        Format::Native => {
+            return Err(
+                Error::new("--debezium is for Debezium's format").hint("Add --format debezium.")
+            );
+        }
+    };
+    debezium.iter().try_for_each(|properties| properties.adjust(&mut settings))?;
     // The reader needs `begin` and `commit`, so it is for the sink to leave them out.
-    let wants_framing = !options.is_off("transactions");
+    let wants_framing = !settings.options.is_off("transactions");
     if !wants_framing {
-        options.set("transactions", "on");
+        settings.options.set("transactions", "on");
     }
+    if let Some(kafka) = kafka.into_settings(debezium.clone()) {
+        kafka.adjust(&mut settings)?;
+        let client = Client::new(settings, console.control());
+        return read(&client, WithState::new(KafkaSink::new(kafka, &client)?, &client), console);
+    }
+    let client = Client::new(settings, console.control());
+    let control = &client.control;
+    let format = debezium
+        .map(|properties| Box::new(Debezium::new(properties, &client)) as Box<dyn LineFormat>);
     if let Some(file) = file.into_settings() {
         if !wants_framing {
             return Err(Error::new("--file cannot be used with option \"transactions\" off")
                 .hint("The commit events are how it finds its position after a crash."));
         }
-        read(&client, FileSink::new(file, &client), console)
-    } else if let Some(kafka) = kafka.into_settings() {
-        if is_incremental || reloads {
-            return Err(KafkaSink::no_incremental_loads());
-        }
-        KafkaSink::adjust_options(options);
-        read(&client, KafkaSink::new(kafka, control)?, console)
+        read(&client, FileSink::new(file, format, &client), console)
     } else if let Some(path) = state {
-        let output = StandardOutput::new(wants_framing, control)?;
-        read(&client, WithState::new(output, path, &client), console)
-    } else if is_incremental {
+        let output =
+            StandardOutput::new(wants_framing, format, StateFiles::new(path, control), control)?;
+        read(&client, WithState::new(output, &client), console)
+    } else if client.settings.is_incremental() {
         Err(Error::new("--snapshot=incremental needs somewhere to keep its progress")
             .hint("Add --state PATH, or write to a file with --file."))
     } else {
-        read(&client, StandardOutput::new(wants_framing, control)?, console)
+        read(
+            &client,
+            StandardOutput::new(wants_framing, format, Loads::default(), control)?,
+            console,
+        )
     }
 }
 

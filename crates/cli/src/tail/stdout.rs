@@ -1,7 +1,6 @@
 //! The sink for standard output. A transaction counts as delivered once it is synced, if that is a
 //! file; once it has been read, if it is a pipe; and otherwise once it is written.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -11,10 +10,10 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use walfeed_client::backlog::Backlog;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Event, Op, TableName};
-use walfeed_client::sink::{Change, Entry, LoadSink, Sink, StoredLoads};
+use walfeed_client::event::{Event, Op, Payload, Relation};
+use walfeed_client::sink::{Change, LineFormat, LoadSink, Loads, Sink, StoredLoads};
 use walfeed_client::source::Source;
-use walfeed_client::state::AtLeastOnce;
+use walfeed_client::state::{HasStore, StateFiles, Store};
 use walfeed_client::{Control, Lsn};
 
 use super::colour;
@@ -22,7 +21,8 @@ use crate::os;
 
 const DESTINATION: &str = "standard output to take the events";
 
-pub struct StandardOutput {
+/// `P` is where it keeps the progress of loads.
+pub struct StandardOutput<P> {
     out: BufWriter<WatchedFile>,
     is_pipe: bool,
     is_file: bool,
@@ -32,11 +32,38 @@ pub struct StandardOutput {
     painted: Option<Vec<u8>>,
     written_bytes: u64,
     backlog: Backlog,
-    /// Without a state file, a load outlasts a lost connection but not the command.
-    loads: BTreeMap<TableName, Option<Entry>>,
+    /// `None` for the native one.
+    format: Option<Box<dyn LineFormat>>,
+    progress: P,
     /// After a failed fsync, Linux marks the pages clean, and a second would seem to succeed.
     has_failed_to_sync: bool,
     control: Control,
+}
+
+pub trait Progress {
+    fn stored(&self) -> StoredLoads;
+    fn change(&mut self, changes: &[Change]);
+}
+
+/// Without a state file, a load outlasts a lost connection but not the command.
+impl Progress for Loads {
+    fn stored(&self) -> StoredLoads {
+        self.stored()
+    }
+
+    fn change(&mut self, changes: &[Change]) {
+        self.change(changes);
+    }
+}
+
+impl Progress for StateFiles {
+    fn stored(&self) -> StoredLoads {
+        self.stored_loads()
+    }
+
+    fn change(&mut self, changes: &[Change]) {
+        self.change_loads(changes);
+    }
 }
 
 /// Reports each write as a wait, since it blocks while a pipe is full or a terminal is paused.
@@ -53,8 +80,13 @@ impl Write for WatchedFile {
     }
 }
 
-impl StandardOutput {
-    pub fn new(wants_framing: bool, control: &Control) -> Result<Self> {
+impl<P: Progress> StandardOutput<P> {
+    pub fn new(
+        wants_framing: bool,
+        format: Option<Box<dyn LineFormat>>,
+        progress: P,
+        control: &Control,
+    ) -> Result<Self> {
         if os::stdout_was_closed() {
             return Err(Error::new("standard output is closed, so the events would be lost")
                 .hint("Redirect it, or use --file. To discard them on purpose, use > /dev/null."));
@@ -74,10 +106,22 @@ impl StandardOutput {
             wants_framing,
             written_bytes: 0,
             backlog: Backlog::new(DESTINATION, control),
-            loads: BTreeMap::new(),
+            format,
+            progress,
             has_failed_to_sync: false,
             control: control.clone(),
         })
+    }
+
+    /// Waits until every unit has been delivered.
+    fn drain(&mut self) -> Result<()> {
+        self.sync()?;
+        while !self.backlog.is_empty() {
+            std::thread::sleep(Duration::from_micros(200));
+            self.control.stop.check()?;
+            self.delivered()?;
+        }
+        Ok(())
     }
 
     /// The end of the last unit that has left the buffer and is durable.
@@ -104,26 +148,41 @@ impl StandardOutput {
     }
 }
 
-impl Sink for StandardOutput {
-    fn open(&mut self, _: &Source) -> Result<Lsn> {
+impl<P: Progress> Sink for StandardOutput<P> {
+    fn open(&mut self, source: &Source) -> Result<Lsn> {
+        self.format.iter_mut().for_each(|format| format.open(source));
         Ok(self.backlog.end())
     }
 
+    fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
+        self.format.iter_mut().for_each(|format| format.begin_snapshot(position));
+        Ok(())
+    }
+
+    fn watches_relations(&self) -> bool {
+        self.format.is_some()
+    }
+
+    fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
+        if self.format.is_some() { self.write(relation.event()) } else { Ok(()) }
+    }
+
     fn write(&mut self, event: Event) -> Result<()> {
-        if !self.wants_framing && matches!(event.op(), Op::Begin | Op::Commit) {
-            return Ok(());
-        }
-        let line = match &mut self.painted {
-            Some(painted) => {
+        let mut write_line = |line: &[u8]| {
+            self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map_err(failed)?;
+            self.written_bytes += line.len() as u64 + 1;
+            Ok(())
+        };
+        match (&mut self.format, &mut self.painted) {
+            (Some(format), _) => format.write(event, &mut write_line),
+            _ if !self.wants_framing && matches!(event.op(), Op::Begin | Op::Commit) => Ok(()),
+            (None, Some(painted)) => {
                 painted.clear();
                 colour::paint(event, painted);
-                painted
+                write_line(painted)
             }
-            None => event.json(),
-        };
-        self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map_err(failed)?;
-        self.written_bytes += line.len() as u64 + 1;
-        Ok(())
+            (None, None) => write_line(event.json()),
+        }
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
@@ -160,27 +219,19 @@ impl Sink for StandardOutput {
     }
 }
 
-impl AtLeastOnce for StandardOutput {
-    fn drain(&mut self) -> Result<()> {
-        self.sync()?;
-        while !self.backlog.is_empty() {
-            std::thread::sleep(Duration::from_micros(200));
-            self.control.stop.check()?;
-            self.delivered()?;
-        }
-        Ok(())
+impl HasStore for StandardOutput<StateFiles> {
+    fn store(&mut self) -> &mut dyn Store {
+        &mut self.progress
     }
 }
 
-impl LoadSink for StandardOutput {
+impl<P: Progress> LoadSink for StandardOutput<P> {
     fn stored_loads(&mut self) -> Result<StoredLoads> {
-        let entries =
-            self.loads.iter().filter_map(|(name, entry)| Some((name.clone(), entry.clone()?)));
-        Ok(StoredLoads { entries: entries.collect(), ..StoredLoads::default() })
+        Ok(self.progress.stored())
     }
 
     fn note_loads(&mut self, changes: Vec<Change>) -> Result<()> {
-        self.loads.extend(changes);
+        self.progress.change(&changes);
         Ok(())
     }
 

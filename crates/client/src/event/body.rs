@@ -7,7 +7,7 @@ use serde::Deserialize;
 use walfeed_core::Lsn;
 
 use super::raw::{Event, Op};
-use super::row::{RowHeader, TextRow};
+use super::row::TextRow;
 use super::table::{Ddl, Relation, Resync, TableName, Truncate};
 use crate::error::Result;
 
@@ -117,11 +117,6 @@ impl<'a> RowEvent<'a> {
         self.0.op()
     }
 
-    /// Skips over the values, so it works under any setting of the option `values`.
-    pub fn header(&self) -> Result<RowHeader<'a>> {
-        self.0.parse()
-    }
-
     /// Needs the option `values=text`.
     pub fn text(&self) -> Result<TextRow<'a>> {
         self.0.parse()
@@ -154,14 +149,5 @@ mod tests {
         assert_eq!(tables(r#"{"op":"later","tables":[{"schema":"s","table":"orders"}]}"#), orders);
         assert_eq!(tables(r#"{"op":"ddl","tag":"COMMENT","tables":[]}"#), []);
         assert_eq!(tables(r#"{"op":"snapshot_end","rows":1}"#), []);
-    }
-
-    #[test]
-    fn a_row_header_keeps_the_key_as_it_was_written() {
-        let json = r#"{"op":"delete","schema":"s","table":"a\"b","key":{"n":1.10,"m":1e999}}"#;
-        let Body::Row(row) = event(json).body() else { panic!("not a row") };
-        let header = row.header().unwrap();
-        assert_eq!((row.op(), &*header.table), (Op::Delete, "a\"b"));
-        assert_eq!(header.key.unwrap().get(), r#"{"n":1.10,"m":1e999}"#);
     }
 }

@@ -5,13 +5,15 @@
 
 mod body;
 mod buffer;
+mod members;
 mod raw;
 mod row;
 mod table;
 
 pub use body::{Begin, Body, Commit, Message, Payload, RowEvent};
 pub use buffer::EventBuffer;
+pub use members::{Members, unquote, write_object};
 pub(crate) use raw::take_number;
 pub use raw::{Event, Op};
-pub use row::{Fields, RowHeader, Text, TextRow};
+pub use row::{Fields, Text, TextRow};
 pub use table::{Column, Ddl, DdlTable, Relation, Resync, TableName, Truncate};

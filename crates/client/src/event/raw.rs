@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use walfeed_core::Lsn;
 
+use super::members::Members;
 use crate::error::{Context, Error, Result};
 
 /// The kinds of event that a sink can get.
@@ -78,7 +79,12 @@ impl<'a> Event<'a> {
         self.json.split_at(self.head.len)
     }
 
-    pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T> {
+    #[inline]
+    pub fn members(self) -> Members<'a> {
+        Members::of(self.json)
+    }
+
+    pub fn parse<T: Deserialize<'a>>(self) -> Result<T> {
         serde_json::from_slice(self.json).context(|| malformed(self.json).message)
     }
 

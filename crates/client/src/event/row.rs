@@ -5,18 +5,6 @@ use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-
-/// Which row an event is about.
-#[derive(Deserialize)]
-pub struct RowHeader<'a> {
-    #[serde(borrow)]
-    pub schema: Cow<'a, str>,
-    #[serde(borrow)]
-    pub table: Cow<'a, str>,
-    #[serde(borrow)]
-    pub key: Option<&'a RawValue>,
-}
 
 /// A row event under the option `values=text`, where every value is a string or null.
 #[derive(Deserialize)]

@@ -28,6 +28,8 @@ pub struct Lines {
     /// Where the last whole unit ends, perhaps within the buffer.
     whole: u64,
     synced: u64,
+    /// Whole units were cut off after a failed sync.
+    pub has_lost_units: bool,
     control: Control,
 }
 
@@ -43,12 +45,13 @@ impl Lines {
             written: 0,
             whole: 0,
             synced: 0,
+            has_lost_units: false,
             control: control.clone(),
         })
     }
 
     /// Keeps the whole units that follow the synced part, and cuts the rest. Returns the end of the
-    /// last of them, or 0/0, and the number of bytes cut.
+    /// last of them, or 0/0, and the number of bytes cut. Only the native format shows where units end.
     pub fn recover(&mut self, synced: u64) -> Result<(Lsn, u64)> {
         (self.synced, self.whole) = (synced, synced);
         let end = self.scan().map_err(|cause| failed("read", &self.path, &cause))?;
@@ -120,6 +123,7 @@ impl Lines {
             if let Err(cause) = self.file.sync_data() {
                 // After a failed fsync, Linux marks the pages clean although they are not on disk,
                 // and the next run would trust them. So cut them off.
+                self.has_lost_units = true;
                 self.cut(self.synced)?;
                 return Err(failed("sync", &self.path, &cause));
             }

@@ -12,10 +12,12 @@ use crate::control::Control;
 use crate::error::{Context, Error, Result};
 use crate::event::{Event, Payload, Relation};
 use crate::selection::may_hash;
-use crate::sink::{Change, LoadSink, Sink, StoredLoads};
+use crate::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
 use crate::source::Source;
-use crate::state::{Phase, SelectionFile, State, StateFile, sync_folder};
+use crate::state::{Phase, SelectionFile, State, StateFile, StoredSelection, sync_folder};
 use lines::Lines;
+
+const NOT_OPEN: &str = "the reader opens a sink before it writes";
 
 pub struct FileSettings {
     /// The state is kept beside it, in `PATH.state`.
@@ -30,7 +32,10 @@ pub struct FileSink<'a> {
     may_hash: bool,
     wants_snapshot: bool,
     control: Control,
-    selection: SelectionFile<'a>,
+    /// `None` for the native one.
+    format: Option<Box<dyn LineFormat>>,
+    selection: StoredSelection<'a>,
+    selection_file: SelectionFile,
     /// `None` until the server has answered, so that a mistyped command leaves no files.
     open: Option<Open>,
     /// As of the last connection.
@@ -45,9 +50,15 @@ struct Open {
 }
 
 impl<'a> FileSink<'a> {
-    pub fn new(FileSettings { path, rotate_size }: FileSettings, client: &'a Client) -> Self {
+    pub fn new(
+        FileSettings { path, rotate_size }: FileSettings,
+        format: Option<Box<dyn LineFormat>>,
+        client: &'a Client,
+    ) -> Self {
         Self {
-            selection: SelectionFile::beside(&path, client),
+            format,
+            selection: StoredSelection::new(client),
+            selection_file: SelectionFile::beside(&path),
             path,
             rotate_size,
             may_hash: may_hash(&client.settings.options),
@@ -59,7 +70,7 @@ impl<'a> FileSink<'a> {
     }
 
     fn opened(&mut self) -> &mut Open {
-        self.open.as_mut().expect("the reader opens a sink before it writes")
+        self.open.as_mut().expect(NOT_OPEN)
     }
 
     /// Reads the files as a crash may have left them.
@@ -77,6 +88,12 @@ impl<'a> FileSink<'a> {
         };
         if state.phase == Phase::Output {
             return Err(self.refuse("has the state of a run that wrote to standard output"));
+        }
+        if state.format.as_deref() != self.format_name() {
+            let stored = state.format.as_deref().unwrap_or("native");
+            return Err(self
+                .refuse(format!("is in the format {stored}"))
+                .further_hint(format_args!("To go on with this one, give [[format]] {stored}.")));
         }
         let is_replaced = state.check_source(source, |problem| self.refuse(problem))?;
         if state.phase == Phase::Rotating {
@@ -98,6 +115,10 @@ impl<'a> FileSink<'a> {
             self.control.info(format_args!("{} goes on from the new server", self.path.display()));
         }
         Ok(Open { state_file, state, lines })
+    }
+
+    fn format_name(&self) -> Option<&'static str> {
+        self.format.as_ref().map(|format| format.name())
     }
 
     fn check_is_file(&self) -> Result<()> {
@@ -127,7 +148,9 @@ impl<'a> FileSink<'a> {
             ))
             .hint("Name a new slot, use [[snapshot]]=incremental, or leave the flag out to get its changes only."));
         }
-        Ok(State::new(source))
+        let mut state = State::new(source);
+        state.format = self.format_name().map(Into::into);
+        Ok(state)
     }
 
     /// Fails unless the slot's stream continues exactly where the file ends.
@@ -180,8 +203,9 @@ impl Sink for FileSink<'_> {
             None => self.recover(source)?,
         };
         self.check_continuity(&open.state, source)?;
-        self.selection.review(&mut open.state)?;
-        self.selection.save()?;
+        self.selection.review(&mut self.selection_file, &mut open.state)?;
+        self.selection.save(&mut self.selection_file)?;
+        self.format.iter_mut().for_each(|format| format.open(source));
         self.source = Some(source.clone());
         open.state.timeline = source.timeline;
         if let Some(position) = source.slot_position {
@@ -195,6 +219,7 @@ impl Sink for FileSink<'_> {
     }
 
     fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
+        self.format.iter_mut().for_each(|format| format.begin_snapshot(position));
         let Open { state_file, state, lines } = self.opened();
         (state.phase, state.position) = (Phase::Snapshot, position);
         (state.length, state.ending) = (0, String::new());
@@ -206,19 +231,26 @@ impl Sink for FileSink<'_> {
         self.selection.how_to_load()
     }
 
-    /// To notice another key of the mask `hash`.
+    /// To notice another key of the mask `hash`, or for the format.
     fn watches_relations(&self) -> bool {
-        self.may_hash
+        self.may_hash || self.format.is_some()
     }
 
     #[inline]
     fn write(&mut self, event: Event) -> Result<()> {
-        self.selection.admit(event)?;
-        self.opened().lines.append(event.json())
+        self.selection.admit(&mut self.selection_file, event)?;
+        let lines = &mut self.open.as_mut().expect(NOT_OPEN).lines;
+        match &mut self.format {
+            None => lines.append(event.json()),
+            Some(format) => format.write(event, &mut |line| lines.append(line)),
+        }
     }
 
     fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
-        self.selection.admit(relation.event())
+        match self.format {
+            None => self.selection.admit(&mut self.selection_file, relation.event()),
+            Some(_) => self.write(relation.event()),
+        }
     }
 
     fn refused(&mut self) -> Result<()> {
@@ -227,7 +259,7 @@ impl Sink for FileSink<'_> {
         if open.state.phase != Phase::New {
             open.save()?;
         }
-        self.selection.save()
+        self.selection.save(&mut self.selection_file)
     }
 
     fn end_unit(&mut self, end: Lsn) -> Result<()> {
@@ -254,8 +286,13 @@ impl Sink for FileSink<'_> {
     /// After a failed write or sync only the disk knows what it has, so this recovers as if from a
     /// crash.
     fn salvage(&mut self) -> Result<Lsn> {
-        _ = self.abandon();
-        self.open = None;
+        let is_cut = self.abandon().is_ok();
+        // In another format, recovery keeps only the units that the state counts.
+        if let Some(mut open) = self.open.take()
+            && (is_cut && self.format.is_some() && !open.lines.has_lost_units)
+        {
+            _ = open.save();
+        }
         let Some(source) = &self.source else { return Ok(Lsn::default()) };
         self.open = Some(self.recover(source)?);
         self.sync()
@@ -280,7 +317,7 @@ impl Sink for FileSink<'_> {
 /// that is saved. So the file has each chunk once.
 impl LoadSink for FileSink<'_> {
     fn stored_loads(&mut self) -> Result<StoredLoads> {
-        Ok(StoredLoads { entries: self.opened().state_file.loads(), ..StoredLoads::default() })
+        Ok(self.opened().state_file.loads().stored())
     }
 
     /// They are saved at once, since recovery may keep their transaction once it has its `commit`.

@@ -1,16 +1,13 @@
 //! Completes the rows that have `unchanged`, with values that it reads from the source.
 
-use std::fmt;
-
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use walfeed_core::Lsn;
 
 use super::extension;
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
-use crate::event::{Event, Op};
+use crate::event::{Event, Members, Op, write_object};
 use crate::pq::{Connection, SERIALIZATION_FAILURE, literal};
 
 /// How often to ask again when DDL has met the call.
@@ -56,61 +53,36 @@ impl<'a> Reference<'a> {
             values: Vec<Vec<&'a RawValue>>,
         }
         let (event, Fetched { values }) = (self.strip(), serde_json::from_slice(answer)?);
-        let Members(mut fields) = serde_json::from_slice(&event)?;
-        let mut take_names = |field| {
+        let mut fields = Vec::from_iter(Members::of(&event));
+        let mut take_names = |field: &[u8]| {
             let taken = fields.extract_if(.., |(name, _)| *name == field).next();
-            serde_json::from_str::<Vec<&RawValue>>(taken.map_or("[]", |(_, list)| list))
+            serde_json::from_slice::<Vec<&RawValue>>(taken.map_or(b"[]", |(_, list)| list))
         };
-        let (unchanged, mut oversize) = (take_names("\"unchanged\"")?, take_names("\"oversize\"")?);
-        let at = fields.iter().position(|(name, _)| *name == "\"new\"").unwrap_or_default();
-        let (Members(mut new), mut left_out) = (serde_json::from_str(fields[at].1)?, 0);
+        let (unchanged, mut oversize) =
+            (take_names(b"\"unchanged\"")?, take_names(b"\"oversize\"")?);
+        let at = fields.iter().position(|(name, _)| *name == b"\"new\"").unwrap_or_default();
+        let (mut new, mut left_out) = (Vec::from_iter(Members::of(fields[at].1)), 0);
         for (name, value) in unchanged.into_iter().zip(values) {
             if let [position, value] = value[..] {
                 let position =
                     serde_json::from_str::<usize>(position.get())?.saturating_sub(left_out);
-                new.insert(position.min(new.len()), (name.get(), value.get()));
+                new.insert(
+                    position.min(new.len()),
+                    (name.get().as_bytes(), value.get().as_bytes()),
+                );
             } else {
                 oversize.push(name);
                 left_out += 1;
             }
         }
-        let (new, names) = (object(&new), serde_json::to_string(&oversize)?);
-        fields[at].1 = &new;
-        fields.extend((!oversize.is_empty()).then_some(("\"oversize\"", &*names)));
-        Ok(object(&fields).into())
+        let (mut row, mut completed, names) =
+            (Vec::new(), Vec::new(), serde_json::to_vec(&oversize)?);
+        write_object(&mut row, new);
+        fields[at].1 = &row;
+        fields.extend((!oversize.is_empty()).then_some((&b"\"oversize\""[..], &*names)));
+        write_object(&mut completed, fields);
+        Ok(completed)
     }
-}
-
-/// An object's names and values, in their order and as they were written.
-struct Members<'a>(Vec<(&'a str, &'a str)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
-        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.0.push((name.get(), value.get()));
-        }
-        Ok(self)
-    }
-}
-
-fn object(members: &[(&str, &str)]) -> String {
-    let mut json = String::from("{");
-    for (index, &(name, value)) in members.iter().enumerate() {
-        json.extend([if index > 0 { "," } else { "" }, name, ":", value]);
-    }
-    json + "}"
 }
 
 pub enum Answer {

@@ -28,4 +28,5 @@ mod whole;
 pub(crate) use extension::{has_functions, require_functions};
 pub(crate) use first::load_and_create_slot;
 pub use loader::{Boundary, Loader};
-pub use options::check_settings;
+pub(crate) use options::Needs;
+pub use options::{check_settings, lossy_option};

@@ -1,13 +1,40 @@
 //! The settings that loads refuse, and the plugin's options that they depend on.
 
-use sha2::{Digest, Sha256};
-use walfeed_core::value::binary::hex;
-use walfeed_core::{Actions, Buffer};
+use walfeed_core::Actions;
 
 use crate::error::{Error, Result};
-use crate::options::PluginOptions;
+use crate::options::{PluginOptions, short_digest};
 use crate::selection::Choice;
 use crate::settings::{Settings, Unchanged};
+
+/// What loads need of the stream.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Needs {
+    keeps_complete: bool,
+    details: bool,
+}
+
+impl Needs {
+    pub(crate) fn new(settings: &Settings, keeps_complete: bool, may_load: bool) -> Self {
+        Self { keeps_complete, details: keeps_complete || may_load || settings.fetches_unchanged() }
+    }
+
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.keeps_complete >= other.keeps_complete && self.details >= other.details
+    }
+
+    pub(crate) fn switch_on(self, options: &mut PluginOptions) {
+        for (name, is_needed) in [
+            ("relations", self.keeps_complete),
+            ("reload-requests", self.keeps_complete),
+            ("load-details", self.details),
+        ] {
+            if is_needed {
+                options.switch_on(name);
+            }
+        }
+    }
+}
 
 /// Refuses what contradicts incremental loads. It needs no server.
 pub fn check_settings(settings: &Settings) -> Result<()> {
@@ -37,7 +64,7 @@ pub fn check_settings(settings: &Settings) -> Result<()> {
 }
 
 /// One under which the events do not add up to the tables.
-pub(super) fn lossy_option(options: &PluginOptions) -> Option<&'static str> {
+pub fn lossy_option(options: &PluginOptions) -> Option<&'static str> {
     let actions = options.get("actions").map(|list| [("actions".into(), Some(list.into()))]);
     let parsed =
         actions.and_then(|pair| walfeed_core::options::Options::parse(&pair, &str::to_owned).ok());
@@ -49,6 +76,5 @@ pub(super) fn lossy_option(options: &PluginOptions) -> Option<&'static str> {
 
 /// Equal for runs that choose tables, columns and rows by the same options.
 pub(super) fn digest(options: &PluginOptions) -> String {
-    let chosen = serde_json::json!([Choice::of(options), lossy_option(options)]).to_string();
-    String::from_utf8_lossy(&Buffer::collect(|out| hex(out, &Sha256::digest(chosen)[..8]))).into()
+    short_digest(&serde_json::json!([Choice::of(options), lossy_option(options)]))
 }

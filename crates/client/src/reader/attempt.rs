@@ -14,7 +14,7 @@ use crate::client::Client;
 use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result, one_line};
 use crate::event::TableName;
-use crate::load::{self, Loader};
+use crate::load::{self, Loader, Needs};
 use crate::options::PluginOptions;
 use crate::pq::Connection;
 use crate::sink::Sink;
@@ -35,6 +35,8 @@ pub struct Reader<'a> {
     is_snapshot_unanswered: bool,
     /// The tables of the setting `reload`, until the sink has stored that they need a load.
     reloaded: Vec<TableName>,
+    /// What the last loader needed, or at first a guess from the settings.
+    needs: Needs,
     has_checked_options: bool,
     /// Drop the option `streaming`, for the next connection only.
     must_not_stream: bool,
@@ -43,8 +45,10 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(client: &'a Client) -> Result<Self> {
+        let settings = &client.settings;
         Ok(Self {
             client,
+            needs: Needs::new(settings, settings.is_incremental(), !settings.reload.is_empty()),
             last_source: None,
             end_position: None,
             streamed_on: None,
@@ -91,7 +95,21 @@ impl<'a> Reader<'a> {
         if settings.until_caught_up && self.end_position.is_none() {
             self.end_position = Some(source.end_of_commits(&mut connection)?);
         }
-        let stored = sink.open(&source)?;
+        let opened = match sink.needs_slot_first() {
+            true => None,
+            false => Some(self.open_sink(sink, &source)?),
+        };
+        if settings.failover && !source.is_failover {
+            slot::make_failover(&mut connection, &settings.slot)?;
+            source.is_failover = true;
+        }
+        self.follow(connection, &source, sink, opened, can_load)
+    }
+
+    /// Returns the position up to which the sink has every unit, and its loader.
+    fn open_sink(&mut self, sink: &mut impl Sink, source: &Source) -> Result<(Lsn, Loader<'a>)> {
+        let settings = &self.client.settings;
+        let stored = sink.open(source)?;
         if let Some(timeline) = self.streamed_on
             && !source.has_in_history(timeline, stored)?
         {
@@ -100,19 +118,16 @@ impl<'a> Reader<'a> {
                     "It was restored or has failed over, and lacks changes that were delivered.",
                 ));
         }
-        if settings.failover && !source.is_failover {
-            slot::make_failover(&mut connection, &settings.slot)?;
-            source.is_failover = true;
-        }
-        let loader = Loader::start(self.client, sink, &self.reloaded, &source)?;
+        let loader = Loader::start(self.client, sink, &self.reloaded, source)?;
         self.reloaded.clear();
+        self.needs = loader.needs();
         // One line, since a service that keeps the setting gets it at every start.
         if std::mem::take(&mut self.is_snapshot_unanswered) && !loader.has_work() {
             let (slot, advice) = (&settings.slot, one_line(&sink.how_to_load()));
             let note = format!("slot \"{slot}\" exists, so [[snapshot]] loads nothing. {advice}");
             self.client.control.info(note);
         }
-        self.follow(connection, &source, sink, stored, (loader, can_load))
+        Ok((stored, loader))
     }
 
     /// Returns whether the source can read chunks and fetch values. Fails if that is asked for, and
@@ -180,17 +195,18 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The sink has every unit up to `stored`.
+    /// `opened` is from [`Self::open_sink`], unless that has to wait for the slot.
     fn follow(
         &mut self,
         mut connection: Connection,
         source: &Source,
         sink: &mut impl Sink,
-        stored: Lsn,
-        (loader, can_load): (Loader, bool),
+        opened: Option<(Lsn, Loader<'a>)>,
+        can_load: bool,
     ) -> Result<Ending> {
         let client = self.client;
         let (settings, confirmed) = (&client.settings, source.slot_position.unwrap_or_default());
+        let stored = opened.as_ref().map_or(Lsn::default(), |(stored, _)| *stored);
         self.crash_loop.check(&mut connection, confirmed.max(stored))?;
         // A prepared transaction's spool is lost with the connection. So start from the slot's
         // position, which never passes an unresolved PREPARE, and the server sends it again.
@@ -199,13 +215,19 @@ impl<'a> Reader<'a> {
         let can_be_held_back = source.is_failover || source.is_standby;
         let stall = Stall::new(&connection, self.end_position, can_be_held_back);
         let mut options = self.options(sink);
+        let assumed = self.needs;
         if can_load {
-            loader.adjust_options(&mut options);
+            assumed.switch_on(&mut options);
         }
         if std::mem::take(&mut self.must_not_stream) {
             options.remove("streaming");
         }
         let stream = Stream::start(connection, settings, &options, start)?;
+        let (stored, loader) = opened.map_or_else(|| self.open_sink(sink, source), Ok)?;
+        if can_load && !assumed.covers(self.needs) {
+            stream.close()?;
+            return Err(Error::new("the stored loads need other options of the stream").transient());
+        }
         if self.streamed_on.replace(source.timeline).is_some() {
             client.control.info("connected again");
         }

@@ -72,6 +72,11 @@ impl Run {
         Some(Rules { listed: selection, published })
     }
 
+    /// The name under which it sends the table's rows, if it does.
+    pub fn reported_name(&self, table: &Table) -> Option<TableName> {
+        self.rules(table).map(|rules| rules.name())
+    }
+
     fn excludes(&self, table: &Table) -> bool {
         let own =
             if table.lineage[0].is_partition { &table.lineage[..] } else { &table.lineage[..1] };

@@ -3,6 +3,7 @@
 
 mod choice;
 mod compare;
+mod listing;
 mod source;
 
 use std::fmt::Write;
@@ -10,6 +11,7 @@ use std::fmt::Write;
 pub(crate) use choice::Choice;
 pub use choice::may_hash;
 use compare::{Change, Kind};
+pub use listing::{Listed, Listing};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -70,7 +72,8 @@ impl<'a> SelectionGuard<'a> {
                 return Ok(Vec::new());
             }
         }
-        let (tables, runs) = source::read(self.client, &new, &self.stored.runs)?;
+        let (tables, runs) =
+            source::read(&mut self.client.database.connect()?, &new, &self.stored.runs)?;
         let mut outcome = compare::compare(&runs[0], &runs[1..], &tables);
         let mut stored = Stored { runs: vec![new], mask_key: self.stored.mask_key.clone() };
         stored.runs.extend(outcome.still_needed.iter().map(|&at| self.stored.runs[at].clone()));

@@ -9,7 +9,6 @@ use walfeed_core::{NamedTable, TableName};
 
 use super::choice::Choice;
 use super::compare::{Run, Table};
-use crate::client::Client;
 use crate::error::{Context, Error, Result};
 use crate::options::clip;
 use crate::pq::{Connection, unless_refused};
@@ -34,12 +33,15 @@ const HAS_EXTENSION: &str = "SELECT FROM pg_extension WHERE extname = $1";
 const PUBLISHED: &str = "SELECT to_json(each) FROM pg_publication_tables each WHERE pubname = $1";
 
 /// The tables, and the new run followed by the earlier ones.
-pub fn read(client: &Client, new: &Choice, earlier: &[Choice]) -> Result<(Vec<Table>, Vec<Run>)> {
-    let mut connection = client.database.connect()?;
+pub fn read(
+    connection: &mut Connection,
+    new: &Choice,
+    earlier: &[Choice],
+) -> Result<(Vec<Table>, Vec<Run>)> {
     connection.execute("SET search_path = pg_catalog, pg_temp")?;
-    let runs = [new].into_iter().chain(earlier).map(|choice| run(&mut connection, choice));
+    let runs = [new].into_iter().chain(earlier).map(|choice| run(connection, choice));
     let runs = runs.collect::<Result<_>>()?;
-    Ok((tables(&mut connection)?, runs))
+    Ok((tables(connection)?, runs))
 }
 
 fn run(connection: &mut Connection, choice: &Choice) -> Result<Run> {

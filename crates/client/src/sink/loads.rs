@@ -1,6 +1,6 @@
 //! What incremental loads need from a destination.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::entry::{Entry, Reason};
 use crate::error::Result;
@@ -16,6 +16,30 @@ pub struct StoredLoads {
     pub complete: HashMap<TableName, u32>,
     /// Whether the sink may have lost changes to any table.
     pub are_all_outdated: bool,
+}
+
+/// Each table's entry, in memory.
+#[derive(Default)]
+pub struct Loads(BTreeMap<TableName, Entry>);
+
+impl Loads {
+    pub fn change(&mut self, changes: &[Change]) {
+        for (name, entry) in changes.iter().cloned() {
+            match entry {
+                Some(entry) => self.0.insert(name, entry),
+                None => self.0.remove(&name),
+            };
+        }
+    }
+
+    /// The changes that would make them all.
+    pub fn as_changes(&self) -> Vec<Change> {
+        self.0.iter().map(|(name, entry)| (name.clone(), Some(entry.clone()))).collect()
+    }
+
+    pub fn stored(&self) -> StoredLoads {
+        StoredLoads { entries: self.0.clone().into_iter().collect(), ..StoredLoads::default() }
+    }
 }
 
 /// A load goes in *steps*, between the units of the stream. A step is some events for

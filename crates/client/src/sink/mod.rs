@@ -1,11 +1,13 @@
 //! What the reader needs from a destination.
 
 pub(crate) mod entry;
+mod lines;
 mod loads;
 pub(crate) mod visibility;
 
 pub use entry::{Entry, Reason};
-pub use loads::{Change, LoadSink, StoredLoads};
+pub use lines::LineFormat;
+pub use loads::{Change, LoadSink, Loads, StoredLoads};
 use walfeed_core::Lsn;
 
 use crate::error::Result;
@@ -25,6 +27,13 @@ use crate::source::Source;
 /// a transient error the reader calls [`Sink::abandon`], waits, and begins again with
 /// [`Sink::open`]. After any other it calls [`Sink::salvage`], confirms that much, and stops.
 pub trait Sink: LoadSink {
+    /// Whether [`Sink::open`] must wait until this reader holds the slot, because it takes the
+    /// destination away from any other. The server then sends again what the sink already has, and
+    /// the reader skips it.
+    fn needs_slot_first(&self) -> bool {
+        false
+    }
+
     /// Called for each connection. Returns the end of the last unit that the sink has, or is still
     /// sure to deliver; 0/0 if it knows of none. Nothing up to there is written again.
     ///

@@ -4,7 +4,6 @@
 //! full disk. With the first incremental load it becomes version 2, a journal. Each line of that is
 //! a whole state, with the tables whose loads have changed since the line before.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -15,8 +14,7 @@ use walfeed_core::Lsn;
 
 use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::event::TableName;
-use crate::sink::{Change, Entry};
+use crate::sink::{Change, Loads};
 use crate::source::Source;
 
 /// What a reported wait for a write or a sync is for.
@@ -27,7 +25,7 @@ const SECTOR_BYTES: usize = 512;
 /// A journal is written anew when it has grown by this much, and to twice its size.
 const MIN_GROWTH: u64 = 64 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct State {
     version: u32,
     pub system: u64,
@@ -40,6 +38,9 @@ pub struct State {
     pub length: u64,
     /// The last few of those bytes, to notice a file that was cut or replaced.
     pub ending: String,
+    /// The file's format, unless that is the native one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
     /// Whether `PATH.selection` must be there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_selection: bool,
@@ -67,7 +68,7 @@ pub enum Phase {
     Streaming,
     /// The file is complete, and may or may not have been renamed.
     Rotating,
-    /// There is no file: the events go to standard output.
+    /// There is no file: the events go to standard output, or to Kafka.
     Output,
 }
 
@@ -82,6 +83,7 @@ impl State {
             position: Lsn::default(),
             length: 0,
             ending: String::new(),
+            format: None,
             has_selection: false,
             rotations: None,
             may_repeat: false,
@@ -139,7 +141,7 @@ impl State {
 pub struct StateFile {
     file: File,
     path: PathBuf,
-    loads: BTreeMap<TableName, Entry>,
+    loads: Loads,
     unsaved: Vec<Change>,
     /// The journal's length, and that of its first line. `None` if it is to be written anew.
     journal: Option<(u64, u64)>,
@@ -209,18 +211,13 @@ impl StateFile {
         Ok(last)
     }
 
-    pub fn loads(&self) -> Vec<(TableName, Entry)> {
-        self.loads.clone().into_iter().collect()
+    pub fn loads(&self) -> &Loads {
+        &self.loads
     }
 
     /// They are saved with the next state.
     pub fn change_loads(&mut self, changes: &[Change]) {
-        for (name, entry) in changes.iter().cloned() {
-            match entry {
-                Some(entry) => self.loads.insert(name, entry),
-                None => self.loads.remove(&name),
-            };
-        }
+        self.loads.change(changes);
         self.unsaved.extend_from_slice(changes);
     }
 
@@ -251,8 +248,7 @@ impl StateFile {
     fn append(&mut self, state: &mut State) -> io::Result<()> {
         let journal = self.journal.take().filter(|&(len, first)| len < 2 * first + MIN_GROWTH);
         let changes = std::mem::take(&mut self.unsaved);
-        let all = || self.loads.iter().map(|(name, entry)| (name.clone(), Some(entry.clone())));
-        state.loads = if journal.is_some() { changes } else { all().collect() };
+        state.loads = if journal.is_some() { changes } else { self.loads.as_changes() };
         let line = serde_json::to_vec(state);
         state.loads = Vec::new();
         let line = [&line?[..], b"\n"].concat();

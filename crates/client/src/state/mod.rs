@@ -1,9 +1,13 @@
-//! What a destination that cannot keep its own progress keeps in local files.
+//! A destination's position, selection and progress of loads, where it has no tables to keep them in.
 
 mod file;
 mod output;
 mod selection;
+mod store;
 
-pub(crate) use file::{DISK, Phase, State, StateFile, sync_folder};
-pub use output::{AtLeastOnce, WithState};
-pub(crate) use selection::SelectionFile;
+pub(crate) use file::{DISK, StateFile};
+pub use file::{Phase, State, sync_folder};
+pub use output::{HasStore, WithState};
+pub use selection::SelectionStore;
+pub(crate) use selection::{SelectionFile, StoredSelection};
+pub use store::{StateFiles, Store};

@@ -1,120 +1,111 @@
-//! Keeps the position, the selection and the progress of loads for a sink that only passes events on.
-
-use std::path::PathBuf;
+//! Keeps the position and the selection for a sink that only passes events on.
 
 use walfeed_core::Lsn;
 
-use super::file::{Phase, State, StateFile, sync_folder};
-use super::selection::SelectionFile;
+use super::file::{Phase, State};
+use super::selection::StoredSelection;
+use super::store::Store;
 use crate::client::Client;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Event, Payload, Relation};
 use crate::selection::may_hash;
 use crate::sink::{Change, LoadSink, Sink, StoredLoads};
 use crate::source::Source;
 
-/// A sink whose events cannot be called back.
-pub trait AtLeastOnce: Sink {
-    /// Waits until every unit has been delivered.
-    fn drain(&mut self) -> Result<()>;
+/// A sink that gives the changes of loads to its store itself.
+pub trait HasStore: Sink {
+    fn store(&mut self) -> &mut dyn Store;
 }
 
-/// The state is saved after the events that it counts, so a crash repeats some.
+/// The state is saved after the events that it counts. So a crash repeats some, unless the sink
+/// commits both together.
 pub struct WithState<'a, S> {
     sink: S,
-    path: PathBuf,
     client: &'a Client,
-    selection: SelectionFile<'a>,
-    /// `None` until the server has answered, so that a mistyped command leaves no files.
-    open: Option<(StateFile, State)>,
+    selection: StoredSelection<'a>,
+    /// `None` until it has been read, and in a run that keeps none.
+    state: Option<State>,
     /// The end of the last unit, delivered or not.
     written: Lsn,
     /// Whether events have been written since that, which will come again.
     has_loose_events: bool,
 }
 
-impl<'a, S: AtLeastOnce> WithState<'a, S> {
-    pub fn new(sink: S, path: PathBuf, client: &'a Client) -> Self {
-        let selection = SelectionFile::beside(&path, client);
-        Self {
-            sink,
-            path,
-            client,
-            selection,
-            open: None,
-            written: Lsn::default(),
-            has_loose_events: false,
-        }
+impl<'a, S: HasStore> WithState<'a, S> {
+    pub fn new(sink: S, client: &'a Client) -> Self {
+        let (state, written, has_loose_events) = Default::default();
+        let selection = StoredSelection::new(client);
+        Self { sink, client, selection, state, written, has_loose_events }
     }
 
-    fn recover(&self, source: &Source) -> Result<(StateFile, State)> {
-        let mut file = StateFile::lock(self.path.clone(), &self.client.control)?;
-        sync_folder(&self.path)?;
-        let mut state = file.read()?.unwrap_or_else(|| State::new(source));
-        if !matches!(state.phase, Phase::New | Phase::Output) {
-            return Err(self.refuse("is the state of a file".into()));
-        }
-        if state.check_source(source, |problem| self.refuse(problem))? {
+    fn open_state(&mut self, mut state: State, source: &Source) -> Result<()> {
+        let store = self.sink.store();
+        if state.check_source(source, |problem| store.refuse(problem))? {
             state.move_to(source)?;
         }
-        Ok((file, state))
-    }
-
-    fn refuse(&self, problem: String) -> Error {
-        let path = self.path.display();
-        Error::new(format!("{path} {problem}")).hint(format!(
-            "To start over, name another file with [[state]], or remove {path}. Under \
-             [[snapshot]]=incremental every table is then loaded again."
-        ))
-    }
-
-    fn save(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
-        let Some((file, state)) = self.open.as_mut().filter(|(_, state)| state.phase != Phase::New)
-        else {
-            return Ok(());
-        };
-        change(state);
-        file.write(state)
-    }
-
-    fn stored(&self) -> Lsn {
-        self.open.as_ref().map_or(Lsn::default(), |(_, state)| state.position)
-    }
-}
-
-impl<S: AtLeastOnce> Sink for WithState<'_, S> {
-    fn open(&mut self, source: &Source) -> Result<Lsn> {
-        let is_first = self.open.is_none();
-        let open = match self.open.take() {
-            Some(open) => open,
-            None => self.recover(source)?,
-        };
-        if let Some(problem) = open.1.gap(source)? {
-            return Err(self.refuse(problem));
+        if let Some(problem) = state.gap(source)? {
+            return Err(store.refuse(problem));
         }
-        let (_, state) = self.open.insert(open);
-        self.selection.review(state)?;
+        self.selection.review(store.selection(), &mut state)?;
         // Other options number a transaction's events differently, so a consumer that drops repeats
         // by `seq` could drop the wrong ones.
         state.are_all_outdated |=
-            is_first && state.may_repeat && self.selection.guard.has_changed();
+            self.state.is_none() && state.may_repeat && self.selection.guard.has_changed();
         if let Some(position) = source.slot_position {
             (state.phase, state.timeline, state.may_repeat) =
                 (Phase::Output, source.timeline, true);
             state.position = state.position.max(position);
         }
+        self.state = Some(state);
         self.save(|_| {})?;
-        self.selection.save()?;
+        self.selection.save(self.sink.store().selection())
+    }
+
+    fn save(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
+        let Some(state) = self.state.as_mut().filter(|state| state.phase != Phase::New) else {
+            return Ok(());
+        };
+        change(state);
+        self.sink.store().write(state)
+    }
+
+    #[inline]
+    fn admit(&mut self, event: Event) -> Result<()> {
+        match self.state {
+            Some(_) => self.selection.admit(self.sink.store().selection(), event),
+            None => Ok(()),
+        }
+    }
+
+    fn stored(&self) -> Lsn {
+        self.state.as_ref().map_or(Lsn::default(), |state| state.position)
+    }
+}
+
+impl<S: HasStore> Sink for WithState<'_, S> {
+    fn needs_slot_first(&self) -> bool {
+        self.sink.needs_slot_first()
+    }
+
+    fn open(&mut self, source: &Source) -> Result<Lsn> {
+        if let Some(state) = self.sink.store().read(source)? {
+            self.open_state(state, source)?;
+        }
         self.written = self.sink.open(source)?.max(self.stored());
         Ok(self.written)
     }
 
     fn watches_relations(&self) -> bool {
-        may_hash(&self.client.settings.options)
+        self.sink.watches_relations() || may_hash(&self.client.settings.options)
     }
 
+    fn begin_snapshot(&mut self, position: Lsn) -> Result<()> {
+        self.sink.begin_snapshot(position)
+    }
+
+    #[inline]
     fn write(&mut self, event: Event) -> Result<()> {
-        self.selection.admit(event)?;
+        self.admit(event)?;
         self.has_loose_events = true;
         self.sink.write(event)
     }
@@ -125,7 +116,8 @@ impl<S: AtLeastOnce> Sink for WithState<'_, S> {
     }
 
     fn recall_relation(&mut self, relation: Payload<Relation>) -> Result<()> {
-        self.selection.admit(relation.event())
+        self.admit(relation.event())?;
+        self.sink.recall_relation(relation)
     }
 
     fn abandon(&mut self) -> Result<()> {
@@ -145,9 +137,9 @@ impl<S: AtLeastOnce> Sink for WithState<'_, S> {
     }
 
     fn refused(&mut self) -> Result<()> {
-        let Some((_, state)) = &mut self.open else { return Ok(()) };
+        let Some(state) = &mut self.state else { return Ok(()) };
         self.selection.forget_if_unused(state);
-        self.save(|_| {}).and_then(|()| self.selection.save())
+        self.save(|_| {}).and_then(|()| self.selection.save(self.sink.store().selection()))
     }
 
     fn close(&mut self) -> Result<()> {
@@ -160,6 +152,7 @@ impl<S: AtLeastOnce> Sink for WithState<'_, S> {
     }
 
     fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        let position = self.sink.before_confirming(position)?;
         self.save(|state| state.position = state.position.max(position)).map(|()| position)
     }
 
@@ -168,26 +161,21 @@ impl<S: AtLeastOnce> Sink for WithState<'_, S> {
     }
 }
 
-impl<S: AtLeastOnce> LoadSink for WithState<'_, S> {
+impl<S: HasStore> LoadSink for WithState<'_, S> {
     fn stored_loads(&mut self) -> Result<StoredLoads> {
-        Ok(self.open.as_ref().map_or_else(StoredLoads::default, |(file, state)| StoredLoads {
-            entries: file.loads(),
-            are_all_outdated: state.are_all_outdated,
-            ..StoredLoads::default()
-        }))
+        let are_all_outdated = self.state.as_ref().is_some_and(|state| state.are_all_outdated);
+        Ok(StoredLoads { are_all_outdated, ..self.sink.stored_loads()? })
     }
 
     /// They are saved before the slot moves past their transaction.
     fn note_loads(&mut self, changes: Vec<Change>) -> Result<()> {
-        self.open.iter_mut().for_each(|(file, _)| file.change_loads(&changes));
-        Ok(())
+        self.sink.note_loads(changes)
     }
 
     fn end_load_step(&mut self, changes: Vec<Change>) -> Result<()> {
         let position = self.written.max(self.stored());
-        self.end_unit(position)?;
-        self.sink.drain()?;
-        self.note_loads(changes)?;
+        self.sink.end_load_step(changes)?;
+        (self.written, self.has_loose_events) = (position, false);
         self.save(|state| (state.position, state.are_all_outdated) = (position, false))
     }
 }

@@ -1,4 +1,5 @@
-//! `PATH.selection`: the options that chose the events. A run that hides nothing has none.
+//! The options that chose a destination's events, kept beside its state. A run that hides nothing
+//! stores none.
 
 use std::fs;
 use std::io;
@@ -10,30 +11,35 @@ use crate::error::{Context, Result};
 use crate::event::Event;
 use crate::selection::SelectionGuard;
 
-pub struct SelectionFile<'a> {
-    path: PathBuf,
+pub trait SelectionStore {
+    /// What messages call it.
+    fn name(&self) -> String;
+
+    fn read_selection(&mut self) -> Result<Option<String>>;
+
+    /// Replaces it whole, or removes it.
+    fn write_selection(&mut self, json: Option<&str>) -> Result<()>;
+}
+
+pub struct StoredSelection<'a> {
     client: &'a Client,
     pub guard: SelectionGuard<'a>,
 }
 
-impl<'a> SelectionFile<'a> {
-    pub fn beside(file: &Path, client: &'a Client) -> Self {
-        let path = file.with_added_extension("selection");
-        Self { path, client, guard: SelectionGuard::new(client) }
+impl<'a> StoredSelection<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self { client, guard: SelectionGuard::new(client) }
     }
 
     /// Go on with [`Self::save`]. A new destination owes nothing to a selection that an earlier one
     /// of its name left behind.
-    pub fn review(&mut self, state: &mut State) -> Result<()> {
+    pub fn review(&mut self, store: &mut dyn SelectionStore, state: &mut State) -> Result<()> {
         if state.phase == Phase::New {
-            write(&self.path, None)?;
+            store.write_selection(None)?;
             state.has_selection = false;
         }
-        let lost = |problem| format!("{} {problem}", self.path.display());
-        let saved = match fs::File::open(&self.path).and_then(|file| read_text(&file)) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
-            text => Some(text.context(|| format!("could not read {}", self.path.display()))?),
-        };
+        let saved = store.read_selection()?;
+        let lost = |problem| format!("{} {problem}", store.name());
         match saved {
             None if state.has_selection => self.guard.start_over(lost("is missing"))?,
             Some(text) if !SelectionGuard::can_read(&text) => {
@@ -47,13 +53,13 @@ impl<'a> SelectionFile<'a> {
         Ok(())
     }
 
-    pub fn save(&mut self) -> Result<()> {
-        self.guard.save(|json| write(&self.path, json).and_then(|()| sync_folder(&self.path)))
+    pub fn save(&mut self, store: &mut dyn SelectionStore) -> Result<()> {
+        self.guard.save(|json| store.write_selection(json))
     }
 
     #[inline]
-    pub fn admit(&mut self, event: Event) -> Result<()> {
-        if self.guard.admit(event, || false)? { self.save() } else { Ok(()) }
+    pub fn admit(&mut self, store: &mut dyn SelectionStore, event: Event) -> Result<()> {
+        if self.guard.admit(event, || false)? { self.save(store) } else { Ok(()) }
     }
 
     /// As [`crate::sink::Sink::how_to_load`].
@@ -72,12 +78,34 @@ impl<'a> SelectionFile<'a> {
     }
 }
 
-/// Replaces it whole, or removes it. The caller syncs the folder.
-fn write(path: &Path, json: Option<&str>) -> Result<()> {
-    let written = match json {
-        Some(json) => replace(path, format!("{json}\n").as_bytes()).map(drop),
-        None if path.exists() => fs::remove_file(path),
-        None => Ok(()),
-    };
-    written.context(|| format!("could not write {}", path.display()))
+/// `PATH.selection`.
+pub struct SelectionFile(PathBuf);
+
+impl SelectionFile {
+    pub fn beside(file: &Path) -> Self {
+        Self(file.with_added_extension("selection"))
+    }
+}
+
+impl SelectionStore for SelectionFile {
+    fn name(&self) -> String {
+        self.0.display().to_string()
+    }
+
+    fn read_selection(&mut self) -> Result<Option<String>> {
+        match fs::File::open(&self.0).and_then(|file| read_text(&file)) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            text => text.map(Some).context(|| format!("could not read {}", self.name())),
+        }
+    }
+
+    fn write_selection(&mut self, json: Option<&str>) -> Result<()> {
+        let written = match json {
+            Some(json) => replace(&self.0, format!("{json}\n").as_bytes()).map(drop),
+            None if self.0.exists() => fs::remove_file(&self.0),
+            None => return Ok(()),
+        };
+        written.context(|| format!("could not write {}", self.name()))?;
+        sync_folder(&self.0)
+    }
 }

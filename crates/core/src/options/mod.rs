@@ -53,6 +53,8 @@ pub struct Options {
     pub reload_requests: bool,
     /// Whether events have the fields `ref`, `partial` and `created`, which the command loads by.
     pub load_details: bool,
+    /// Whether rows and `relation` events have the fields that the command makes Debezium's records by.
+    pub debezium_details: bool,
     pub streaming: bool,
     pub two_phase: Option<bool>,
     pub origins: Origins,
@@ -97,6 +99,7 @@ impl Options {
             ddl: given.boolean("ddl")?.unwrap_or(false),
             reload_requests: given.boolean("reload-requests")?.unwrap_or(false),
             load_details: given.boolean("load-details")?.unwrap_or(false),
+            debezium_details: given.boolean("debezium-details")?.unwrap_or(false),
             streaming: given.boolean("streaming")?.unwrap_or(false),
             two_phase: given.boolean("two-phase")?,
             origins: origins::parse(&given)?,

@@ -6,6 +6,7 @@ pub(super) const NAMES: &[&str] = &[
     "actions",
     "batch-bytes",
     "ddl",
+    "debezium-details",
     "early-drop",
     "encoding",
     "exclude-origins",

@@ -16,6 +16,7 @@ use throttle::Throttle;
 use walfeed_core::Lsn;
 
 use super::chunks::Spare;
+use super::options::Needs;
 use super::retries::Retries;
 use super::tables::Tables;
 use super::{extension, options};
@@ -23,7 +24,6 @@ use crate::client::Client;
 use crate::error::{Result, one_line};
 use crate::event::TableName;
 use crate::mutex::lock;
-use crate::options::PluginOptions;
 use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::sink::entry::Reason;
@@ -120,20 +120,12 @@ impl<'a> Loader<'a> {
         Ok(loader)
     }
 
-    /// Switches on the plugin's options that it needs of the stream.
-    pub fn adjust_options(&self, options: &mut PluginOptions) {
-        let keeps_complete = self.tables.keeps_complete;
-        let is_involved =
-            self.keeps_copy || self.has_work() || self.client.settings.fetches_unchanged();
-        for (name, is_needed) in [
-            ("relations", keeps_complete),
-            ("reload-requests", keeps_complete),
-            ("load-details", keeps_complete || is_involved),
-        ] {
-            if is_needed {
-                options.switch_on(name);
-            }
-        }
+    pub fn needs(&self) -> Needs {
+        Needs::new(
+            &self.client.settings,
+            self.tables.keeps_complete,
+            self.keeps_copy || self.has_work(),
+        )
     }
 
     pub fn has_work(&self) -> bool {

@@ -1,0 +1,242 @@
+//! Gives records their topics and sends them, and says what a compacted topic will make of them.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use walfeed_client::error::{Error, Result, one_line};
+use walfeed_client::event::{Body, Event, TableName};
+use walfeed_client::sink::Reason;
+use walfeed_client::{Client, Control};
+
+use crate::delivery::{Kind, Origin, Record, Sender, TopicId, encode_headers};
+use crate::output::{Output, Subject, subjects, table_names};
+use crate::routes::{Route, Routes};
+use crate::settings::KafkaSettings;
+
+pub struct Dispatcher<'a> {
+    pub sender: Sender,
+    pub routes: Routes<'a>,
+    /// By their names as the plugin writes them.
+    tables: FxHashMap<Box<[u8]>, Rc<Table>>,
+    /// The last key that each table was described with.
+    keys: FxHashMap<Box<[u8]>, Vec<String>>,
+    is_compacted: bool,
+    /// What to say if a table's topic turns out to be compacted, although its records are not fit for that.
+    compaction_hint: Option<&'static str>,
+    /// The topics that have got the current event in every partition.
+    broadcast_to: HashSet<TopicId>,
+    /// Makes up the keys of loaded rows that have none.
+    next_load_key: u128,
+    control: Control,
+}
+
+pub struct Table {
+    pub name: TableName,
+    /// `None` for the outbox.
+    pub topic: Option<TopicId>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(settings: &KafkaSettings, state_topic: &str, client: &'a Client) -> Result<Self> {
+        let is_fit = settings.compacted
+            || (settings.debezium.is_some() && client.settings.fetches_unchanged());
+        let hint = match settings.debezium {
+            Some(_) => {
+                "it will lose the large values that updates leave out. Add [[unchanged]] fetch."
+            }
+            None => {
+                "it will lose large values, and keep the keys that have gone. Add [[compacted]]."
+            }
+        };
+        let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Ok(Self {
+            routes: Routes::new(settings, state_topic, client)?,
+            sender: Sender::new(settings, client)?,
+            tables: FxHashMap::default(),
+            keys: FxHashMap::default(),
+            is_compacted: settings.compacted,
+            compaction_hint: (!is_fit).then_some(hint),
+            broadcast_to: HashSet::new(),
+            next_load_key: since_1970.as_nanos(),
+            control: client.control.clone(),
+        })
+    }
+
+    /// Comes before an event's records.
+    #[inline]
+    pub fn begin_event(&mut self) {
+        self.broadcast_to.clear();
+    }
+
+    #[inline]
+    pub fn send(&mut self, output: &Output, origin: Origin) -> Result<()> {
+        let topic = match output.subject {
+            Subject::Table(names) => self.table(names, origin)?.topic,
+            Subject::Message(prefix) => self.message_topic(prefix, None, origin)?,
+            Subject::Outbox { prefix, topic } => self.message_topic(prefix, Some(topic), origin)?,
+        };
+        let Some(topic) = topic else { return Ok(()) };
+        let headers = encode_headers(output.headers);
+        let record = Record {
+            topic,
+            partition: None,
+            key: output.key,
+            value: output.value,
+            headers: &headers,
+            origin,
+        };
+        match (output.key, output.value) {
+            _ if output.is_for_every_partition => self.broadcast(record),
+            (None, None) if self.is_compacted => Ok(()),
+            (None, _) if self.is_compacted => {
+                // One partition keeps their order, as it does for records without a key.
+                let key = self.unique_key(origin);
+                self.sender.send(&Record {
+                    partition: Some(0),
+                    key: Some(key.as_bytes()),
+                    ..record
+                })
+            }
+            _ => self.sender.send(&record),
+        }
+    }
+
+    #[inline]
+    pub fn table(&mut self, names: &[u8], origin: Origin) -> Result<Rc<Table>> {
+        match self.tables.get(names) {
+            Some(table) => Ok(table.clone()),
+            None => self.add_table(names, origin),
+        }
+    }
+
+    /// Warns if the event leaves rows in a compacted topic that the table does not have.
+    pub fn check_leftovers(&mut self, origin: Origin, event: Event) -> Result<()> {
+        #[derive(Deserialize)]
+        struct LoadBegin {
+            reason: Reason,
+        }
+        let (cause, leftovers) = match event.body() {
+            Body::Truncate(_) => ("was truncated", "its earlier rows"),
+            Body::LoadBegin(_) if event.parse::<LoadBegin>()?.reason != Reason::First => {
+                ("is being loaded again", "any rows that have gone without a delete")
+            }
+            Body::Relation(_) if self.has_other_key(event)? => {
+                ("has another key", "its rows under the old one")
+            }
+            _ => return Ok(()),
+        };
+        for names in subjects(event)? {
+            let table = self.table(names, origin)?;
+            if let Some(topic) = table.topic
+                && self.keeps_last_records(topic)?
+            {
+                let (name, topic) = (&table.name, self.sender.name(topic));
+                self.control.warn(one_line(&format!(
+                    "table {name} {cause}, and its compacted topic \"{topic}\" keeps {leftovers}. To be rid of \
+                     them, stop, delete the topic, and run once with [[reload]]."
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn has_other_key(&mut self, relation: Event) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Column {
+            name: String,
+            key: bool,
+        }
+        #[derive(Deserialize)]
+        struct Relation {
+            columns: Vec<Column>,
+        }
+        let columns = relation.parse::<Relation>()?.columns.into_iter();
+        let key: Vec<_> = columns.filter(|column| column.key).map(|column| column.name).collect();
+        let earlier = self.keys.insert(table_names(relation.json()).into(), key.clone());
+        Ok(earlier.is_some_and(|earlier| earlier != key))
+    }
+
+    fn keeps_last_records(&mut self, topic: TopicId) -> Result<bool> {
+        Ok(self.sender.is_compacted(topic)?.unwrap_or(self.is_compacted))
+    }
+
+    #[cold]
+    fn add_table(&mut self, names: &[u8], origin: Origin) -> Result<Rc<Table>> {
+        let (name, route) = self.routes.of_table(names, origin.position.commit_lsn)?;
+        let topic = match route {
+            Route::Outbox => None,
+            Route::Topic(topic, sharer) => Some(self.open_topic(&name, &topic, sharer)?),
+        };
+        let table = Rc::new(Table { name, topic });
+        self.tables.insert(names.into(), table.clone());
+        Ok(table)
+    }
+
+    fn open_topic(
+        &mut self,
+        table: &TableName,
+        name: &str,
+        sharer: Option<TableName>,
+    ) -> Result<TopicId> {
+        let topic = self.sender.topic(name, self.is_compacted);
+        if let Some(other) = sharer.filter(|_| self.is_compacted) {
+            return Err(Error::new(one_line(&format!(
+                "tables {table} and {other} would share topic \"{name}\", where compaction would mix up their keys"
+            )))
+            .hint("Put both {schema} and {table} in [[topic]]."));
+        }
+        if let Some(hint) = self.compaction_hint
+            && self.sender.is_compacted(topic)? == Some(true)
+        {
+            self.control.warn(format_args!("topic \"{name}\" is compacted, so {hint}"));
+        }
+        Ok(topic)
+    }
+
+    /// `None` if the message has been set aside.
+    fn message_topic(
+        &mut self,
+        prefix: &str,
+        topic: Option<&str>,
+        origin: Origin,
+    ) -> Result<Option<TopicId>> {
+        // Each record of an outbox counts, and not only the last for its key.
+        let is_compacted = self.is_compacted && topic.is_none();
+        match self.routes.of_message(prefix, topic, origin.position.commit_lsn)? {
+            Ok(name) => Ok(Some(self.sender.topic(&name, is_compacted))),
+            Err(name) => {
+                let cause = format!("topic \"{name}\" belongs to a table, to walfeed or to Kafka");
+                self.sender
+                    .set_aside(Origin { kind: Kind::Message, ..origin }, &cause)
+                    .map(|()| None)
+            }
+        }
+    }
+
+    fn broadcast(&mut self, record: Record) -> Result<()> {
+        if !self.broadcast_to.insert(record.topic) {
+            return Ok(());
+        }
+        match self.sender.count_partitions(&record)? {
+            Some(count) => (0..count).try_for_each(|partition| {
+                self.sender.send(&Record { partition: Some(partition), ..record })
+            }),
+            // It will be refused like any other record.
+            None => self.sender.send(&record),
+        }
+    }
+
+    fn unique_key(&mut self, origin: Origin) -> String {
+        let (lsn, seq) = (origin.position.commit_lsn, origin.position.seq);
+        match origin.kind {
+            _ if seq > 0 => format!(r#"{{"commit_lsn":"{lsn}","seq":{seq}}}"#),
+            Kind::Message => format!(r#"{{"end_lsn":"{lsn}"}}"#),
+            _ => {
+                self.next_load_key += 1;
+                format!(r#"{{"read":"{}"}}"#, self.next_load_key)
+            }
+        }
+    }
+}
