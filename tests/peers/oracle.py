@@ -72,11 +72,15 @@ class Oracle:
         self._run()
         topics = [each for each in self._kafka.topics() if each not in partitioned]
         theirs = [topic for topic in topics if not topic.startswith("ours.")]
-        assert [f"ours.{topic}" for topic in theirs] == [each for each in topics if each not in theirs]
+        assert [f"ours.{topic}" for topic in theirs] == [
+            each for each in topics if each not in theirs
+        ]
         theirs.remove("public.done")
         records, differences = self._kafka.read_all(topics), []
         for topic in theirs:
-            pairs = zip_longest(map(essence, records[topic]), map(essence, records[f"ours.{topic}"]))
+            pairs = zip_longest(
+                map(essence, records[topic]), map(essence, records[f"ours.{topic}"])
+            )
             differences += [f"{topic}{text}" for pair in pairs for text in _differences(*pair)]
         if differences:
             pytest.fail("\n".join(list(dict.fromkeys(differences))[:60]))
@@ -106,7 +110,10 @@ def essence(record):
         source |= {name: "its own" for name in [*OWN_FIELDS, *own] if name in source}
     # Kafka Connect writes a header's decimals and control characters in a way of its own.
     headers = {
-        name: {part: isinstance(each, int) and each for part, each in json.loads(text, strict=False).items()}
+        name: {
+            part: isinstance(each, int) and each
+            for part, each in json.loads(text, strict=False).items()
+        }
         for name, text in record.headers
         if "context" not in name
     }
@@ -116,7 +123,9 @@ def essence(record):
 def _differences(theirs, ours, path=""):
     if isinstance(theirs, dict) and isinstance(ours, dict):
         for name in theirs | ours:
-            yield from _differences(theirs.get(name, "ABSENT"), ours.get(name, "ABSENT"), f"{path}.{name}")
+            yield from _differences(
+                theirs.get(name, "ABSENT"), ours.get(name, "ABSENT"), f"{path}.{name}"
+            )
     elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         for index, pair in enumerate(zip(theirs, ours, strict=True)):
             yield from _differences(*pair, f"{path}[{index}]")

@@ -96,7 +96,11 @@ def test_every_type(db, oracle, name):
     db.run("INSERT INTO defaults VALUES (1)")
     # In this mode Debezium stops at a made-up timestamp.
     deletes = [] if name == "nanoseconds" else ["DELETE FROM required", "DELETE FROM defaults"]
-    nulls = (f"c{at} = NULL" for at, text in enumerate(DEFAULTS) if not re.search("NOT NULL|serial", text))
+    nulls = (
+        f"c{at} = NULL"
+        for at, text in enumerate(DEFAULTS)
+        if not re.search("NOT NULL|serial", text)
+    )
     db.run(f"UPDATE defaults SET {', '.join(nulls)}", *deletes)
     many = "ARRAY(SELECT generate_series(1, 900))"
     db.run(
@@ -117,7 +121,12 @@ def test_every_type(db, oracle, name):
 
 @pytest.mark.parametrize(
     "properties",
-    [{}, SCHEMAS | {"skipped.operations": "none"}, {"skipped.operations": "c,t"}, {"skipped.operations": "u, d"}],
+    [
+        {},
+        SCHEMAS | {"skipped.operations": "none"},
+        {"skipped.operations": "c,t"},
+        {"skipped.operations": "u, d"},
+    ],
     ids=["defaults", "schemas", "no creates", "no updates"],
 )
 def test_keys_identities_and_schema_changes(db, oracle, properties):
@@ -177,8 +186,13 @@ def test_keys_identities_and_schema_changes(db, oracle, properties):
     ]:
         db.run(statement, "INSERT INTO changing (m) VALUES ((enum_range(NULL::mood))[2])")
         oracle.catch_up()
-    db.run("SELECT pg_replication_origin_create('west')", "SELECT pg_replication_origin_session_setup('west')")
-    db.run("BEGIN; SELECT pg_replication_origin_xact_setup('0/1', now()); UPDATE full_key SET n = 6; COMMIT")
+    db.run(
+        "SELECT pg_replication_origin_create('west')",
+        "SELECT pg_replication_origin_session_setup('west')",
+    )
+    db.run(
+        "BEGIN; SELECT pg_replication_origin_xact_setup('0/1', now()); UPDATE full_key SET n = 6; COMMIT"
+    )
     db.run("SELECT pg_replication_origin_session_reset()")
     try:
         assert len(oracle.compare(partitioned=["public.parted"])) >= len(tables) + 4

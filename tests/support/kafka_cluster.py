@@ -5,14 +5,13 @@ import ctypes
 import json
 import time
 import uuid
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     KafkaError,
-    KafkaException,
     Producer,
     TopicPartition,
 )
@@ -34,7 +33,8 @@ class Record:
     partition: int
     raw_key: bytes | None
     raw_value: bytes | None
-    headers: list = field(default_factory=list)
+    headers: list
+    timestamp: int
 
     @property
     def key(self):
@@ -80,7 +80,9 @@ class Cluster:
 
     def create_topic(self, topic, partitions, **settings):
         texts = {name: str(value) for name, value in settings.items()}
-        [made] = self.admin.create_topics([NewTopic(self.name(topic), partitions, config=texts)]).values()
+        [made] = self.admin.create_topics(
+            [NewTopic(self.name(topic), partitions, config=texts)]
+        ).values()
         made.result()
         wait_until(lambda: self.partitions(topic), "the topic is there")
 
@@ -103,7 +105,9 @@ class Cluster:
     def read_all(self, topics, isolation="read_committed"):
         known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
         records = {self.name(topic): [] for topic in topics}
-        unread = {(name, each) for name in records if name in known for each in known[name].partitions}
+        unread = {
+            (name, each) for name in records if name in known for each in known[name].partitions
+        }
         settings = {
             "group.id": "test",
             "enable.auto.commit": False,
@@ -120,7 +124,13 @@ class Cluster:
                 if (got := consumer.poll(1)) is None:
                     continue
                 if not got.error():
-                    record = Record(got.partition(), got.key(), got.value(), got.headers() or [])
+                    record = Record(
+                        got.partition(),
+                        got.key(),
+                        got.value(),
+                        got.headers() or [],
+                        got.timestamp()[1],
+                    )
                     records[got.topic()].append(record)
                 elif got.error().code() == KafkaError._PARTITION_EOF:
                     unread.discard((got.topic(), got.partition()))
@@ -137,17 +147,24 @@ class Cluster:
                 producer.produce(self.name(topic), b"", b"filler", partition=partition)
             producer.flush()
             records = [each for each in self.read(topic) if each.raw_key != b"filler"]
-            return len({(each.partition, each.raw_key) for each in records}) == len(records) and records
+            return (
+                len({(each.partition, each.raw_key) for each in records}) == len(records)
+                and records
+            )
 
         return wait_until(cleaned, "the topic is compacted")
+
+    def delete_topics(self, topics):
+        for deleted in self.admin.delete_topics([self.name(each) for each in topics]).values():
+            deleted.result()
+        names = {self.name(each) for each in topics}
+        wait_until(lambda: not names & self.admin.list_topics().topics.keys(), "they are gone")
 
     def close(self):
         """Deletes every topic: a worker's brokers serve one test at a time."""
         names = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
-        if names := [name for name in names if not name.startswith("__")]:
-            for deleted in self.admin.delete_topics(names).values():
-                with suppress(KafkaException):
-                    deleted.result()
+        if topics := [f"/{name}" for name in names if not name.startswith("__")]:
+            self.delete_topics(topics)
 
 
 class MockCluster(Cluster):

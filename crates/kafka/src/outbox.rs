@@ -45,6 +45,9 @@ impl<'a> Entry<'a> {
         let Some(headers) = headers.flatten().map_or(Some(Vec::new()), pairs) else {
             return Ok(Err("its headers are not a JSON object"));
         };
+        if headers.iter().any(|(name, _)| name.contains('\0')) {
+            return Ok(Err("the name of a header has a NUL"));
+        }
         let values: std::result::Result<Vec<_>, _> =
             headers.iter().map(|(_, json)| bare(json.get().as_bytes())).collect();
         let values = match values {

@@ -4,6 +4,7 @@ import pytest
 
 from command.apply.applying import prepare_source
 from command.loads.copies import MASK_KEY, SINKS, Copy
+from support.kafka_cluster import Cluster
 
 
 @pytest.fixture
@@ -13,8 +14,9 @@ def make_copy(request, walfeed_command, tmp_path):
     def make(sink, source, target=None):
         if sink == "apply" and not target:
             target = request.getfixturevalue("make_db")()
+        kafka = Cluster(request.getfixturevalue("kafka").brokers) if sink == "kafka" else None
         folder = tmp_path / f"{sink}-{len(made)}"
-        made.append(Copy(walfeed_command, sink, source, target, folder))
+        made.append(Copy(walfeed_command, sink, source, target, kafka, folder))
         return made[-1]
 
     request.getfixturevalue("make_db")  # So that its databases outlast the commands.

@@ -6,11 +6,12 @@ import json
 from contextlib import suppress
 
 from command.apply.applying import forget_origins
+from command.kafka.consumer import by_partition
 from command.loads.consumer import Consumer
 from support.runner import Runner
 from support.tailing import read_files
 
-SINKS = ["stdout", "file", "apply"]
+SINKS = ["stdout", "file", "apply", "kafka"]
 MASK_KEY = b"thirty-two bytes that are secret"
 INCREMENTAL = "--snapshot=incremental"
 
@@ -36,9 +37,9 @@ def select(db, query):
 
 
 class Copy(Runner):
-    def __init__(self, program, sink, source, target, folder):
+    def __init__(self, program, sink, source, target, kafka, folder):
         super().__init__(sink, folder)
-        self.source, self.target = source, target
+        self.source, self.target, self.kafka = source, target, kafka
         self.slot = f"{source.name}_{folder.name.replace('-', '_')}"
         self.state = folder / "events.jsonl.state"
         self.dsn, self.target_dsn = source.dsn, target and target.dsn
@@ -51,11 +52,24 @@ class Copy(Runner):
             "stdout": ["tail", "--state", self.state],
             "file": ["tail", "--file", self.path],
             "apply": ["apply", "--target", self.target_dsn],
+            "kafka": ["tail", *self._kafka_flags()],
         }[self.sink]
         options = {"values": "text", "relations": "on", **self.options}
         words += [f"--option={name}={value}" for name, value in options.items() if value]
         words += ["-d", self.dsn, "-S", self.slot, *self.flags, *arguments]
         return [self._program, *map(str, words)]
+
+    def _kafka_flags(self):
+        return (*self.kafka.flags, "--state-topic", self.kafka.name("state")) if self.kafka else ()
+
+    def stored_text(self):
+        """All that the destination holds about the progress of its loads."""
+        if self.target:
+            return json.dumps(self.target.column("SELECT progress FROM walfeed_apply.loads"))
+        if self.kafka:
+            stored = [(each.key, each.value) for each in self.kafka.read("state")]
+            return json.dumps(stored + self.events())
+        return self.state.read_text() + self.path.read_text()
 
     def kill(self):
         assert self.running.process.poll() is None, self.running.stderr()
@@ -74,6 +88,9 @@ class Copy(Runner):
             if not self.target.value("SELECT to_regclass('walfeed_apply.loads')"):
                 return 0
             entries = self.target.column("SELECT progress FROM walfeed_apply.loads")
+        elif self.kafka:
+            last = {each.raw_key: each.value or {} for each in self.kafka.read("state")}
+            entries = [entry for key, entry in last.items() if b'"loads"' in key]
         else:
             lines = self.state.read_text().split("\n")[:-1] if self.state.exists() else []
             changes = (change for line in lines for change in json.loads(line).get("loads", []))
@@ -81,6 +98,10 @@ class Copy(Runner):
         return sum(each.get("load", {}).get("progress", {}).get("scanned", 0) for each in entries)
 
     def events(self):
+        if self.kafka:
+            topics = self.kafka.read_all([each for each in self.kafka.topics() if each != "state"])
+            records = sorted(sum(topics.values(), []), key=lambda record: record.timestamp)
+            return [each.value for each in records if "key" in each.value or each.partition == 0]
         if self.sink == "file" and not (self.running and self.running.process.poll() is None):
             return read_files(self.path)
         events = []
@@ -99,6 +120,9 @@ class Copy(Runner):
             exists = self.target.value("SELECT to_regclass(%s)", table)
             return select(self.target, f"TABLE {table}") if exists else []
         with suppress(KeyError):
+            if self.kafka:
+                partitions = by_partition(self.kafka.read(f"public.{table}"))
+                return [row for events in partitions for row in Consumer(events).rows(table)]
             return Consumer(self.events()).rows(table)
         return []
 

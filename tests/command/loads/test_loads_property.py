@@ -11,6 +11,7 @@ import pytest
 
 from command.apply.applying import prepare_source
 from command.apply.random_workload import kill_and_restart
+from command.kafka.consumer import by_partition
 from command.loads.copies import MASK_KEY, SINKS
 from command.loads.history import SCHEMA, Writers
 from scripts.scratch import Server
@@ -18,7 +19,7 @@ from support import Database, wait_until
 
 FIRST = int(os.environ.get("WALFEED_SEED", "1"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("WALFEED_SEEDS", "1")))
-VICTIMS = [0, 1, 2, 3] * 2 + ["source", "target"]
+VICTIMS = [*range(len(SINKS) + 2)] * 2 + ["source", "target"]
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,8 @@ def test_each_copy_ends_equal_to_the_selection(databases, make_copy, seed):
     source, *targets = databases
     random = Random(seed)
     copies = [make_copy(sink, source, targets[0] if sink == "apply" else None) for sink in SINKS]
+    copies.append(make_copy("kafka", source))
+    copies[-1].flags += ["--exactly-once"]
     copies.append(make_copy("apply", source, targets[1]))
     copies[-1].flags = ["--snapshot"]
     for copy in copies:
@@ -102,4 +105,7 @@ def test_each_copy_ends_equal_to_the_selection(databases, make_copy, seed):
         copy.assert_equal("parts", "TABLE parts")
         copy.assert_equal("keyless")
     twice = chunks_read_twice(copies[1].events())
+    for table in ("items", "secrets"):
+        for events in by_partition(copies[-2].kafka.read(f"public.{table}")):
+            twice += chunks_read_twice(events)
     assert [each for each in twice if each[0] != "parts"] == []

@@ -87,10 +87,7 @@ def test_a_masked_key_is_followed_and_shows_nowhere(source, copy):
     source.run(table_of(6, key="text PRIMARY KEY"), "UPDATE t SET id = 'secret' || id")
     copy.options["tables"] = "t MASK (id hash)"
     copy.load_one_chunk(2)
-    if copy.target:
-        stored = json.dumps(copy.target.column("SELECT progress FROM walfeed_apply.loads"))
-    else:
-        stored = copy.state.read_text() + copy.path.read_text()
+    stored = copy.stored_text()
     assert '"cursor":' in stored and "secret" not in stored
     source.run("UPDATE t SET id = 'secret05' WHERE id = 'secret50'")
     assert "reloading" not in copy.run()

@@ -59,7 +59,9 @@ def test_apply_names_the_lock_in_the_target(source, target, make_pipeline, conne
     assert "trying again" not in apply.running.stderr()
 
 
-def test_a_destination_that_takes_nothing_is_named(source, make_pipeline, stack, tmp_path, mock_kafka):
+def test_a_destination_that_takes_nothing_is_named(
+    source, make_pipeline, stack, tmp_path, mock_kafka
+):
     kafka = make_pipeline("kafka", source.dsn(), mock_kafka)
     stdout = make_pipeline("stdout", source.dsn())
     kafka.run("--create")

@@ -108,12 +108,15 @@ def test_the_file_holds_every_transaction_once(db, tail, path, tmp_path, before_
 
 @pytest.mark.timeout(180 + 3 * ROUNDS)
 @pytest.mark.parametrize("before_commit", [False, True], ids=["at commit", "streamed and prepared"])
-def test_kafka_holds_every_transaction_at_least_once(db, tail, kafka, tmp_path, before_commit):
+@pytest.mark.parametrize("is_exact", [False, True], ids=["at least once", "exactly once"])
+def test_kafka_holds_every_transaction(db, tail, kafka, tmp_path, before_commit, is_exact):
     tail.slot = db.slot = db.create_slot(f"{db.slot}_crashes", two_phase=before_commit)
     flags = (*kafka.flags, "-o", "tables=log (id)", "-o", f"streaming={before_commit}")
+    flags += ("--exactly-once",) * is_exact
     committed = run_under_crashes(db, tail, tmp_path, flags)
     found = {}
-    for record in kafka.read("public.log"):
+    for record in (records := kafka.read("public.log")):
         rows = found.setdefault(record.value["commit_lsn"], {})
         assert rows.setdefault(record.value["seq"], record.key["id"]) == record.key["id"]
     assert sorted(sorted(rows.values()) for rows in found.values()) == sorted(committed)
+    assert not is_exact or len(records) == sum(map(len, committed))

@@ -193,8 +193,10 @@ impl Debezium {
         self.key.truncate(0);
         for names in subjects(event)? {
             let step = Step { op: b't', before: None, after: None, header: None };
-            let table = self.table(names)?;
-            self.emit_step(&table, names, &step, None, emit)?;
+            // An outbox table is not described to this format.
+            if let Ok(table) = self.table(names) {
+                self.emit_step(&table, names, &step, None, emit)?;
+            }
         }
         Ok(())
     }
