@@ -2,6 +2,7 @@
 # make demo       show it at work on a scratch server
 # make test       lint, unit, regress and e2e, each also a target of its own
 # make test-all   the same on PostgreSQL 14 to 18, and the plugin's tests on two early minor releases
+# make test-peers against Debezium, Kafka Connect, Flink, three brokers, and TLS and SASL
 # make stress     half an hour of crashes, kills and cancelled calls, then a long sweep of
 #                 types and options, and many histories with early-drop on and off
 #                 (STRESS_SECONDS=, SWEEP_SCALE=, HISTORIES=, SEED=)
@@ -9,7 +10,7 @@
 #                 slow checks: huge values, memory errors, a server with assertions
 # make test-drop-rules
 #                 take out each safety rule of early-drop, and see a test fail (RULES=...)
-# make bench      compare with pgoutput and wal2json (BENCH_ARGS=...)
+# make bench      compare with pgoutput, wal2json and Debezium (BENCH_ARGS=...)
 # make install    add it to a real installation (DESTDIR=...); `make uninstall` undoes it
 # make package    Debian packages of the plugin and the command, in target/packages
 # make licences   check the dependencies' licences, with cargo-deny
@@ -54,7 +55,7 @@ unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
 COMMAND_SOURCES = Cargo.toml Cargo.lock crates sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
-	test test-all test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
+	test test-all test-peers test-plugin test-once test-version lint lint-plugin lint-command lint-fuzz lint-python \
 	unit unit-core unit-plugin unit-command regress e2e wal2json-clients bench plugin-if-stale command-if-stale \
 	stress test-limits test-valgrind test-discard-caches test-asserts test-drop-rules \
 	install install-command uninstall uninstall-command clean \
@@ -144,11 +145,18 @@ regress: setup-server $(call unless_prebuilt,build-dev)
 
 e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	$(call unless_command_prebuilt,build-command-dev)
-	@scripts/setup.sh clients
+	@scripts/setup.sh clients peers
+	@scripts/peers/fetch.sh kafka >/dev/null
 	@scripts/node-modules.sh >/dev/null
 	$(call unless_prebuilt,@[ ! -e .git ] || scripts/build-release.sh >/dev/null)
 	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
 		.venv/bin/pytest -q $(PYTEST_ARGS)
+
+test-peers:
+	@scripts/setup.sh peers
+	@for profile in debezium-postgres debezium-jdbc flink; do \
+		scripts/peers/fetch.sh $$profile >/dev/null || exit; done
+	$(MAKE) --no-print-directory e2e PYTEST_ARGS="$(PYTEST_ARGS) tests/peers"
 
 wal2json-clients: setup-server setup-python $(call unless_prebuilt,build-dev)
 	@scripts/setup.sh wal2json wal2json-clients
@@ -187,7 +195,7 @@ test-drop-rules: setup-server setup-python setup-build
 
 bench: setup-server setup-python $(call unless_prebuilt,build-plugin) \
 	$(call unless_command_prebuilt,build-command)
-	@scripts/setup.sh $(if $(IS_DEBIAN),wal2json)
+	@scripts/setup.sh clients peers $(if $(IS_DEBIAN),wal2json)
 	WALFEED_LIBRARY=$(call library,release) WALFEED_COMMAND=$(call command,release) \
 		.venv/bin/python -m bench $(BENCH_ARGS)
 

@@ -19,6 +19,7 @@ from bench.sections import (
     catalog,
     filtering,
     incremental,
+    kafka,
     mixed,
     peek,
     release,
@@ -47,6 +48,7 @@ RUNNERS = {
     "incremental": incremental.run,
     "peek": peek.run,
     "tail": tail.run,
+    "kafka": kafka.run,
     "apply": apply.run,
     "wal2json": wal2json.run,
 }
@@ -82,7 +84,7 @@ def main() -> None:
     options = parse_options()
     if not os.environ.get("WALFEED_LIBRARY"):
         sys.exit("bench: set WALFEED_LIBRARY to the built plugin, or run `make bench`")
-    needs_command = not options.hold and {"tail", "apply", "incremental"} & set(
+    needs_command = not options.hold and {"tail", "kafka", "apply", "incremental"} & set(
         options.sections or SECTIONS
     )
     if needs_command and not os.environ.get("WALFEED_COMMAND"):

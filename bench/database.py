@@ -49,6 +49,7 @@ class Database:
         self._server = server
         self.session = session
         self.dsn = server.dsn()
+        self.port = server.port
         self.major_version = server.major
         self.output_directory = server.folder
         self.postmaster = int((server.datadir / "postmaster.pid").read_text().split()[0])
@@ -131,8 +132,10 @@ def start_database(**settings: str) -> Iterator[Database]:
     A reader that is sent nothing learns of its end position only at the end of the log, so
     another workload's rows after it would count against that reader.
     """
+    unstarted = Server(settings=_SETTINGS | settings)
+    unstarted.port = int(settings.get("port", unstarted.port))
     with (
-        Server(settings=_SETTINGS | settings) as server,
+        unstarted as server,
         closing(Session(server.dsn())) as session,
     ):
         session.execute(

@@ -23,6 +23,7 @@ SECTIONS = (
     "incremental",
     "peek",
     "tail",
+    "kafka",
     "apply",
     "wal2json",
 )

@@ -41,8 +41,7 @@ stage_command() {
     binary=$root/usr/bin/walfeed
     name=walfeed
     crate=(-p walfeed-cli)
-    # The bindings need a later release than the symbols in use would suggest.
-    relations='librdkafka1 (>= 1.9.2)'
+    relations=
     description="command that follows the changes in a PostgreSQL database
  It reads the replication slots of the walfeed plugin, prepares a server for
  them and checks their health. It needs no server on the same machine."
@@ -51,7 +50,7 @@ stage_command() {
 # dpkg-shlibdeps insists on a source package's control file, though it needs nothing from it.
 library_dependencies() {
     install -D /dev/null "$work/debian/control"
-    (cd "$work" && dpkg-shlibdeps --warnings=0 -xlibrdkafka1 -O "$binary") |
+    (cd "$work" && dpkg-shlibdeps --warnings=0 -O "$binary") |
         sed 's/^shlibs:Depends=//'
 }
 
@@ -74,7 +73,7 @@ Version: $version
 Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEBFULLNAME:-the walfeed authors}${DEBEMAIL:+ <$DEBEMAIL>}
 Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f1)
-Depends: $libraries, $relations
+Depends: $libraries${relations:+, $relations}
 Section: database
 Priority: optional
 Description: $description

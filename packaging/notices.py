@@ -14,7 +14,9 @@ def cargo(*arguments: str) -> str:
 
 
 def notices(folder: Path) -> list[str]:
-    files = (path for path in sorted(folder.iterdir()) if path.is_file())
+    # rdkafka-sys holds librdkafka, whose own notice has those of all its parts.
+    paths = [*sorted(folder.iterdir()), folder / "librdkafka" / "LICENSES.txt"]
+    files = (path for path in paths if path.is_file())
     return [
         path.read_text().strip() for path in files if path.name.upper().startswith(NOTICE_FILES)
     ]

@@ -2,8 +2,9 @@
 # Installs whatever is missing for the named needs, and says so.
 #
 #   build     a C toolchain, libclang, rustfmt and the server's headers
-#   command   a C toolchain, rustfmt, libpq and librdkafka; nothing of the server's
+#   command   a C toolchain, rustfmt, libpq and what librdkafka is built with; nothing of the server's
 #   clients   what the tests read with: kcat, Node, Java and pgJDBC
+#   peers     Java and Maven, for Kafka, Debezium and Flink
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
@@ -76,6 +77,9 @@ need_postgres_file() {
     packages+=("$3")
 }
 
+# need_library PKG_CONFIG_NAME PACKAGE
+need_library() { pkg-config --exists "$1" 2>/dev/null || packages+=("$2"); }
+
 # An old cargo, such as Debian's, would only say that it cannot parse the manifest.
 need_rust() {
     local wanted found
@@ -117,15 +121,26 @@ for need in "$@"; do
         ;;
     command)
         need_rust_component rustfmt fmt
-        have cc || packages+=(build-essential)
         have pkg-config || packages+=(pkg-config)
-        pkg-config --exists libpq 2>/dev/null || packages+=(libpq-dev)
-        pkg-config --exists rdkafka 2>/dev/null || packages+=(librdkafka-dev)
+        have c++ && have make || packages+=(build-essential)
+        need_library libpq libpq-dev
+        need_library openssl libssl-dev
+        need_library zlib zlib1g-dev
+        need_library libzstd libzstd-dev
+        need_library libsasl2 libsasl2-dev
+        need_library libcurl libcurl4-openssl-dev
+        ;;
+    peers)
+        have javac || packages+=(default-jdk-headless)
+        have mvn || packages+=(maven)
+        have openssl || packages+=(openssl)
         ;;
     clients)
         have kcat || packages+=(kcat)
         have npm || packages+=(npm)
         have javac || packages+=(default-jdk-headless)
+        have pkg-config || packages+=(pkg-config)
+        need_library rdkafka librdkafka-dev # For its mock cluster, and for release 1.0.0.
         [[ -f ${WALFEED_JDBC_JAR:-/usr/share/java/postgresql.jar} ]] ||
             packages+=(libpostgresql-jdbc-java)
         ;;

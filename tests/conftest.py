@@ -205,6 +205,12 @@ def run_walfeed(walfeed_command):
 
 
 @pytest.fixture
+def path(tmp_path):
+    """A name for --file, or for --dead-letter."""
+    return tmp_path / "events.jsonl"
+
+
+@pytest.fixture
 def tail(walfeed_command, db, tmp_path):
     """Runs `walfeed tail` on the slot of `db`, which has a table `t`."""
     db.run("CREATE TABLE t (id int PRIMARY KEY, note text)")

@@ -8,6 +8,6 @@ pom.xml pins the versions, and fetch.sh gets them through Maven on first use.
 
 from .brokers import Brokers
 from .connect import Connect, debezium_source
-from .java import class_path, free_port
+from .java import QUICK_START, class_path, free_port
 
-__all__ = ["Brokers", "Connect", "class_path", "debezium_source", "free_port"]
+__all__ = ["QUICK_START", "Brokers", "Connect", "class_path", "debezium_source", "free_port"]

@@ -69,6 +69,12 @@ class Brokers:
     def kill(self, node: int) -> None:
         self._running.pop(node).kill()
 
+    def are_in_sync(self) -> bool:
+        """Whether every replica has caught up, so that another broker may go."""
+        topics = self.admin.list_topics(timeout=30).topics.values()
+        partitions = (each for topic in topics for each in topic.partitions.values())
+        return all(len(each.isrs) == len(each.replicas) for each in partitions)
+
     def _lists_all(self) -> bool:
         with suppress(KafkaException):
             return self._running.keys() <= self.admin.list_topics(timeout=1).brokers.keys()

@@ -37,7 +37,11 @@
     <profile>
       <id>debezium-jdbc</id>
       <dependencies>
-        <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-jdbc</artifactId><version>${debezium-jdbc}</version></dependency>
+        <dependency>
+          <groupId>io.debezium</groupId><artifactId>debezium-connector-jdbc</artifactId><version>${debezium-jdbc}</version>
+          <!-- Hibernate loads the worker's Jackson modules, which need the worker's Jackson. -->
+          <exclusions><exclusion><groupId>com.fasterxml.jackson.core</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
       </dependencies>
     </profile>
     <profile>

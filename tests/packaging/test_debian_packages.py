@@ -41,10 +41,11 @@ def test_the_packages_work_together(tmp_path, walfeed_command):
     [command] = tmp_path.glob("walfeed_*.deb")
 
     needs, files = unpack(command, tmp_path / "command")
-    assert {"libc6", "libpq5", "librdkafka1"} <= needs and files == {"/usr/bin/walfeed"}
+    assert {"libc6", "libpq5", "libssl3"} <= needs and files == {"/usr/bin/walfeed"}
     assert not any(need.startswith("postgresql") for need in needs)
     notices = (tmp_path / "command/usr/share/doc/walfeed/copyright").read_text()
     assert "\nclap v" in notices and "Permission is hereby granted" in notices
+    assert "librdkafka - Apache Kafka C driver library" in notices
 
     needs, files = unpack(plugin, tmp_path / "plugin")
     assert {"libc6", f"postgresql-{real.major}"} <= needs

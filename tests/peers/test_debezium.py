@@ -59,7 +59,7 @@ def insert_samples(db, first):
     for kind, values in VALUES.items():
         name, cast = column(kind), f"%(value)s::{kind}"
         statement = f"""INSERT INTO "{table_of(kind)}" (id, "{name}", "{name}_a", "{name}_n")
-                        VALUES (%(id)s, {cast}, ARRAY[{cast}, {cast}], ARRAY[NULL::{kind}, {cast}])"""
+            VALUES (%(id)s, {cast}, ARRAY[{cast}, {cast}], ARRAY[NULL::{kind}, {cast}])"""
         for value in values:
             number += 1
             db.raw.cursor().execute(statement, {"id": number, "value": value})
@@ -104,11 +104,12 @@ def test_every_type(db, oracle, name):
     db.run(f"UPDATE defaults SET {', '.join(nulls)}", *deletes)
     many = "ARRAY(SELECT generate_series(1, 900))"
     db.run(
-        f"""INSERT INTO large SELECT 1, 0, x, x::bytea, to_jsonb(x), hstore('k', x), ARRAY[x], {many},
-                {many}, array_fill(md5('')::uuid, '{{200}}'), ARRAY[x::bytea],
+        f"""INSERT INTO large SELECT 1, 0, x, x::bytea, to_jsonb(x), hstore('k', x), ARRAY[x],
+                {many}, {many}, array_fill(md5('')::uuid, '{{200}}'), ARRAY[x::bytea],
                 array_fill(current_date, '{{900}}'), {many}, x, ARRAY[x], x::xml,
-                repeat('1', 6000)::numeric, {many}, (1, x)::pair, array_to_tsvector({many}::text[]),
-                repeat('1', 30000)::varbit FROM {LARGE} AS large (x)""",
+                repeat('1', 6000)::numeric, {many}, (1, x)::pair,
+                array_to_tsvector({many}::text[]), repeat('1', 30000)::varbit
+            FROM {LARGE} AS large (x)""",
         "UPDATE large SET n = 1",
         "INSERT INTO shapes VALUES (1, '{}', '{}', '[3:4]={1,2}', '{}')",
         "INSERT INTO shapes VALUES (2, '{{1,2},{3,4}}', NULL, '{NULL}', '{{1.5}}')",
@@ -158,7 +159,7 @@ def test_keys_identities_and_schema_changes(db, oracle, properties):
                CREATE TYPE mood AS ENUM ('sad', 'glad');
                CREATE TABLE changing (id serial PRIMARY KEY, m mood);
                CREATE TABLE odd_keys (f float8, d numeric(6,2), v numeric, at timestamptz, u uuid,
-                                      b bytea, "né ""x""\" text, PRIMARY KEY ("né ""x""\", f, d, v, at, u, b))""")
+                   b bytea, "né ""x""\" text, PRIMARY KEY ("né ""x""\", f, d, v, at, u, b))""")
     for table in [*tables, "parted", "no_identity", "bare"]:
         db.run(f"INSERT INTO {table} VALUES (1, 'one', 0, 'short')")
     oracle.start(properties)
@@ -168,7 +169,7 @@ def test_keys_identities_and_schema_changes(db, oracle, properties):
             f"UPDATE {table} SET n = 5",
             f"UPDATE {table} SET a = 3 WHERE a = 2",
             f"UPDATE {table} SET b = 'three' WHERE a = 3",
-            f"BEGIN; UPDATE {table} SET a = 30 WHERE a = 3; DELETE FROM {table} WHERE a = 1; COMMIT",
+            f"UPDATE {table} SET a = 30 WHERE a = 3; DELETE FROM {table} WHERE a = 1",
         )
     db.run("INSERT INTO no_identity VALUES (2, 'two')", "INSERT INTO bare VALUES (2, 'two')")
     db.rows(
@@ -190,9 +191,7 @@ def test_keys_identities_and_schema_changes(db, oracle, properties):
         "SELECT pg_replication_origin_create('west')",
         "SELECT pg_replication_origin_session_setup('west')",
     )
-    db.run(
-        "BEGIN; SELECT pg_replication_origin_xact_setup('0/1', now()); UPDATE full_key SET n = 6; COMMIT"
-    )
+    db.run("SELECT pg_replication_origin_xact_setup('0/1', now()); UPDATE full_key SET n = 6")
     db.run("SELECT pg_replication_origin_session_reset()")
     try:
         assert len(oracle.compare(partitioned=["public.parted"])) >= len(tables) + 4

@@ -61,7 +61,7 @@ def test_batches_that_are_too_large_only_as_a_whole_get_through(db, tail, kafka,
 @pytest.mark.parametrize("load", [None, "--snapshot", "--snapshot=incremental"])
 def test_dead_letters_get_past_it(db, tail, kafka, flags, load, path):
     # The broker refuses the first six, and librdkafka the last.
-    widths = {number: LIMIT for number in (1, 150, 151, 152, 400, 500)} | {300: 1_100_000}
+    widths = dict.fromkeys((1, 150, 151, 152, 400, 500), LIMIT) | {300: 1_100_000}
     db.run("CREATE EXTENSION walfeed", insert(1, 500))
     if not load:
         tail.run()

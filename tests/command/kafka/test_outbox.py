@@ -52,8 +52,8 @@ def test_from_messages(db, tail, kafka, flags):
 @pytest.mark.parametrize("kind", ["jsonb", "json", "text", "bytea"])
 def test_from_a_table(db, tail, kafka, flags, kind):
     db.run(f"""CREATE EXTENSION walfeed;
-               CREATE TABLE events (id serial PRIMARY KEY, topic text, key bigint, headers jsonb, payload {kind})
-                   PARTITION BY HASH (id);
+               CREATE TABLE events (id serial PRIMARY KEY, topic text, key bigint, headers jsonb,
+                                    payload {kind}) PARTITION BY HASH (id);
                CREATE TABLE events_0 PARTITION OF events FOR VALUES WITH (MODULUS 1, REMAINDER 0);
                INSERT INTO events (topic, payload) VALUES ('orders', '0')""")
     db.drop_slot(db.slot)

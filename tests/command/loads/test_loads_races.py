@@ -1,6 +1,5 @@
 """The orders of events in which a load could lose a value or a row, each forced."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::client::DefaultClientContext;
+use rdkafka::client::{Client, ClientContext, DefaultClientContext};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
@@ -110,12 +110,11 @@ impl Cluster {
         let failed = || format!("could not read topic \"{topic}\"");
         let what = format!("the Kafka brokers to send topic \"{topic}\"");
         let consumer: BaseConsumer = self.consumer.create().context(failed)?;
-        let (_, end) = producer.ask(what.clone(), |timeout| {
-            self.admin.inner().fetch_watermarks(topic, 0, timeout).ok()
-        })?;
+        let (_, end) =
+            producer.ask(what.clone(), |timeout| watermarks(self.admin.inner(), topic, timeout))?;
         // A consumer sees nothing past an open transaction, which may be another slot's.
         producer.ask(format!("a transaction in topic \"{topic}\" to end"), |timeout| {
-            consumer.fetch_watermarks(topic, 0, timeout).ok().filter(|(_, stable)| *stable >= end)
+            watermarks(consumer.client(), topic, timeout).filter(|(_, stable)| *stable >= end)
         })?;
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_offset(topic, 0, Offset::Beginning).context(failed)?;
@@ -144,6 +143,18 @@ impl Cluster {
 
 pub const STATE_RIGHTS: &str = "The state topic needs the rights Read, Write and DescribeConfigs, and \
     Create unless it exists. [[state_topic]] names another.";
+
+/// Of the first partition. The request goes to the leader that the client knows, which may have gone.
+fn watermarks(
+    client: &Client<impl ClientContext>,
+    topic: &str,
+    timeout: Duration,
+) -> Option<(i64, i64)> {
+    client
+        .fetch_metadata(Some(topic), timeout)
+        .and_then(|_| client.fetch_watermarks(topic, 0, timeout))
+        .ok()
+}
 
 fn wait_for_topic(
     producer: &Producer,

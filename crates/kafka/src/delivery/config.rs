@@ -8,7 +8,7 @@ use walfeed_client::error::{Context, Error, Result, one_line};
 
 use crate::settings::KafkaSettings;
 
-const DEFAULTS: [(&str, &str); 5] = [
+const DEFAULTS: [(&str, &str); 4] = [
     ("client.id", "walfeed"),
     // The Java client's hash, with one partition for all records without a key, to keep their
     // order.
@@ -16,7 +16,6 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("queue.buffering.max.kbytes", "16384"),
     // Under load, batches fill while the last request is in flight.
     ("linger.ms", "1"),
-    ("socket.nagle.disable", "true"),
 ];
 
 const GAP: &str = "A record could then fail while later ones are delivered, and a consumer that drops repeats would drop it.";
@@ -33,9 +32,6 @@ const FIXED: [(&str, &str, &str); 8] = [
     ("delivery.report.only.error", "false", "The slot could then never be confirmed."),
     ("test.mock.num.brokers", "0", "Records would then go nowhere."),
 ];
-
-const OIDC_HINT: &str = "It needs sasl.oauthbearer.method=oidc, and a librdkafka that was built with \
-    OIDC, which Debian 12's was not. Otherwise use SCRAM, PLAIN or a client certificate.";
 
 /// If both names were set, either could win.
 const ALIASES: [(&str, &str); 6] = [
@@ -135,7 +131,7 @@ impl Config {
             "{}OAUTHBEARER has no source of tokens",
             self.origin(|name| name == "sasl.mechanism")
         ))
-        .hint(OIDC_HINT))
+        .hint("Add sasl.oauthbearer.method=oidc, with the token endpoint and the client's id and secret."))
     }
 
     /// No error shows the text, as it could be a password.
@@ -183,11 +179,8 @@ impl Config {
         let origin = self.origin(|name| {
             culprit.as_ref().map_or(cause.contains(name), |culprit| culprit == name)
         });
-        let hint = match cause.contains("oauthbearer") {
-            true => OIDC_HINT,
-            false => "The names and values are librdkafka's, as in its CONFIGURATION.md.",
-        };
-        Error::new(format!("{origin}invalid Kafka settings: {}", one_line(&cause))).hint(hint)
+        Error::new(format!("{origin}invalid Kafka settings: {}", one_line(&cause)))
+            .hint("The names and values are librdkafka's, as in its CONFIGURATION.md.")
     }
 
     /// The start of a message about the last such setting that the user gave.
