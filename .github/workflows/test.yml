@@ -40,6 +40,16 @@ jobs:
       - run: cargo install --locked cargo-deny
       - run: make licences
 
+  peers:
+    name: Debezium, Kafka Connect and Flink
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: make test-peers PG_CONFIG=/usr/lib/postgresql/16/bin/pg_config
+
   packages:
     name: Packages for Ubuntu's own PostgreSQL
     runs-on: ubuntu-24.04

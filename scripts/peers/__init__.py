@@ -7,7 +7,15 @@ pom.xml pins the versions, and fetch.sh gets them through Maven on first use.
 """
 
 from .brokers import Brokers
-from .connect import Connect, debezium_source
+from .connect import JSON_CONVERTER, Connect, debezium_source
 from .java import QUICK_START, class_path, free_port
 
-__all__ = ["QUICK_START", "Brokers", "Connect", "class_path", "debezium_source", "free_port"]
+__all__ = [
+    "JSON_CONVERTER",
+    "QUICK_START",
+    "Brokers",
+    "Connect",
+    "class_path",
+    "debezium_source",
+    "free_port",
+]

@@ -13,7 +13,7 @@ from scripts.scratch import CommandError
 
 from .java import HOST, QUICK_START, Program, free_port, jars, write_properties
 
-_JSON = "org.apache.kafka.connect.json.JsonConverter"
+JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 
 
 def debezium_source(port: int, database: str, name: str) -> dict[str, object]:
@@ -44,8 +44,8 @@ class Connect:
         self._settings = {
             "bootstrap.servers": brokers,
             "listeners": f"http://{HOST}:{self._port}",
-            "key.converter": _JSON,
-            "value.converter": _JSON,
+            "key.converter": JSON_CONVERTER,
+            "value.converter": JSON_CONVERTER,
             "plugin.discovery": "service_load",
             "offset.flush.interval.ms": 500,
             **(settings or {}),

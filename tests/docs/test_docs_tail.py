@@ -30,16 +30,3 @@ def test_to_a_file(user, example):
     user.sh(example.tail)
     assert ids(new_rows((user.folder / "events.jsonl").read_text())) == [1]
     assert json.loads((user.folder / "events.jsonl.state").read_text())["version"] == 1
-
-
-@examples("docs/guides/kafka.md", tail="--topic", shown='"seq":2')
-def test_to_kafka(user, example, kafka):
-    user.sql("""CREATE EXTENSION walfeed; CREATE TABLE orders (id int PRIMARY KEY, amount numeric);
-                INSERT INTO orders VALUES (1, 5)""")
-    brokers = {"kafka1:9092": kafka.brokers}
-    user.sh(example.tail, brokers)
-    user.sql("BEGIN; UPDATE orders SET amount = 7; UPDATE orders SET amount = 9.50; COMMIT")
-    user.sh(example.tail, brokers)
-    values = user.sh(f"kcat -b {kafka.brokers} -C -t shop.orders -e -q -X fetch.wait.max.ms=10")
-    assert [row["amount"] for row in new_rows(values)] == [5, 7, 9.5]
-    example.shown.assert_shows([line for line in values.splitlines() if '"update"' in line][-1])

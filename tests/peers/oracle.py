@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import pytest
 
-from scripts.peers import debezium_source
+from scripts.peers import JSON_CONVERTER, debezium_source
 from support import wait_until
 
 # What docs/guides/debezium.md lists as different.
@@ -33,7 +33,7 @@ class Oracle:
         properties = {"topic.prefix": self._kafka.prefix, **(properties or {})}
         config = debezium_source(self.db.server.port, self.db.name, self._name) | properties
         for side in ("key", "value"):
-            config[f"{side}.converter"] = "org.apache.kafka.connect.json.JsonConverter"
+            config[f"{side}.converter"] = JSON_CONVERTER
             config[f"{side}.converter.schemas.enable"] = "false"
             for name in _CONVERTER_PROPERTIES & properties.keys():
                 config[f"{side}.converter.{name}"] = properties[name]

@@ -7,13 +7,13 @@ from random import Random
 
 import pytest
 
-from scripts.peers import QUICK_START, class_path
+from scripts.peers import JSON_CONVERTER, QUICK_START, class_path
 from support import wait_until
 
 ORDERS = """CREATE EXTENSION walfeed; DROP TABLE t;
     CREATE TABLE orders (region text, id bigint, amount numeric(12,2), weight float8, paid bool,
         due date, placed timestamptz, buyer uuid, meta jsonb, seal bytea, n int DEFAULT 0,
-        body text, PRIMARY KEY (id, region));
+        body text, PRIMARY KEY (id));
     ALTER TABLE orders ALTER body SET STORAGE EXTERNAL"""
 NEW_ROWS = """INSERT INTO orders SELECT 'région ' || i % 3, i, i * -1.01, i / 4.0,
         nullif(i % 3, 2) = 1, date '2026-01-01' + i,
@@ -91,7 +91,7 @@ def test_debeziums_jdbc_sink(source, tail, kafka, connect, make_db, stack, more)
             "delete.enabled": "true",
             "primary.key.mode": "record_key",
             "schema.evolution": "basic",
-            "value.converter": "org.apache.kafka.connect.json.JsonConverter",
+            "value.converter": JSON_CONVERTER,
             "value.converter.replace.null.with.default": "false",
             "consumer.override.isolation.level": "read_committed",
         },
@@ -149,6 +149,7 @@ def test_flink(source, tail, kafka):
 
 @pytest.mark.parametrize("form", ["native", "debezium"])
 def test_the_java_client_picks_the_same_partitions(source, tail, kafka, form):
+    source.run("ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD PRIMARY KEY (id, region)")
     source.run(NEW_ROWS.format(101, 2000))
     flags = kafka.flags if form == "native" else kafka.debezium_flags
     tail.run(*flags, "--create-topics=7", "--snapshot")

@@ -1,12 +1,17 @@
 """Debezium is the oracle: keys, values and tombstones are equal."""
 
 import re
+import time
+from collections import defaultdict
 from contextlib import closing
 
 import pytest
 
 from peers.oracle import Oracle
 from peers.samples import DEFAULTS, TYPES, VALUES
+from scripts.peers import JSON_CONVERTER, debezium_source
+from support import wait_until
+from support.tailing import insert
 
 SCHEMAS = {"schemas.enable": "true"}
 # Together they have every value of every property.
@@ -197,3 +202,37 @@ def test_keys_identities_and_schema_changes(db, oracle, properties):
         assert len(oracle.compare(partitioned=["public.parted"])) >= len(tables) + 4
     finally:
         db.run("SELECT pg_replication_origin_drop('west')")
+
+
+def test_taking_over_its_slot_leaves_no_gap(db, tail, kafka, connect):
+    """Under writes, into the same topic, whose keys stay in their partitions."""
+    kafka.create_topic("public.t", 5)
+    db.run(insert(1, 20, width=0))
+    bare = {f"{side}.converter.schemas.enable": "false" for side in ("key", "value")}
+    bare |= {f"{side}.converter": JSON_CONVERTER for side in ("key", "value")}
+    config = debezium_source(db.server.port, db.name, "debezium") | {"topic.prefix": kafka.prefix}
+    connect.add("debezium", config | bare | {"poll.interval.ms": 20})
+
+    def write():
+        db.run("UPDATE t SET note = note || 'x'")
+
+    started = db.flush_wal()
+    streams = "SELECT FROM pg_replication_slots WHERE slot_name = 'debezium' AND active"
+    wait_until(lambda: db.rows(streams) and kafka.read("public.t"), "Debezium streams")
+    wait_until(
+        lambda: write() or time.sleep(0.02) or db.confirmed_lsn("debezium") > started + 20_000,
+        "it confirms",
+    )
+    connect.remove("debezium")
+    write()
+    db.wait_for_release("debezium")
+    db.run("SELECT pg_copy_logical_replication_slot('debezium', 'takeover', false, 'walfeed')")
+    write()
+    tail.slot = "takeover"
+    tail.run(*kafka.debezium_flags)
+    records, lengths = kafka.read("public.t"), defaultdict(list)
+    for record in records:
+        lengths[record.raw_key, record.partition].append(len(record.value["after"]["note"]))
+    every = list(range(db.value("SELECT max(length(note)) FROM t") + 1))
+    assert [list(dict.fromkeys(each)) for each in lengths.values()] == [every] * 20
+    assert len({each.value["source"]["version"] for each in records}) == 2

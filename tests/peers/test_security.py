@@ -167,5 +167,9 @@ def test_each_missing_right_is_named_and_those_named_suffice(db, tail, kafka, fl
     for operation in ("CREATE", "READ", "DESCRIBE_CONFIGS", "WRITE"):
         assert "needs the rights Read, Write and DescribeConfigs" in tail.fails(*flags), operation
         allow(kafka, "TOPIC", kafka.name("state"), operation)
-    tail.run(*flags)
+    db.run(f"{insert(4, 500)}; INSERT INTO u VALUES (1), (2); {insert(501, 1000)}")
+    assert 'insert event of table "public.u" (commit_lsn' in tail.fails(*flags)
     assert delivered(kafka) == [1, 2, 3]
+    tail.run(*flags, "--dead-letter", path)
+    assert delivered(kafka) == list(range(1, 1001))
+    assert len(path.read_text().splitlines()) == 2002

@@ -77,7 +77,7 @@ pub struct ReaderFlags {
     #[arg(long, value_name = "OLD_ID", require_equals = true)]
     source_replaced: Option<Option<u64>>,
 
-    /// Consent to the selection with this digest, which shows more than the last run's (apply, --file, --state)
+    /// Consent to the selection with this digest, which shows more than the last run's (where a position is stored)
     #[arg(long, value_name = "DIGEST")]
     accept_selection: Option<String>,
 }

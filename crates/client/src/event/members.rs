@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use wide::u8x16;
+
 /// Each item is a name, with its quotes, and a value, as they were written.
 #[derive(Clone)]
 pub struct Members<'a>(&'a [u8]);
@@ -31,7 +33,7 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = (&'a [u8], &'a [u8]);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         // The first byte is the brace or the comma before the member.
         let rest = self.0.get(1..).filter(|rest| rest.first() == Some(&b'"'))?;
@@ -47,7 +49,7 @@ impl<'a> Iterator for Members<'a> {
 #[inline]
 pub fn unquote(value: &[u8]) -> Option<Cow<'_, str>> {
     match value {
-        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => {
+        [b'"', inner @ .., b'"'] if memchr::memchr(b'\\', inner).is_none() => {
             str::from_utf8(inner).ok().map(Cow::Borrowed)
         }
         _ => serde_json::from_slice::<String>(value).ok().map(Cow::Owned),
@@ -67,16 +69,11 @@ pub fn write_object<'a>(
     out.push(b'}');
 }
 
-#[inline]
+#[inline(always)]
 fn string_len(text: &[u8]) -> Option<usize> {
-    /// Up to here a plain loop is quicker than a call of `memchr2`.
-    const SHORT: usize = 16;
-    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\');
     let mut at = 1;
     loop {
-        let rest = text.get(at..)?;
-        let near = rest.iter().take(SHORT).position(is_special);
-        at += near.or_else(|| Some(SHORT + memchr::memchr2(b'"', b'\\', rest.get(SHORT..)?)?))?;
+        at += find_quote_or_backslash(text.get(at..)?)?;
         if text[at] == b'"' {
             return Some(at + 1);
         }
@@ -84,7 +81,21 @@ fn string_len(text: &[u8]) -> Option<usize> {
     }
 }
 
-#[inline]
+/// Most strings end within one block, which is quicker to test here than through `memchr2`.
+#[inline(always)]
+fn find_quote_or_backslash(text: &[u8]) -> Option<usize> {
+    let found = text.first_chunk().map_or(0, |&block| {
+        let block = u8x16::from_array(block);
+        (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+    });
+    if found == 0 {
+        memchr::memchr2(b'"', b'\\', text)
+    } else {
+        Some(found.trailing_zeros() as usize)
+    }
+}
+
+#[inline(always)]
 fn value_len(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => string_len(text),

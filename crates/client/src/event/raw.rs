@@ -92,7 +92,8 @@ impl<'a> Event<'a> {
     /// search is from the end, because a message's content comes earlier and could hold the same.
     pub(super) fn last_string(self, pattern: &[u8]) -> Result<&'a str> {
         let find = || {
-            let start = self.json.windows(pattern.len()).rposition(|bytes| bytes == pattern)?;
+            let start = memchr::memrchr_iter(b',', self.json)
+                .find(|&at| self.json[at..].starts_with(pattern))?;
             let text = self.json[start + pattern.len()..].split(|&byte| byte == b'"').next()?;
             str::from_utf8(text).ok()
         };

@@ -11,6 +11,9 @@ use walfeed_client::error::{Context, Result};
 
 /// What the allocator and librdkafka add to each record.
 const OVERHEAD_BYTES: usize = 256;
+/// To allocate for each record is slow, so released buffers are used again, up to these limits.
+const MAX_SPARES: usize = 8192;
+const MAX_SPARE_BYTES: usize = 2048;
 const WRITE_BYTES: usize = 256 << 10;
 
 pub struct Log {
@@ -18,6 +21,7 @@ pub struct Log {
     /// The oldest records, if a transaction has outgrown the memory.
     spill: Option<Spill>,
     memory: VecDeque<Vec<u8>>,
+    spares: Vec<Vec<u8>>,
     bytes: usize,
     folder: PathBuf,
 }
@@ -33,7 +37,14 @@ struct Spill {
 
 impl Log {
     pub fn new(folder: PathBuf) -> Self {
-        Self { first: 0, spill: None, memory: VecDeque::new(), bytes: 0, folder }
+        Self {
+            first: 0,
+            spill: None,
+            memory: VecDeque::new(),
+            spares: Vec::new(),
+            bytes: 0,
+            folder,
+        }
     }
 
     pub fn first(&self) -> u64 {
@@ -52,8 +63,11 @@ impl Log {
     }
 
     #[inline]
-    pub fn push(&mut self, record: Vec<u8>) {
-        self.bytes += record.len();
+    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut record = self.spares.pop().unwrap_or_default();
+        record.clear();
+        write(&mut record);
+        self.bytes += record.capacity();
         self.memory.push_back(record);
     }
 
@@ -74,7 +88,10 @@ impl Log {
         while self.first < number
             && let Some(record) = self.memory.pop_front()
         {
-            (self.first, self.bytes) = (self.first + 1, self.bytes - record.len());
+            (self.first, self.bytes) = (self.first + 1, self.bytes - record.capacity());
+            if record.capacity() <= MAX_SPARE_BYTES && self.spares.len() < MAX_SPARES {
+                self.spares.push(record);
+            }
         }
     }
 
@@ -83,7 +100,7 @@ impl Log {
         let kept = number.saturating_sub(self.first_in_memory()) as usize;
         self.memory
             .drain(kept.min(self.memory.len())..)
-            .for_each(|record| self.bytes -= record.len());
+            .for_each(|record| self.bytes -= record.capacity());
         match &mut self.spill {
             Some(spill) if number < self.first + spill.count => {
                 spill.seek(number - self.first).context(|| failure(&self.folder))?;
@@ -165,10 +182,10 @@ mod tests {
     fn records_keep_their_numbers_through_spills_and_cuts() {
         let mut log = Log::new(std::env::temp_dir());
         let record = |number: u64| vec![number as u8; number as usize];
-        (0..3).for_each(|number| log.push(record(number)));
+        (0..3).for_each(|number| log.push(|out| out.extend(record(number))));
         log.release(2);
         for number in 3..9 {
-            log.push(record(number));
+            log.push(|out| out.extend(record(number)));
             if number % 3 == 0 {
                 log.spill().unwrap();
             }
@@ -178,7 +195,7 @@ mod tests {
             [8, 2, 6, 3, 7].map(record)
         );
         log.truncate(4).unwrap();
-        log.push(record(40));
+        log.push(|out| out.extend(record(40)));
         log.spill().unwrap();
         assert_eq!((log.first(), log.end(), log.get(4).unwrap()), (2, 5, record(40)));
         log.release(5);

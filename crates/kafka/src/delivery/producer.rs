@@ -167,6 +167,15 @@ impl Producer {
         }
     }
 
+    /// Why the open transaction must be aborted, if it must. Any call on it tells, and this one
+    /// changes nothing.
+    pub fn abortable_error(&self) -> Option<Code> {
+        match self.inner.begin_transaction() {
+            Err(KafkaError::Transaction(error)) if error.txn_requires_abort() => Some(error.code()),
+            _ => None,
+        }
+    }
+
     /// What has made it useless for good, if anything has.
     pub fn fatal_error(&self) -> Option<(Code, String)> {
         self.inner.client().fatal_error()

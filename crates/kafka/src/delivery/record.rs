@@ -56,10 +56,10 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    pub(super) fn encode(&self) -> Vec<u8> {
-        const FIXED_BYTES: usize = 41;
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let Origin { kind, event, position } = self.origin;
-        let mut out = Vec::with_capacity(FIXED_BYTES + self.size() + event.len());
+        const FIXED_BYTES: usize = 41;
+        out.reserve_exact(FIXED_BYTES + self.size() + event.len());
         out.push(kind as u8);
         out.extend(self.topic.0.to_ne_bytes());
         out.extend(self.partition.unwrap_or(-1).to_ne_bytes());
@@ -67,8 +67,7 @@ impl<'a> Record<'a> {
         out.extend(position.seq.to_ne_bytes());
         [self.key, self.value, Some(self.headers), Some(event)]
             .into_iter()
-            .for_each(|bytes| put(&mut out, bytes));
-        out
+            .for_each(|bytes| put(out, bytes));
     }
 
     pub(super) fn decode(mut bytes: &'a [u8]) -> Option<Self> {

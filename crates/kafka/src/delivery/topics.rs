@@ -141,6 +141,10 @@ impl Topic {
         self.strikes = Some(strikes);
     }
 
+    pub fn strike_out(&mut self, record: &Record, code: Code) {
+        (0..STRIKES).for_each(|_| self.strike(record, code));
+    }
+
     /// Why the brokers are sure to refuse it. A compressed record's size says nothing.
     #[inline]
     pub fn known_refusal(&self, record: &Record, compresses: bool) -> Option<Code> {

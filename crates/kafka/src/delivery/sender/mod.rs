@@ -25,6 +25,8 @@ use super::reports::Reports;
 use super::topics::Topics;
 use crate::settings::KafkaSettings;
 
+/// In records.
+const POLL_INTERVAL: u64 = 32;
 /// How long a transaction gathers units.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// librdkafka's default for `transaction.timeout.ms`.
@@ -41,6 +43,8 @@ pub struct Sender {
     log: Log,
     /// The first record of the log that the producer has not been given.
     next: u64,
+    /// Whether the stream has paused since the last record.
+    has_paused: bool,
     max_bytes: usize,
     backlog: Backlog,
     transactions: Option<Transactions>,
@@ -54,6 +58,7 @@ pub struct Sender {
     /// The records that were in a refused batch, which go in groups of `stride`.
     suspects: BTreeSet<u64>,
     stride: usize,
+    is_in_group: bool,
     /// The records that were refused by themselves.
     culprits: BTreeMap<u64, Code>,
     /// Those of the transaction that have been set aside.
@@ -99,6 +104,7 @@ impl Sender {
             topics: Topics::default(),
             log: Log::new(client.settings.spool_dir.clone()),
             next: 0,
+            has_paused: true,
             max_bytes: config.number("queue.buffering.max.kbytes").unwrap_or_default() as usize
                 * 1024,
             backlog: Backlog::new(BROKERS, control),
@@ -110,6 +116,7 @@ impl Sender {
             unanswered: 0,
             suspects: BTreeSet::new(),
             stride: 1,
+            is_in_group: false,
             culprits: BTreeMap::new(),
             passed_over: BTreeSet::new(),
             started_at: Instant::now(),
@@ -137,7 +144,7 @@ impl Sender {
     #[inline]
     pub fn send(&mut self, record: &Record) -> Result<()> {
         let is_next = self.next == self.log.end();
-        self.log.push(record.encode());
+        self.log.push(|out| record.encode(out));
         match is_next.then(|| self.offer(record)) {
             Some(Ok(())) if self.log.bytes_in_memory() <= self.max_bytes => return Ok(()),
             Some(Err(Trouble::Error(error))) => return Err(error),
@@ -170,6 +177,7 @@ impl Sender {
     }
 
     pub fn poll(&mut self) -> Result<()> {
+        self.has_paused = true;
         self.persist(|this| this.producer.poll(Duration::ZERO))
     }
 
@@ -230,6 +238,13 @@ impl Sender {
 
     fn catch_up(&mut self) -> Attempt {
         while self.next < self.log.end() {
+            if self.passed_over.contains(&self.next) {
+                self.reports.deliveries().acknowledge(self.next);
+            }
+            if self.reports.deliveries().is_acknowledged(self.next) {
+                self.next += 1;
+                continue;
+            }
             let bytes = self.log.get(self.next)?;
             self.offer(
                 &Record::decode(&bytes)
@@ -243,24 +258,22 @@ impl Sender {
     #[inline]
     fn offer(&mut self, record: &Record) -> Attempt {
         let number = self.next;
-        // A record that failed without a request, as for a missing topic, stops no later one by itself.
-        self.producer.poll(Duration::ZERO)?;
-        if self.passed_over.contains(&number) {
-            self.reports.deliveries().acknowledge(number);
-        }
-        if self.reports.deliveries().is_acknowledged(number) {
-            self.next += 1;
-            return Ok(());
+        // A record that fails without a request, as for a missing topic, holds back no later one.
+        if std::mem::take(&mut self.has_paused) || number.is_multiple_of(POLL_INTERVAL) {
+            self.producer.poll(Duration::ZERO)?;
+            self.release_acknowledged();
         }
         if let Some(code) = self.known_refusal(record)? {
             return self.reject(record, code);
         }
         self.begin_transaction()?;
         let topic = &mut self.topics[record.topic];
-        let is_first = self.transactions.is_none() && topic.is_first(record);
-        let ends_group =
-            self.suspects.remove(&number) && self.suspects.len().is_multiple_of(self.stride);
-        if topic.overflows(record) {
+        let is_first = topic.is_first(record);
+        let is_suspect = self.suspects.remove(&number);
+        let begins_group = is_suspect && !self.is_in_group;
+        let ends_group = is_suspect && self.suspects.len().is_multiple_of(self.stride);
+        self.is_in_group = (self.is_in_group || is_suspect) && !ends_group;
+        if topic.overflows(record) || begins_group {
             self.producer.flush(number)?;
         }
         // A topic that was created again may have fewer.

@@ -40,7 +40,7 @@ impl Sender {
         let codes = failures.iter().map(|failure| failure.code).chain([code]);
         let refused_client = codes.clone().find(|&code| verdict(code) == Verdict::Client);
         let cause = failures.first().map_or(one_line(&cause), |failure| failure.code.to_string());
-        let has_blame = self.blame(&failures);
+        let has_blame = self.blame(&failures) || self.blame_unacknowledged()?;
         match &self.transactions {
             None => {
                 self.release_acknowledged();
@@ -88,20 +88,50 @@ impl Sender {
             }
         }
         for ((topic, _), batch) in &batches {
-            if let [alone] = batch[..] {
-                self.culprits.insert(alone.number, alone.code);
-                continue;
-            }
+            self.suspect(batch.iter().map(|failure| failure.number).collect(), batch[0].code);
             // It may be only the batch that is too large for the topic.
-            if let Some(topic) =
-                self.topics.find(topic).filter(|_| refusal::is_about_size(batch[0].code))
+            if let Some(topic) = self
+                .topics
+                .find(topic)
+                .filter(|_| batch.len() > 1 && refusal::is_about_size(batch[0].code))
             {
                 topic.narrow(batch.len(), batch.iter().map(|failure| failure.bytes).sum());
             }
-            self.suspects.extend(batch.iter().map(|failure| failure.number));
-            self.stride = batch.len().div_ceil(GROUPS);
         }
         !batches.is_empty()
+    }
+
+    /// A topic can be refused when it is added to a transaction, which fails no record in particular.
+    fn blame_unacknowledged(&mut self) -> Result<bool> {
+        let code = self.transaction_began_at().and_then(|_| self.producer.abortable_error());
+        let Some(code) = code.filter(|&code| verdict(code) == Verdict::Record) else {
+            return Ok(false);
+        };
+        let deliveries = self.reports.deliveries();
+        let numbers = Vec::from_iter(
+            (deliveries.acknowledged..self.next)
+                .filter(|&number| !deliveries.is_acknowledged(number)),
+        );
+        drop(deliveries);
+        // If it was the transaction's first topic, the brokers refuse the abort too, and the reader
+        // starts over. So the topic has to remember.
+        if let [alone] = numbers[..]
+            && let Some(record) = Record::decode(&self.log.get(alone)?)
+        {
+            self.topics[record.topic].strike_out(&record, code);
+        }
+        let has_blame = !numbers.is_empty();
+        self.suspect(numbers, code);
+        Ok(has_blame)
+    }
+
+    fn suspect(&mut self, numbers: Vec<u64>, code: Code) {
+        if let [alone] = numbers[..] {
+            self.culprits.insert(alone, code);
+        } else {
+            self.stride = numbers.len().div_ceil(GROUPS).max(1);
+            self.suspects.extend(numbers);
+        }
     }
 
     /// Why the record whose number is `next` need not be tried.
@@ -170,8 +200,13 @@ impl Sender {
                 Ok(()) => self.end_transaction(),
                 Err(Trouble::Error(error)) => return self.give_up_transactions().and(Err(error)),
                 Err(Trouble::Failed) => {
+                    let (_, cause) = self.reports.deliveries().trouble.take().unzip();
                     self.give_up_transactions()?;
-                    return Err(Error::new("Kafka could not abort a transaction").transient());
+                    let cause = one_line(&cause.unwrap_or_default());
+                    return Err(Error::new(format!(
+                        "Kafka could not abort a transaction: {cause}"
+                    ))
+                    .transient());
                 }
             }
         }
@@ -212,6 +247,6 @@ impl Sender {
 
     fn clear_trouble(&mut self) {
         let mut deliveries = self.reports.deliveries();
-        (deliveries.failures, deliveries.trouble) = Default::default();
+        (deliveries.failures, deliveries.trouble, self.is_in_group) = Default::default();
     }
 }
