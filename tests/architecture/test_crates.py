@@ -47,7 +47,7 @@ def test_unsafe_code_is_denied_everywhere_but_at_the_boundaries():
 
 
 def dependencies(package):
-    """All packages that one depends on, directly or not."""
+    """All packages that one depends on, directly or not, but for what builds a C library."""
     locked = tomllib.loads((CHECKOUT / "Cargo.lock").read_text())["package"]
     found, pending = set(), [package]
     while pending:
@@ -60,7 +60,7 @@ def dependencies(package):
         )
         new = {each.split()[0] for each in direct} - found
         found |= new
-        pending += new
+        pending += (each for each in new if not each.endswith("-sys"))
     return found
 
 

@@ -13,7 +13,7 @@ pub struct KafkaFlags {
     #[arg(long, value_name = "BROKERS", value_parser = NonEmptyStringValueParser::new())]
     kafka: Option<String>,
 
-    /// The topic for a table's events [default: {schema}.{table}, after any topic.prefix]
+    /// The topic for a table's events [default: {schema}.{table}], by default after any topic.prefix
     #[arg(long, value_name = "TEMPLATE", requires = "kafka", value_parser = Template::for_tables)]
     topic: Option<Template>,
 
