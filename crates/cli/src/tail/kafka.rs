@@ -17,7 +17,7 @@ pub struct KafkaFlags {
     #[arg(long, value_name = "TEMPLATE", requires = "kafka", value_parser = Template::for_tables)]
     topic: Option<Template>,
 
-    /// The topic for logical messages [default: {prefix}], or for the outbox [default: outbox.{topic}]
+    /// The topic for logical messages [default: {prefix}], or for the outbox, by default outbox.{topic}
     #[arg(long, value_name = "TEMPLATE", requires = "kafka", value_parser = Template::for_messages)]
     message_topic: Option<Template>,
 
