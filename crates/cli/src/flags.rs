@@ -104,6 +104,7 @@ impl ReaderFlags {
             chunk_rows: self.chunk_rows,
             load_rate: self.load_rate,
             unchanged: None,
+            reloads_renamed: false,
             until_caught_up: self.until_caught_up,
             spool_dir: self.spool_dir.unwrap_or_else(default_spool_dir),
             receive_timeout: Some(self.receive_timeout).filter(|timeout| !timeout.is_zero()),

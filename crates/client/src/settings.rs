@@ -27,6 +27,8 @@ pub struct Settings {
     pub load_rate: Option<u64>,
     /// `None` means `Keep`, or `Fetch` under incremental loads.
     pub unchanged: Option<Unchanged>,
+    /// Whether a renamed table needs a load, because consumers cannot follow it to its new name.
+    pub reloads_renamed: bool,
     /// Return once all that committed before the start has been delivered.
     pub until_caught_up: bool,
     /// Where streamed and prepared transactions wait for their commit.

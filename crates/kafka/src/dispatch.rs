@@ -1,17 +1,16 @@
-//! Gives records their topics and sends them, and says what a compacted topic will make of them.
+//! Gives records their topics and sends them.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 use walfeed_client::error::{Error, Result, one_line};
-use walfeed_client::event::{Body, Event, TableName};
-use walfeed_client::sink::Reason;
+use walfeed_client::event::TableName;
 use walfeed_client::{Client, Control};
 
 use crate::delivery::{Kind, Origin, Record, Sender, TopicId, encode_headers};
-use crate::output::{Output, Subject, subjects, table_names};
+use crate::output::{Output, Subject};
 use crate::routes::{Route, Routes};
 use crate::settings::KafkaSettings;
 
@@ -20,8 +19,6 @@ pub struct Dispatcher<'a> {
     pub routes: Routes<'a>,
     /// By their names as the plugin writes them.
     tables: FxHashMap<Box<[u8]>, Rc<Table>>,
-    /// The last key that each table was described with.
-    keys: FxHashMap<Box<[u8]>, Vec<String>>,
     is_compacted: bool,
     /// What to say if a table's topic turns out to be compacted, although its records are not fit for that.
     compaction_hint: Option<&'static str>,
@@ -36,6 +33,9 @@ pub struct Table {
     pub name: TableName,
     /// `None` for the outbox.
     pub topic: Option<TopicId>,
+    /// Whether that is compacted, and had records before this run came to the table.
+    pub had_records: bool,
+    pub has_sent_rows: Cell<bool>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -55,7 +55,6 @@ impl<'a> Dispatcher<'a> {
             routes: Routes::new(settings, state_topic, client)?,
             sender: Sender::new(settings, client)?,
             tables: FxHashMap::default(),
-            keys: FxHashMap::default(),
             is_compacted: settings.compacted,
             compaction_hint: (!is_fit).then_some(hint),
             broadcast_to: HashSet::new(),
@@ -73,7 +72,11 @@ impl<'a> Dispatcher<'a> {
     #[inline]
     pub fn send(&mut self, output: &Output, origin: Origin) -> Result<()> {
         let topic = match output.subject {
-            Subject::Table(names) => self.table(names, origin)?.topic,
+            Subject::Table(names) => {
+                let table = self.table(names, origin)?;
+                table.has_sent_rows.update(|has| has || !output.is_for_every_partition);
+                table.topic
+            }
             Subject::Message(prefix) => self.message_topic(prefix, None, origin)?,
             Subject::Outbox { prefix, topic } => self.message_topic(prefix, Some(topic), origin)?,
         };
@@ -111,55 +114,44 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    /// Warns if the event leaves rows in a compacted topic that the table does not have.
-    pub fn check_leftovers(&mut self, origin: Origin, event: Event) -> Result<()> {
-        #[derive(Deserialize)]
-        struct LoadBegin {
-            reason: Reason,
+    /// A table that is now the outbox may have had this name before.
+    pub fn recognize(&mut self, names: &[u8], name: TableName, table_id: u32) {
+        if self.routes.recognize_outbox(name, table_id) {
+            self.tables.remove(names);
         }
-        let (cause, leftovers) = match event.body() {
-            Body::Truncate(_) => ("was truncated", "its earlier rows"),
-            Body::LoadBegin(_) if event.parse::<LoadBegin>()?.reason != Reason::First => {
-                ("is being loaded again", "any rows that have gone without a delete")
-            }
-            Body::Relation(_) if self.has_other_key(event)? => {
-                ("has another key", "its rows under the old one")
-            }
-            _ => return Ok(()),
-        };
-        for names in subjects(event)? {
-            let table = self.table(names, origin)?;
-            if let Some(topic) = table.topic
-                && self.keeps_last_records(topic)?
-            {
-                let (name, topic) = (&table.name, self.sender.name(topic));
-                self.control.warn(one_line(&format!(
-                    "table {name} {cause}, and its compacted topic \"{topic}\" keeps {leftovers}. To be rid of \
-                     them, stop, delete the topic, and run once with [[reload]]."
-                )));
-            }
+    }
+
+    /// Without the checks that a table with records gets.
+    pub fn topic_of(&mut self, name: &TableName) -> TopicId {
+        self.sender.topic(&self.routes.topic_of(name), self.is_compacted)
+    }
+
+    pub fn is_compacted(&mut self, topic: TopicId) -> Result<bool> {
+        Ok(self.sender.is_compacted(topic)?.unwrap_or(self.is_compacted))
+    }
+
+    /// Whether it is compacted, and not empty.
+    pub fn keeps_records(&mut self, topic: TopicId) -> Result<bool> {
+        Ok(self.is_compacted(topic)? && self.sender.has_records(topic)?)
+    }
+
+    /// `flaw` says why a table's keys do not tell its rows apart.
+    pub fn check_keys(&mut self, names: &[u8], flaw: &str, origin: Origin) -> Result<()> {
+        let table = self.table(names, origin)?;
+        let Some(topic) = table.topic else { return Ok(()) };
+        let problem = one_line(&format!(
+            "compaction would keep the wrong rows of table {}, since Debezium's key for it {flaw}",
+            table.name
+        ));
+        let hint = "Send the table in the native format, or to a topic that is not compacted, through a slot \
+                    of its own, and leave it out here with [[options]] exclude-tables.";
+        if self.is_compacted {
+            return Err(Error::new(problem).hint(hint));
+        }
+        if self.is_compacted(topic)? {
+            self.control.warn(format_args!("{problem}. {hint}"));
         }
         Ok(())
-    }
-
-    fn has_other_key(&mut self, relation: Event) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct Column {
-            name: String,
-            key: bool,
-        }
-        #[derive(Deserialize)]
-        struct Relation {
-            columns: Vec<Column>,
-        }
-        let columns = relation.parse::<Relation>()?.columns.into_iter();
-        let key: Vec<_> = columns.filter(|column| column.key).map(|column| column.name).collect();
-        let earlier = self.keys.insert(table_names(relation.json()).into(), key.clone());
-        Ok(earlier.is_some_and(|earlier| earlier != key))
-    }
-
-    fn keeps_last_records(&mut self, topic: TopicId) -> Result<bool> {
-        Ok(self.sender.is_compacted(topic)?.unwrap_or(self.is_compacted))
     }
 
     #[cold]
@@ -169,7 +161,8 @@ impl<'a> Dispatcher<'a> {
             Route::Outbox => None,
             Route::Topic(topic, sharer) => Some(self.open_topic(&name, &topic, sharer)?),
         };
-        let table = Rc::new(Table { name, topic });
+        let had_records = topic.map_or(Ok(false), |topic| self.keeps_records(topic))?;
+        let table = Rc::new(Table { name, topic, had_records, has_sent_rows: Cell::new(false) });
         self.tables.insert(names.into(), table.clone());
         Ok(table)
     }

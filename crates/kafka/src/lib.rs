@@ -5,11 +5,14 @@
 //!     '-> state (the position, the selection and loads, as records) -----------------^
 //! ```
 //!
+//! `leftovers` watches the same events, to warn of rows that compaction will keep.
+//!
 //! The crate is internal to walfeed, and its interface may change in any release.
 
 mod debezium;
 mod delivery;
 mod dispatch;
+mod leftovers;
 mod native;
 mod outbox;
 mod output;

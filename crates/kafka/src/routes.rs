@@ -26,6 +26,7 @@ pub struct Routes<'a> {
     reserved: HashSet<String>,
     /// The outbox table, and its partitions.
     outbox_names: HashSet<TableName>,
+    outbox_ids: HashSet<u32>,
     /// The topics that messages have gone to.
     message_topics: HashSet<String>,
 }
@@ -47,7 +48,8 @@ impl<'a> Routes<'a> {
         };
         let usual = fixed(&prefix.map_or("{prefix}".into(), |prefix| format!("{prefix}.message")))?;
         let given = settings.message_topic.clone();
-        let (listed_at, senders, reserved, outbox_names, message_topics) = Default::default();
+        let (listed_at, senders, reserved, outbox_names, outbox_ids, message_topics) =
+            Default::default();
         Ok(Self {
             client,
             tables,
@@ -63,6 +65,7 @@ impl<'a> Routes<'a> {
             senders,
             reserved,
             outbox_names,
+            outbox_ids,
             message_topics,
         })
     }
@@ -143,7 +146,12 @@ impl<'a> Routes<'a> {
         Ok(if is_taken { Err(topic) } else { Ok(topic) })
     }
 
-    fn topic_of(&self, name: &TableName) -> String {
+    /// Returns whether the name is new for the outbox table, or for one of its partitions.
+    pub fn recognize_outbox(&mut self, name: TableName, table_id: u32) -> bool {
+        self.outbox_ids.contains(&table_id) && self.outbox_names.insert(name)
+    }
+
+    pub fn topic_of(&self, name: &TableName) -> String {
         self.tables.fill(&[&name.schema, &name.table])
     }
 
@@ -164,7 +172,11 @@ impl<'a> Routes<'a> {
                         .skip_while(|each| Some(*each) != self.outbox_table.as_ref());
                     up_to_outbox.any(|each| each == name)
                 };
-                self.outbox_names.extend(table.reported.clone().filter(is_own));
+                if let Some(name) = table.reported.clone().filter(is_own) {
+                    let level = table.lineage.iter().position(|each| *each == name);
+                    self.outbox_ids.extend(level.map(|level| table.oids[level]));
+                    self.outbox_names.insert(name);
+                }
             } else {
                 self.reserved
                     .extend(table.lineage.first().map(|name| collision_key(&self.topic_of(name))));

@@ -49,6 +49,8 @@ impl KafkaSettings {
             return Err(Error::new("[[message_topic]] has {topic}, which only an outbox fills in")
                 .hint("Add [[outbox]] or [[outbox_table]], or use {prefix}."));
         }
+        settings.reloads_renamed |=
+            self.topic.as_ref().is_none_or(|topic| topic.uses(0) || topic.uses(1));
         let options = &mut settings.options;
         // The sink adds `commit_lsn` and `seq` itself, since the plugin cannot for a streamed or
         // prepared transaction. Debezium's key comes from the row.

@@ -1,8 +1,9 @@
 //! The sink: numbers the events, has them made into records, and decides when to commit.
 
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Body, Event, Op, Payload, Relation};
+use walfeed_client::event::{Body, Event, Op, Payload, Relation, TableName};
 use walfeed_client::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
 use walfeed_client::source::Source;
 use walfeed_client::state::{HasStore, SelectionStore, State, Store};
@@ -11,6 +12,7 @@ use walfeed_client::{Client, Lsn};
 use crate::debezium::Debezium;
 use crate::delivery::{Kind, Origin, Position, Urge};
 use crate::dispatch::Dispatcher;
+use crate::leftovers::Leftovers;
 use crate::native::Native;
 use crate::outbox::{Columns, Entry};
 use crate::output::{MessageParts, Output, table_names};
@@ -24,6 +26,7 @@ pub struct KafkaSink<'a> {
     format: Format,
     dispatcher: Dispatcher<'a>,
     state: StateTopic,
+    leftovers: Leftovers,
     is_exactly_once: bool,
     is_compacted: bool,
     outbox_prefix: Option<String>,
@@ -50,6 +53,7 @@ impl<'a> KafkaSink<'a> {
             client,
             dispatcher: Dispatcher::new(&settings, &state_topic, client)?,
             state: StateTopic::new(state_topic, needs_state),
+            leftovers: Leftovers::new(&client.control),
             format: match settings.debezium {
                 Some(properties) => Format::Debezium(Debezium::new(properties, client).into()),
                 None => Format::Native(Native::new(settings.compacted, is_incremental)),
@@ -103,25 +107,34 @@ impl<'a> KafkaSink<'a> {
         if self.send_outbox(event, origin, is_shown)? {
             return Ok(());
         }
+        self.leftovers.check(event, origin, &mut self.dispatcher, &mut self.state)?;
         self.dispatcher.begin_event();
         let emit = &mut |output: &Output| {
             if is_shown { self.dispatcher.send(output, origin) } else { Ok(()) }
         };
         match &mut self.format {
-            Format::Native(native) => native.encode(event, self.position, emit)?,
-            Format::Debezium(debezium) => debezium.encode(event, emit)?,
-        }
-        match event.op() {
-            Op::Truncate | Op::LoadBegin | Op::Relation => {
-                self.dispatcher.check_leftovers(origin, event)
+            Format::Native(native) => native.encode(event, self.position, emit),
+            Format::Debezium(debezium) => {
+                debezium.encode(event, emit)?;
+                match debezium.key_flaw(event) {
+                    Some(flaw) => {
+                        self.dispatcher.check_keys(table_names(event.json()), flaw, origin)
+                    }
+                    None => Ok(()),
+                }
             }
-            _ => Ok(()),
         }
     }
 
     /// Returns whether the event belongs to the outbox.
     #[inline]
     fn send_outbox(&mut self, event: Event, origin: Origin, is_shown: bool) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Described {
+            #[serde(flatten)]
+            name: TableName,
+            table_id: u32,
+        }
         let (message, table);
         let (entry, prefix) = match (event.body(), &mut self.outbox_columns) {
             (Body::Message(_), _) if self.outbox_prefix.is_some() => {
@@ -133,6 +146,10 @@ impl<'a> KafkaSink<'a> {
             }
             (Body::Row(_) | Body::Relation(_), Some(described)) => {
                 let names = table_names(event.json());
+                if event.op() == Op::Relation {
+                    let Described { name, table_id } = event.parse()?;
+                    self.dispatcher.recognize(names, name, table_id);
+                }
                 table = self.dispatcher.table(names, origin)?;
                 match (event.op(), described.get(names)) {
                     _ if table.topic.is_some() => return Ok(false),
@@ -161,6 +178,15 @@ impl<'a> KafkaSink<'a> {
                 .set_aside(origin, &format!("it is no entry of an outbox, as {cause}"))?;
         }
         Ok(true)
+    }
+
+    /// The format, and an example of a table's topic.
+    fn layout(&self) -> String {
+        let format = match &self.format {
+            Format::Native(_) => "native",
+            Format::Debezium(debezium) => debezium.name(),
+        };
+        format!("{format} {}", self.dispatcher.routes.topic_of(&TableName::new("SCHEMA", "TABLE")))
     }
 
     /// Commits the Kafka transaction, with a state that counts all of it.
@@ -319,7 +345,13 @@ impl HasStore for KafkaSink<'_> {
 impl Store for KafkaSink<'_> {
     fn read(&mut self, source: &Source) -> Result<Option<State>> {
         self.dispatcher.sender.take_over(source)?;
-        let state = self.state.read(&mut self.dispatcher.sender, source)?;
+        let mut state = self.state.read(&mut self.dispatcher.sender, source)?;
+        if let Some(state) = &mut state {
+            // In other topics, or in another format, consumers have none of the rows so far.
+            let layout = self.layout();
+            state.are_all_outdated |=
+                state.format.replace(layout.clone()).is_some_and(|old| old != layout);
+        }
         if let Some(split) =
             self.state.split.take_if(|split| split.options != numbering(self.client))
         {

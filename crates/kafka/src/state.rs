@@ -1,5 +1,5 @@
 //! The state topic. Each slot has a record for its state, one for its selection, and one for each
-//! table's loads, all in the first partition so that they keep their order.
+//! table's loads and key, all in the first partition so that they keep their order.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -30,6 +30,7 @@ enum Part {
     State,
     Selection,
     Loads(TableName),
+    Key(TableName),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,13 +60,15 @@ pub struct StateTopic {
     pub split: Option<Split>,
     pub selection: Option<String>,
     pub loads: Loads,
+    /// The columns that each table's records last had in their keys.
+    keys: HashMap<TableName, Vec<String>>,
 }
 
 impl StateTopic {
     /// Unless it `is_required`, it is used only if an earlier run has left a state in it.
     pub fn new(name: String, is_required: bool) -> Self {
-        let (owner, state, split, selection, loads) = Default::default();
-        Self { name, is_required, owner, state, split, selection, loads }
+        let (owner, state, split, selection, loads, keys) = Default::default();
+        Self { name, is_required, owner, state, split, selection, loads, keys }
     }
 
     pub fn read(&mut self, sender: &mut Sender, source: &Source) -> Result<Option<State>> {
@@ -138,7 +141,7 @@ impl StateTopic {
         struct Versioned {
             version: u32,
         }
-        (self.state, self.split, self.selection, self.loads) = Default::default();
+        (self.state, self.split, self.selection, self.loads, self.keys) = Default::default();
         for (part, json) in parts {
             match part {
                 Part::State => {
@@ -154,6 +157,7 @@ impl StateTopic {
                     (self.state, self.split) = (Some(state), split);
                 }
                 Part::Selection => self.selection = Some(String::from_utf8_lossy(&json).into()),
+                Part::Key(name) => _ = self.keys.insert(name, self.parse(&json)?),
                 Part::Loads(name) => self.loads.change(&[(name, Some(self.parse(&json)?))]),
             }
         }
@@ -186,6 +190,26 @@ impl StateTopic {
             let value = entry.as_ref().map(to_json).transpose()?;
             self.put(sender, Part::Loads(name), value.as_deref())
         })
+    }
+
+    /// Returns whether the table had another key.
+    pub fn replace_key(
+        &mut self,
+        sender: &mut Sender,
+        name: &TableName,
+        key: Option<Vec<String>>,
+    ) -> Result<bool> {
+        if self.keys.get(name) == key.as_ref() {
+            return Ok(false);
+        }
+        self.put(
+            sender,
+            Part::Key(name.clone()),
+            key.as_ref().map(to_json).transpose()?.as_deref(),
+        )?;
+        let earlier = self.keys.remove(name);
+        self.keys.extend(key.map(|key| (name.clone(), key)));
+        Ok(earlier.is_some())
     }
 
     fn put(&self, sender: &mut Sender, part: Part, value: Option<&[u8]>) -> Result<()> {

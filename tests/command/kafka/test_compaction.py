@@ -103,10 +103,7 @@ def test_what_has_no_key_gets_one_of_its_own(source, tail, kafka):
     [
         ("TRUNCATE t", "was truncated"),
         ("SELECT walfeed.request_reload('t')", "is being loaded again"),
-        (
-            "UPDATE t SET n = 1; ALTER TABLE t RENAME id TO key; UPDATE t SET n = 2",
-            "has another key",
-        ),
+        ("ALTER TABLE t RENAME id TO key; UPDATE t SET n = 2", "has another key"),
     ],
 )
 def test_it_warns_of_what_stays_behind(source, tail, kafka, form, change, warning):
@@ -121,8 +118,80 @@ def test_it_warns_of_what_stays_behind(source, tail, kafka, form, change, warnin
     # As the warning says.
     kafka.delete_topics(["public.t"])
     kafka.create_topic("public.t", 1, **COMPACTED)
-    tail.run(*flags, "--reload=t")
+    cure = tail.attempt(*flags, "--reload=t")
+    assert cure.returncode == 0 and "keeps" not in cure.stderr
     assert len(kafka.read("public.t")) == source.value("SELECT count(*) FROM t")
+
+
+def ids_in(kafka, topic):
+    last = {each.key["id"]: each.value for each in kafka.read(topic) if "id" in each.key}
+    return sorted(key for key, value in last.items() if value)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_renamed_table_is_loaded_into_its_new_topic(source, tail, kafka, form):
+    source.run("SELECT walfeed.capture_ddl(true)")
+    flags = (*flags_for(kafka, form), "--snapshot=incremental", "-oddl=on")
+    flags += ("--create-topics=2", *["--compacted"] * (form == "debezium"))
+    tail.run(*flags)
+    source.run("CREATE TABLE fresh (id int PRIMARY KEY); INSERT INTO fresh VALUES (1), (2)")
+    tail.run(*flags)
+    source.run("ALTER TABLE t RENAME TO old; ALTER TABLE fresh RENAME TO t")
+    warnings = tail.attempt(*flags).stderr
+    assert ids_in(kafka, "public.old") == source.value("SELECT array_agg(id ORDER BY id) FROM old")
+    assert ids_in(kafka, "public.t")[:2] == [1, 2]
+    assert f'was renamed, and its compacted topic "{kafka.name("public.t")}" keeps' in warnings
+    assert kafka.name("public.old") not in warnings
+    source.run("DROP TABLE old")
+    assert "was dropped, and its compacted topic" in tail.attempt(*flags).stderr
+
+
+@pytest.mark.parametrize("snapshot", ["--snapshot", "--snapshot=incremental"])
+def test_it_warns_of_a_first_load_into_a_topic_with_records(source, tail, kafka, snapshot):
+    flags = (*kafka.flags, "--compacted", "--create-topics=3")
+    assert "keeps" not in tail.attempt(*flags, "--snapshot").stderr
+    source.drop_slot(source.slot)
+    assert "keeps any rows that have gone" in tail.attempt(*flags, snapshot).stderr
+
+
+def test_other_topics_get_a_load(source, tail, kafka):
+    flags = (f"--kafka={kafka.brokers}", "--compacted", "--snapshot=incremental")
+    for topic in ("one", "other", "other"):
+        tail.run(*flags, f"--topic={kafka.name(topic)}")
+        assert len(kafka.read(topic)) == source.value("SELECT count(*) FROM t")
+
+
+@pytest.mark.parametrize(
+    "table, properties",
+    [
+        (
+            "(a int PRIMARY KEY, b int NOT NULL UNIQUE); "
+            "ALTER TABLE u REPLICA IDENTITY USING INDEX u_b_key",
+            [],
+        ),
+        ("(a int PRIMARY KEY DEFERRABLE, b int); ALTER TABLE u REPLICA IDENTITY FULL", []),
+        ("(a int UNIQUE, b int); ALTER TABLE u REPLICA IDENTITY FULL", []),
+        ("(a numeric PRIMARY KEY, b int)", ["--debezium=decimal.handling.mode=double"]),
+        (
+            "(a int, b int, c timestamp PRIMARY KEY DEFAULT now())",
+            ["--debezium=time.precision.mode=connect"],
+        ),
+    ],
+    ids=["another identity", "deferrable", "nullable", "a double", "milliseconds"],
+)
+def test_a_key_of_debeziums_that_is_unfit(source, tail, kafka, table, properties):
+    kafka.create_topic("public.u", 1, **COMPACTED)
+    source.run(f"CREATE TABLE u {table}")
+    tail.run("--create")
+    source.run("INSERT INTO u VALUES (1, 1)")
+    flags, problem = (*kafka.debezium_flags, *properties), "would keep the wrong rows of table"
+    assert problem in tail.fails(*flags, "--compacted")
+    assert kafka.read("public.u") == []
+    warned = tail.attempt(*flags, "--unchanged=fetch")
+    assert (warned.returncode, problem in warned.stderr) == (0, True)
+    source.run("INSERT INTO u VALUES (2, 2)", "UPDATE t SET n = 1 WHERE id = 10")
+    tail.run(*flags, "--compacted", "-oexclude-tables=u")
+    assert (len(kafka.read("public.u")), ids_in(kafka, "public.t")) == (1, [10])
 
 
 def test_it_warns_of_a_compacted_topic_that_would_lose_data(source, tail, kafka):

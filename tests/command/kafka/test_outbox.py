@@ -109,3 +109,15 @@ def test_what_is_malformed_stops_nothing(db, tail, kafka, path, has_letters):
     assert [each.raw_value for each in kafka.read("/orders")] == [deep.encode()]
     assert kafka.read("/public.t") == kafka.read("/walfeed.state") == []
     assert not has_letters or len(path.read_text().splitlines()) == len(MALFORMED)
+
+
+def test_a_table_that_has_been_renamed(db, tail, kafka, flags):
+    db.run(
+        "CREATE TABLE old (topic text, payload text)",
+        "INSERT INTO old VALUES ('orders', 'a')",
+        "ALTER TABLE old RENAME TO new",
+        "INSERT INTO new VALUES ('orders', 'b')",
+    )
+    tail.run(*flags, "--outbox-table=new")
+    assert [each.raw_value for each in kafka.read("/outbox.orders")] == [b"a", b"b"]
+    assert kafka.topics() == []

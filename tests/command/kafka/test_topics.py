@@ -101,3 +101,26 @@ def test_a_table_stays_out_of_the_state_topic(db, tail, kafka):
     assert "would go to the state topic" in tail.fails(
         *kafka.flags, "--state-topic", kafka.name("public.t")
     )
+
+
+@pytest.mark.parametrize("flags", [[], ["--exactly-once"]], ids=["at least once", "exactly once"])
+def test_a_topic_that_is_deleted_meanwhile(db, tail, kafka, flags):
+    db.run(insert(1))
+    running = tail.start(
+        *kafka.flags, *flags, "--create-topics=2", "-Xtopic.metadata.propagation.max.ms=500"
+    )
+    running.wait_until_confirmed(db)
+    kafka.delete_topics(["public.t"])
+    db.run(insert(2), insert(3))
+    running.wait_until_confirmed(db)
+    assert sorted(ids(each.value for each in kafka.read("public.t"))) == [2, 3]
+    assert "has been deleted, and is created again" in running.stderr()
+
+
+def test_a_topic_that_collides_with_an_existing_one(db, tail, kafka):
+    kafka.create_topic("public_t", 1)
+    db.run(insert(1))
+    assert "only in '.' and '_'" in tail.fails(*kafka.flags, "--create-topics=1")
+    kafka.delete_topics(["public_t"])
+    tail.run(*kafka.flags, "--create-topics=1")
+    assert ids(each.value for each in kafka.read("public.t")) == [1]

@@ -41,7 +41,9 @@ pub struct Tables {
     /// Whether changes are sent before their commit. Otherwise a transaction that overlaps an edit of
     /// the feed has a `resync` of its own.
     pub sends_early: bool,
-    /// Whether the last `ddl` event was for that, which locks no table.
+    /// As [`crate::settings::Settings::reloads_renamed`].
+    pub reloads_renamed: bool,
+    /// Whether the last `ddl` event was for `ALTER SCHEMA`, which locks no table.
     is_schema_renamed: bool,
     /// These four are indexes of `entries`.
     pub with_work: BTreeSet<TableName>,
@@ -71,6 +73,7 @@ impl Tables {
             keeps_copy,
             options,
             sends_early: false,
+            reloads_renamed: false,
             is_schema_renamed: false,
             with_work,
             unsettled,
@@ -276,6 +279,8 @@ impl Tables {
                 // A consumer has had `load_begin` under the old name only.
                 if was_loading {
                     self.restart(name);
+                } else if self.reloads_renamed && self.keeps_complete {
+                    self.request(name, Reason::Selection);
                 }
             }
             self.describe(name, table_id);

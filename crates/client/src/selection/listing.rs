@@ -18,6 +18,8 @@ pub struct Listing {
 pub struct Listed {
     /// The table, then its ancestors from the nearest up.
     pub lineage: Vec<TableName>,
+    /// Of the same tables.
+    pub oids: Vec<u32>,
     /// The name that its events have, if it is selected.
     pub reported: Option<TableName>,
 }
@@ -35,6 +37,7 @@ impl Listing {
         let name = |name: &walfeed_core::TableName| TableName::new(&name.schema, &name.table);
         let tables = tables.iter().map(|table| Listed {
             lineage: table.lineage.iter().map(|each| name(&each.name)).collect(),
+            oids: table.lineage.iter().map(|each| each.oid).collect(),
             reported: runs[0].reported_name(table),
         });
         Ok(Self { position, tables: tables.collect() })

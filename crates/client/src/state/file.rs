@@ -38,7 +38,7 @@ pub struct State {
     pub length: u64,
     /// The last few of those bytes, to notice a file that was cut or replaced.
     pub ending: String,
-    /// The file's format, unless that is the native one.
+    /// The file's format, unless that is the native one. Kafka notes its format and its topics here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
     /// Whether `PATH.selection` must be there.

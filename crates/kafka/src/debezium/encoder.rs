@@ -90,6 +90,13 @@ impl Debezium {
         Ok(())
     }
 
+    /// For a `relation` that has been encoded: why its table's keys are unfit for compaction, if they are.
+    #[inline]
+    pub(crate) fn key_flaw(&self, event: Event) -> Option<&'static str> {
+        let names = (event.op() == Op::Relation).then(|| table_names(event.json()))?;
+        self.tables.get(names)?.key_flaw
+    }
+
     fn describe(&mut self, event: Event) -> Result<()> {
         let table = Rc::new(Table::new(event, &self.properties, &self.control)?);
         self.tables.insert(table_names(event.json()).into(), table);

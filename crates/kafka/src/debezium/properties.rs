@@ -142,6 +142,7 @@ impl Properties {
 
     /// Sets the options that the format relies on, and refuses what it cannot work with.
     pub fn adjust(&self, settings: &mut Settings) -> Result<()> {
+        settings.reloads_renamed = true;
         if settings.is_incremental() {
             self.refuse_skipped_rows("[[snapshot]]=incremental")?;
         }

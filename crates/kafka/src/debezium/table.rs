@@ -47,6 +47,8 @@ pub struct Table {
     columns: Vec<Column>,
     /// Indexes in `columns`, in the order of the key.
     key: Vec<usize>,
+    /// Why several rows may get one key, or a row's delete another.
+    pub key_flaw: Option<&'static str>,
     control: Control,
 }
 
@@ -124,11 +126,27 @@ impl Table {
             )))
             .hint("Its rows would share keys. Add [[debezium]] include.unknown.datatypes=true, or leave the table out."));
         }
+        let rounds = |&at: &usize| {
+            let converter = columns[at].field.as_ref().map(|field| &field.converter);
+            converter.is_some_and(|converter| described[at].definition.is_rounded_by(converter))
+        };
+        let key_flaw = match key.iter().all(|&at| described[at].key) {
+            true => key.iter().any(rounds).then_some("is rounded"),
+            false => Some("is not its replica identity, or may repeat"),
+        };
         let source_names = envelope::source_names(&name.schema, &name.table);
         let (key_wrapper, value_wrappers, control) =
             (Vec::new(), Default::default(), control.clone());
-        let mut table =
-            Self { name, source_names, key_wrapper, value_wrappers, columns, key, control };
+        let mut table = Self {
+            name,
+            source_names,
+            key_wrapper,
+            value_wrappers,
+            columns,
+            key,
+            key_flaw,
+            control,
+        };
         if properties.has_schemas {
             let prefix = envelope::topic(&properties.topic_prefix, &table.name);
             let key = table.structure(table.key.iter().copied(), Part::Read);

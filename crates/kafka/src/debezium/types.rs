@@ -35,6 +35,18 @@ pub struct FieldType {
 }
 
 impl Definition {
+    pub fn is_rounded_by(&self, converter: &Converter) -> bool {
+        match converter {
+            Converter::Decimal(DecimalMode::Double, _) | Converter::Money(DecimalMode::Double) => {
+                true
+            }
+            Converter::Time(Unit::Millis) | Converter::Timestamp(Unit::Millis) => {
+                !(0..=3).contains(&self.modifier)
+            }
+            _ => false,
+        }
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.oid < FIRST_USER_OID
     }

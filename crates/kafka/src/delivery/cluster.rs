@@ -100,6 +100,12 @@ impl Cluster {
         }
     }
 
+    /// From one request, and false for no answer.
+    pub fn is_empty(&self, topic: &str, partition: i32, timeout: Duration) -> bool {
+        let watermarks = self.admin.inner().fetch_watermarks(topic, partition, timeout);
+        watermarks.is_ok_and(|(low, high)| low == high)
+    }
+
     /// Gives the key and the value of every committed record in the topic's first partition.
     pub fn read(
         &self,

@@ -8,7 +8,7 @@ use walfeed_client::error::{Context, Error, Result, one_line};
 
 use crate::settings::KafkaSettings;
 
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 5] = [
     ("client.id", "walfeed"),
     // The Java client's hash, with one partition for all records without a key, to keep their
     // order.
@@ -16,6 +16,8 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("queue.buffering.max.kbytes", "16384"),
     // Under load, batches fill while the last request is in flight.
     ("linger.ms", "1"),
+    // Only a refresh tells a transactional producer that a topic has been deleted.
+    ("topic.metadata.refresh.interval.ms", "10000"),
 ];
 
 const GAP: &str = "A record could then fail while later ones are delivered, and a consumer that drops repeats would drop it.";

@@ -119,6 +119,10 @@ pub fn refused(topic: &str, record: &Record, code: Code) -> Error {
         Code::InvalidRecord | Code::InvalidMessage if record.key.is_none() => {
             "A compacted topic takes no record without a key. Add [[compacted]], which makes one up.".into()
         }
+        Code::InvalidTopic => {
+            "Kafka creates no topic whose name differs from another's only in '.' and '_'. Delete that \
+             other, or change [[topic]].".into()
+        }
         Code::TopicAuthorizationFailed => "Allow this client to write to the topic, or to create it.".into(),
         _ => "Put that right in Kafka, or leave the table out with [[options]] exclude-tables.".into(),
     };

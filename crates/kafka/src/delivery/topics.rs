@@ -29,6 +29,7 @@ pub struct Topic {
     pub is_compacted: Option<bool>,
     /// `None` until the brokers have been asked, and after they have denied knowing it.
     pub partitions: Option<i32>,
+    pub has_existed: bool,
     /// It was waited for in vain.
     pub is_missing: bool,
     /// The partitions that have had no record from this producer, and how many those are.
@@ -88,7 +89,7 @@ impl Topic {
         if self.partitions.replace(count) != Some(count) {
             self.start_afresh();
         }
-        self.is_missing = false;
+        (self.is_missing, self.has_existed) = (false, true);
     }
 
     fn start_afresh(&mut self) {

@@ -107,6 +107,7 @@ impl<'a> Loader<'a> {
         };
         loader.tables.sends_early = source.is_two_phase
             || ["streaming", "two-phase"].iter().any(|name| settings.options.is_on(name));
+        loader.tables.reloads_renamed = settings.reloads_renamed;
         if loader.tables.keeps_complete {
             let selected = loader.selected_tables()?;
             loader.tables.compare(selected, &stored);

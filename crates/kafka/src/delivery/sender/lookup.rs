@@ -14,6 +14,8 @@ use crate::delivery::record::{Kind, Record, TopicId};
 const PROPAGATION_MS: u64 = 30_000;
 /// Some brokers never answer a request for a topic's settings.
 const MAX_UNANSWERED: u32 = 3;
+/// What is asked only for a warning is not worth a long wait.
+const WARNING_TIMEOUT: Duration = Duration::from_secs(1);
 const MISSING: Code = Code::UnknownTopicOrPartition;
 
 impl Sender {
@@ -33,8 +35,6 @@ impl Sender {
 
     /// `None` if the brokers do not tell, or the topic does not exist yet.
     pub fn is_compacted(&mut self, topic: TopicId) -> Result<Option<bool>> {
-        // Not worth a long wait, since it is only for warnings.
-        const TIMEOUT: Duration = Duration::from_secs(1);
         let found = self.persist(|this| {
             this.cluster.existing_partitions(
                 &this.producer,
@@ -43,12 +43,23 @@ impl Sender {
             )
         })?;
         if found.is_ok() && self.unanswered < MAX_UNANSWERED {
-            let policy = self.cluster.policy(&self.topics[topic].name, TIMEOUT);
+            let policy = self.cluster.policy(&self.topics[topic].name, WARNING_TIMEOUT);
             self.unanswered = if policy.is_some() { 0 } else { self.unanswered + 1 };
             self.topics[topic].is_compacted =
                 policy.flatten().map(|policy| policy.contains("compact"));
         }
         Ok(self.topics[topic].is_compacted)
+    }
+
+    /// True if the brokers do not tell.
+    pub fn has_records(&mut self, topic: TopicId) -> Result<bool> {
+        let name = self.topics[topic].name.clone();
+        let found = self.persist(|this| {
+            this.cluster.existing_partitions(&this.producer, &name, Duration::ZERO)
+        })?;
+        Ok(found.is_ok_and(|count| {
+            (0..count).any(|partition| !self.cluster.is_empty(&name, partition, WARNING_TIMEOUT))
+        }))
     }
 
     /// Gives each record of the state topic. If it `is_required`, it is created if need be; if not,
@@ -120,6 +131,13 @@ impl Sender {
         let found = match self.create_topics {
             Some(count) => match cluster.partitions(producer, &topic.name, Duration::ZERO)? {
                 Err(MISSING) => {
+                    if topic.has_existed && record.origin.kind == Kind::Table {
+                        self.control.warn(format_args!(
+                            "topic \"{}\" has been deleted, and is created again without its records. To \
+                             send its table's rows again, run once with [[reload]].",
+                            topic.name
+                        ));
+                    }
                     let settings = if topic.wants_compaction { &STATE_SETTINGS[..1] } else { &[] };
                     let refusal = cluster.create(producer, &topic.name, count, settings)?;
                     refusal.map_or_else(
