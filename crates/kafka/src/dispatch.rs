@@ -130,11 +130,6 @@ impl<'a> Dispatcher<'a> {
         Ok(self.sender.is_compacted(topic)?.unwrap_or(self.is_compacted))
     }
 
-    /// Whether it is compacted, and not empty.
-    pub fn keeps_records(&mut self, topic: TopicId) -> Result<bool> {
-        Ok(self.is_compacted(topic)? && self.sender.has_records(topic)?)
-    }
-
     /// `flaw` says why a table's keys do not tell its rows apart.
     pub fn check_keys(&mut self, names: &[u8], flaw: &str, origin: Origin) -> Result<()> {
         let table = self.table(names, origin)?;
@@ -157,22 +152,25 @@ impl<'a> Dispatcher<'a> {
     #[cold]
     fn add_table(&mut self, names: &[u8], origin: Origin) -> Result<Rc<Table>> {
         let (name, route) = self.routes.of_table(names, origin.position.commit_lsn)?;
-        let topic = match route {
-            Route::Outbox => None,
-            Route::Topic(topic, sharer) => Some(self.open_topic(&name, &topic, sharer)?),
+        let (topic, had_records) = match route {
+            Route::Outbox => (None, false),
+            Route::Topic(topic, sharer) => {
+                let (topic, is_compacted) = self.open_topic(&name, &topic, sharer)?;
+                (Some(topic), is_compacted && self.sender.has_records(topic)?)
+            }
         };
-        let had_records = topic.map_or(Ok(false), |topic| self.keeps_records(topic))?;
         let table = Rc::new(Table { name, topic, had_records, has_sent_rows: Cell::new(false) });
         self.tables.insert(names.into(), table.clone());
         Ok(table)
     }
 
+    /// Also returns whether it is compacted.
     fn open_topic(
         &mut self,
         table: &TableName,
         name: &str,
         sharer: Option<TableName>,
-    ) -> Result<TopicId> {
+    ) -> Result<(TopicId, bool)> {
         let topic = self.sender.topic(name, self.is_compacted);
         if let Some(other) = sharer.filter(|_| self.is_compacted) {
             return Err(Error::new(one_line(&format!(
@@ -180,12 +178,11 @@ impl<'a> Dispatcher<'a> {
             )))
             .hint("Put both {schema} and {table} in [[topic]]."));
         }
-        if let Some(hint) = self.compaction_hint
-            && self.sender.is_compacted(topic)? == Some(true)
-        {
+        let is_compacted = self.is_compacted(topic)?;
+        if let Some(hint) = self.compaction_hint.filter(|_| is_compacted) {
             self.control.warn(format_args!("topic \"{name}\" is compacted, so {hint}"));
         }
-        Ok(topic)
+        Ok((topic, is_compacted))
     }
 
     /// `None` if the message has been set aside.

@@ -99,9 +99,9 @@ impl Leftovers {
             state.replace_key(&mut dispatcher.sender, &name, None)?;
             let topic = dispatcher.topic_of(&name);
             dispatcher.sender.drain()?;
-            if dispatcher.keeps_records(topic)? {
-                let cure = "stop, delete the topic, and run once with [[reload]] for any table that has the name now";
-                self.warn(&name, cause, dispatcher.sender.name(topic), "its rows", cure);
+            if dispatcher.is_compacted(topic)? && dispatcher.sender.has_records(topic)? {
+                let cure = format!("{CURE} for any table that has the name now");
+                self.warn(&name, cause, dispatcher.sender.name(topic), "its rows", &cure);
             }
         }
         Ok(())

@@ -35,14 +35,7 @@ impl Sender {
 
     /// `None` if the brokers do not tell, or the topic does not exist yet.
     pub fn is_compacted(&mut self, topic: TopicId) -> Result<Option<bool>> {
-        let found = self.persist(|this| {
-            this.cluster.existing_partitions(
-                &this.producer,
-                &this.topics[topic].name,
-                Duration::ZERO,
-            )
-        })?;
-        if found.is_ok() && self.unanswered < MAX_UNANSWERED {
+        if self.existing_partitions(topic)?.is_ok() && self.unanswered < MAX_UNANSWERED {
             let policy = self.cluster.policy(&self.topics[topic].name, WARNING_TIMEOUT);
             self.unanswered = if policy.is_some() { 0 } else { self.unanswered + 1 };
             self.topics[topic].is_compacted =
@@ -53,13 +46,16 @@ impl Sender {
 
     /// True if the brokers do not tell.
     pub fn has_records(&mut self, topic: TopicId) -> Result<bool> {
-        let name = self.topics[topic].name.clone();
-        let found = self.persist(|this| {
-            this.cluster.existing_partitions(&this.producer, &name, Duration::ZERO)
-        })?;
+        let (found, name) = (self.existing_partitions(topic)?, self.name(topic));
         Ok(found.is_ok_and(|count| {
-            (0..count).any(|partition| !self.cluster.is_empty(&name, partition, WARNING_TIMEOUT))
+            (0..count).any(|partition| !self.cluster.is_empty(name, partition, WARNING_TIMEOUT))
         }))
+    }
+
+    fn existing_partitions(&mut self, topic: TopicId) -> Result<Partitions> {
+        self.persist(|this| {
+            this.cluster.existing_partitions(&this.producer, this.name(topic), Duration::ZERO)
+        })
     }
 
     /// Gives each record of the state topic. If it `is_required`, it is created if need be; if not,
