@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use walfeed_client::error::Result;
-use walfeed_client::event::{Event, Members, unquote};
+use walfeed_client::event::{Event, Members, Relation, unquote};
 
 use crate::output::{Emit, Output, RowParts, Subject};
 
@@ -70,15 +70,6 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(relation: Event, are_texts: bool) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Column {
-            name: String,
-            base_type: String,
-        }
-        #[derive(Deserialize)]
-        struct Relation {
-            columns: Vec<Column>,
-        }
         let columns = relation.parse::<Relation>()?.columns.into_iter();
         Ok(Self {
             base_types: columns.map(|each| (each.name, each.base_type)).collect(),

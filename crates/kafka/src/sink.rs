@@ -1,7 +1,6 @@
 //! The sink: numbers the events, has them made into records, and decides when to commit.
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Body, Event, Op, Payload, Relation, TableName};
 use walfeed_client::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
@@ -129,12 +128,6 @@ impl<'a> KafkaSink<'a> {
     /// Returns whether the event belongs to the outbox.
     #[inline]
     fn send_outbox(&mut self, event: Event, origin: Origin, is_shown: bool) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct Described {
-            #[serde(flatten)]
-            name: TableName,
-            table_id: u32,
-        }
         let (message, table);
         let (entry, prefix) = match (event.body(), &mut self.outbox_columns) {
             (Body::Message(_), _) if self.outbox_prefix.is_some() => {
@@ -147,7 +140,7 @@ impl<'a> KafkaSink<'a> {
             (Body::Row(_) | Body::Relation(_), Some(described)) => {
                 let names = table_names(event.json());
                 if event.op() == Op::Relation {
-                    let Described { name, table_id } = event.parse()?;
+                    let Relation { name, table_id, .. } = event.parse()?;
                     self.dispatcher.recognize(names, name, table_id);
                 }
                 table = self.dispatcher.table(names, origin)?;
