@@ -7,7 +7,7 @@
 set -euo pipefail
 
 checkout=$(dirname "$0")/..
-parts=(schema.sql snapshot.sql incremental.sql feeds.sql readers/objects.sql tables/objects.sql
+parts=(schema.sql snapshot.sql incremental.sql verify.sql feeds.sql readers/objects.sql tables/objects.sql
     health/objects.sql ddl.sql)
 
 expand() {

@@ -36,6 +36,9 @@ sql_function!(
     "walfeed_request_reload",
     SqlFunction::scalar(extension::incremental::request_reload)
 );
+sql_function!("walfeed_selected_rows", SqlFunction::rows::<extension::verify::SelectedRows>());
+sql_function!("walfeed_mask", SqlFunction::scalar(extension::verify::mask));
+sql_function!("walfeed_visible_position", SqlFunction::scalar(extension::verify::visible_position));
 sql_function!("walfeed_check_grant", SqlFunction::scalar(extension::readers::check_grant));
 sql_function!("walfeed_slot_token", SqlFunction::scalar(extension::readers::slot_token));
 sql_function!("walfeed_peek", SqlFunction::events(extension::readers::peek));

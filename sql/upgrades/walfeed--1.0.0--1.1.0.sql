@@ -5,6 +5,8 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 
 \ir ../incremental.sql
 
+\ir ../verify.sql
+
 \ir ../readers/grants.sql
 
 \ir ../readers/granting.sql

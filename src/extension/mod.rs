@@ -8,6 +8,7 @@ pub mod incremental;
 pub mod readers;
 mod row_writer;
 mod snapshot;
+pub mod verify;
 
 pub use capture::capture_ddl;
 pub use check::CheckOptions;

@@ -14,7 +14,7 @@ use super::strict;
 use crate::pg::catalog::defaults::Defaults;
 use crate::pg::catalog::{self, Catalogs, relation};
 use crate::pg::charset::Charset;
-use crate::pg::expression::Predicate;
+use crate::pg::expression::{self, Predicate};
 use crate::pg::row::Draft;
 
 /// Publications are read as of `catalogs`.
@@ -141,8 +141,15 @@ pub(super) fn compile_filter(
     name: impl Display,
     charset: &Charset,
 ) -> Result<Predicate> {
-    let qualifiers =
-        lineage.iter().map(|&table| relation::name(table)).collect::<Result<Vec<_>>>()?;
-    Predicate::from_text(&charset.encode_lossy(sql), lineage[0], &qualifiers, charset)
+    Predicate::from_text(&charset.encode_lossy(sql), lineage[0], &qualifiers(lineage)?, charset)
         .map_err(|error| refused(error, sql, name))
+}
+
+/// As [`expression::as_query`], for a filter that compiles.
+pub fn filter_as_query(sql: &str, lineage: &[Oid], charset: &Charset) -> Result<Vec<u8>> {
+    expression::as_query(&charset.encode_lossy(sql), lineage[0], &qualifiers(lineage)?, charset)
+}
+
+fn qualifiers(lineage: &[Oid]) -> Result<Vec<Vec<u8>>> {
+    lineage.iter().map(|&table| relation::name(table)).collect()
 }

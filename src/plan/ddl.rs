@@ -10,7 +10,7 @@ use walfeed_core::plan::select::Selected;
 use walfeed_core::{Error, Listings, NamedTable, Oid, Result};
 
 use super::{Plan, PlanCache};
-use crate::pg::catalog::Catalogs;
+use crate::pg::catalog::{Catalogs, TableEntry, partition_key, relation};
 use crate::pg::charset::Charset;
 use crate::value::Values;
 
@@ -35,9 +35,19 @@ impl Resync {
     }
 }
 
+/// A partition or a partitioned table that a statement changed, as it is afterwards.
+pub struct PartitionChange {
+    pub table: NamedTable,
+    pub is_dropped: bool,
+    pub parent: Option<Oid>,
+    /// Whether its bound shows only values of columns that are sent bare.
+    pub shows_bound: bool,
+}
+
 #[derive(Default)]
 pub struct DdlEffect {
     pub tables: Vec<DdlTable>,
+    pub partitions: Vec<PartitionChange>,
     /// The tables whose rows changed without events, and why.
     pub resyncs: Vec<Resync>,
     /// Those of `tables` that it created, so that all their rows are in the stream.
@@ -106,6 +116,11 @@ impl<T: Default> PlanCache<T> {
         effect.is_private |=
             now.as_ref().map_or(entry.is_some() || before.is_none(), |plan| plan.is_restricted)
                 || before.as_ref().is_some_and(Selected::is_restricted);
+
+        if now.is_some() || before.is_some() {
+            let change = partition_change(changed, &lineage, now.as_deref(), &values.charset);
+            effect.partitions.extend(change);
+        }
 
         let is_strict = self.planner.selection.is_strict();
         let under_leaves = self.planner.selection.partitions == Partitions::Leaf;
@@ -190,6 +205,38 @@ impl<T: Default> PlanCache<T> {
         let tables = lineage.iter().map(|former| named(former, &self.planner.charset)).collect();
         self.planner.selector().select(tables, listings)
     }
+}
+
+/// `plan` is absent if the table is no longer selected, and its new name is then not told.
+fn partition_change(
+    changed: &Changed,
+    lineage: &[TableEntry],
+    plan: Option<&Plan>,
+    charset: &Charset,
+) -> Option<PartitionChange> {
+    let (former, entry) = (changed.before.first(), lineage.first());
+    let table = match entry.filter(|_| plan.is_some()) {
+        Some(entry) => entry.named(charset),
+        None => named(former?, charset),
+    };
+    let parent = lineage.get(1).filter(|_| lineage[0].is_partition).map(|parent| parent.oid);
+    let shows_key = |(plan, parent): (&Plan, Oid)| {
+        let attributes = relation::attributes(parent).unwrap_or_default();
+        let is_bare = |number: &i16| {
+            let name = attributes.iter().find(|each| each.number == *number).map(|each| &each.name);
+            plan.columns
+                .iter()
+                .any(|each| Some(&each.attribute.name) == name && each.mask.is_none())
+        };
+        !plan.is_restricted || partition_key(parent).iter().all(is_bare)
+    };
+    let was_partition = former.is_some_and(|former| former.is_partition);
+    (table.is_partitioned || table.is_partition || was_partition).then(|| PartitionChange {
+        table,
+        is_dropped: entry.is_none(),
+        parent,
+        shows_bound: plan.zip(parent).is_some_and(shows_key),
+    })
 }
 
 /// Under `values=safe`, a number of another type may gain or lose its quotes.

@@ -14,7 +14,7 @@ const MAX_KEY_LEN: u64 = 1 << 20;
 
 /// It is read once for each reader, when it is first needed.
 #[derive(Default)]
-pub(super) struct KeyFile(OnceCell<Rc<MaskKey>>);
+pub struct KeyFile(OnceCell<Rc<MaskKey>>);
 
 impl KeyFile {
     pub fn get(&self) -> Result<Rc<MaskKey>> {

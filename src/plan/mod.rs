@@ -16,9 +16,11 @@ mod truncate;
 
 use std::rc::Rc;
 
+pub use build::filter_as_query;
 pub use cache::PlanCache;
-pub use ddl::{DdlEffect, DdlTable, Resync};
+pub use ddl::{DdlEffect, DdlTable, PartitionChange, Resync};
 pub use files::FileJudge;
+pub use mask_key::KeyFile;
 pub use names::check_feed;
 pub use planner::Planner;
 use walfeed_core::plan::columns::Column;

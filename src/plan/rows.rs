@@ -81,7 +81,9 @@ impl Plan {
         values.with_literal(value, |literal, charset| {
             let text = charset.decode(literal)?;
             match method {
-                MaskMethod::Last4 => mask::last_four(out, &text, charset.escapes()),
+                MaskMethod::Last4 => {
+                    walfeed_core::json::string(out, &mask::last_four(&text), charset.escapes())
+                }
                 _ => mask::hash(out, &text, self.mask_key.as_ref().expect("a hash has its key")),
             }
             Ok(())

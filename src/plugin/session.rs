@@ -60,7 +60,7 @@ impl<F: Format> Decoder for Session<F> {
         let selection = Rc::new(options.selection);
         let planner = || Planner::new(selection.clone(), charset.clone());
         let mut plans = PlanCache::new(planner()?);
-        plans.planner.watches_labels = options.debezium_details;
+        plans.planner.watches_labels = options.debezium_details || options.apply_details;
         Ok(Self {
             framer,
             plans,

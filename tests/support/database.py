@@ -51,7 +51,7 @@ class Connection:
 class Database(Connection):
     """A new database, a connection to it, and a walfeed slot named `self.slot`."""
 
-    def __init__(self, server, encoding="UTF8", two_phase=False):
+    def __init__(self, server, encoding="UTF8", two_phase=False, has_slot=True):
         self.server = server
         self.name = self.slot = f"test_{next(_numbers)}"
         self._log_offset = server.log_path.stat().st_size
@@ -60,7 +60,8 @@ class Database(Connection):
         self.dsn = server.dsn(self.name)
         super().__init__(self.dsn)
         self._connections = [self, self._admin]
-        self.create_slot(self.slot, two_phase=two_phase)
+        if has_slot:
+            self.create_slot(self.slot, two_phase=two_phase)
 
     def connect(self):
         """One more connection, closed when the test ends."""

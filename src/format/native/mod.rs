@@ -1,5 +1,6 @@
 //! walfeed's own format: one JSON object for each event, `op` first.
 
+mod apply_details;
 mod details;
 pub mod incremental;
 mod message;
@@ -30,6 +31,7 @@ pub struct Native {
     relations: bool,
     load_details: bool,
     debezium_details: bool,
+    apply_details: bool,
     batch_bytes: Option<usize>,
     messages: Vec<Glob>,
     json_messages: Vec<Glob>,
@@ -51,6 +53,7 @@ impl Native {
             relations: options.relations,
             load_details: options.load_details,
             debezium_details: options.debezium_details,
+            apply_details: options.apply_details,
             batch_bytes: options.batch_bytes,
             messages: options.messages.clone(),
             json_messages: options.json_messages.clone(),
@@ -136,7 +139,7 @@ impl Format for Native {
             Event::Truncate(tag, _, tables, how) => self.truncate(out, tag, tables, how),
             Event::Resync(tag, table, reason) => self.resync(out, tag, table, reason),
             Event::Ddl(tag, record, effect, scratch) => {
-                table::ddl(out, tag, record, effect, self.load_details, scratch, values)
+                self.ddl(out, tag, record, effect, scratch, values)
             }
             Event::Message(tag, message) => self.message(out, tag, message),
         }

@@ -43,15 +43,18 @@ impl Defaults {
 
     /// Under the reader's settings. A generated column has none.
     pub fn sql(&self, column: &Attribute) -> Option<Vec<u8>> {
-        const PG_GET_EXPR: Oid = 1716;
         let is_own = |(number, _): &&(i16, _)| *number == column.number && !column.generated;
-        let tree = text_datum(&self.0.iter().find(is_own)?.1);
-        // SAFETY: the function takes a stored expression and returns text. It is given no table,
-        // which it would lock: a default names no column.
-        unsafe {
-            let none = pg_sys::InvalidOid;
-            let sql = pg_sys::OidFunctionCall2Coll(PG_GET_EXPR.into(), none, tree, none.into());
-            Some(text_bytes(sql))
-        }
+        Some(deparse(&self.0.iter().find(is_own)?.1))
+    }
+}
+
+/// The SQL of a stored expression that names no column.
+pub(super) fn deparse(tree: &[u8]) -> Vec<u8> {
+    const PG_GET_EXPR: Oid = 1716;
+    // SAFETY: the function takes a stored expression and returns text. It is given no table, which
+    // it would lock.
+    unsafe {
+        let (tree, none) = (text_datum(tree), pg_sys::InvalidOid);
+        text_bytes(pg_sys::OidFunctionCall2Coll(PG_GET_EXPR.into(), none, tree, none.into()))
     }
 }

@@ -4,6 +4,7 @@
 //! copy, which holds none of the server's resources.
 
 pub mod defaults;
+pub mod definitions;
 pub mod feeds;
 pub mod grants;
 mod names;

@@ -11,6 +11,7 @@ use walfeed_core::Oid;
 use walfeed_core::partial::Bound;
 use walfeed_core::value::binary::bytes_at;
 
+use super::defaults::deparse;
 use super::scan::{Catalogs, Row};
 use super::tables::{CLASSES, COLUMNS, INHERITS_BY_PARENT, PARTITION_KEYS, TableEntry};
 use crate::pg::charset::Charset;
@@ -75,6 +76,12 @@ impl Catalogs<'_> {
     /// one column cannot stand for in another database.
     pub fn bounds(self, lineage: &[TableEntry], charset: &Charset) -> Vec<Bound> {
         lineage.windows(2).map_while(|pair| self.bound(pair[0].oid, pair[1].oid, charset)).collect()
+    }
+
+    /// `FOR VALUES ...` or `DEFAULT`. `None` for a table that is no partition.
+    pub fn bound_sql(self, table: Oid) -> Option<Vec<u8>> {
+        let tree = self.find(CLASSES, [table], |row| row.text("relpartbound")).pop()?;
+        Some(with_default_styles(|| deparse(&tree)))
     }
 
     fn bound(self, partition: Oid, parent: Oid, charset: &Charset) -> Option<Bound> {

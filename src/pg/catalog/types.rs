@@ -92,17 +92,20 @@ pub fn array_element(oid: Oid) -> Result<Option<(Oid, u8)>> {
 
 /// An enum's labels, in its order.
 pub fn enum_labels(oid: Oid) -> Result<Option<Vec<Vec<u8>>>> {
-    const LABELS_IN_ORDER: Index = Index { catalog: 3501, index: 3534, columns: [2] };
     let is_enum = matches!(TypeEntry::get(oid)?.class, Class::Enum);
+    Ok(is_enum.then(|| labels_with_oids(oid).into_iter().map(|(_, label)| label).collect()))
+}
+
+pub(super) fn labels_with_oids(of_enum: Oid) -> Vec<(Oid, Vec<u8>)> {
+    const LABELS_IN_ORDER: Index = Index { catalog: 3501, index: 3534, columns: [2] };
     let read = |row: &Row| {
-        Some((f32::from_le_bytes(row.value("enumsortorder")?.fixed()), row.name("enumlabel")))
+        let order = f32::from_le_bytes(row.value("enumsortorder")?.fixed());
+        Some((order, (row.oid("oid"), row.name("enumlabel"))))
     };
-    Ok(is_enum.then(|| {
-        // The server may scan the catalog itself in place of the index.
-        let mut labels = Catalogs::NOW.find(LABELS_IN_ORDER, [oid], read);
-        labels.sort_by(|one, other| one.0.total_cmp(&other.0));
-        labels.into_iter().map(|(_, label)| label).collect()
-    }))
+    // The server may scan the catalog itself in place of the index.
+    let mut labels = Catalogs::NOW.find(LABELS_IN_ORDER, [of_enum], read);
+    labels.sort_by(|one, other| one.0.total_cmp(&other.0));
+    labels.into_iter().map(|(_, label)| label).collect()
 }
 
 /// Whether an enum, or a domain over one, has this label.

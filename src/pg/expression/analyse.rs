@@ -18,7 +18,15 @@ use crate::pg::{c_string, is_built_in, version};
 
 const SYSTEM_COLUMNS: [&[u8]; 6] = [b"ctid", b"xmin", b"xmax", b"cmin", b"cmax", b"tableoid"];
 
-type Columns = FxHashMap<i32, *mut pg_sys::Var>;
+type Columns = FxHashMap<i32, *mut Node>;
+
+/// Who is to evaluate the tree.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    Predicate,
+    /// A query, which needs a cast where a predicate is given a label or a base type.
+    Query,
+}
 
 /// `qualifiers` are the table names that a column may be written with.
 pub(super) fn analyse(
@@ -26,6 +34,7 @@ pub(super) fn analyse(
     relation: &Relation,
     qualifiers: &[Vec<u8>],
     charset: &Charset,
+    purpose: Use,
 ) -> Result<*mut Node> {
     for name in &parsed.type_names {
         // SAFETY: the string is valid.
@@ -39,7 +48,13 @@ pub(super) fn analyse(
     for (location, names) in &parsed.columns {
         let attribute = find_column(names, &attributes, qualifiers, charset)?;
         let as_text = parsed.compared_as_text.contains(location);
-        columns.insert(*location, variable(attribute, as_text, charset)?);
+        let variable = variable(attribute, as_text, charset)?;
+        let node = match purpose {
+            Use::Predicate => variable.cast(),
+            // SAFETY: it has just been made for this attribute.
+            Use::Query => unsafe { cast_column(attribute, &*variable) },
+        };
+        columns.insert(*location, node);
     }
     // SAFETY: the tree passed the first check, and the hook's state outlives the analysis.
     unsafe {
@@ -94,6 +109,29 @@ fn variable(attribute: &Attribute, as_text: bool, charset: &Charset) -> Result<*
     Ok(unsafe {
         pg_sys::makeVar(source.into(), attribute.number, type_oid, modifier, collation, 0)
     })
+}
+
+/// The column, cast to the type that a predicate sees.
+///
+/// # Safety
+/// `seen` is from [`variable`], for this attribute.
+unsafe fn cast_column(attribute: &Attribute, seen: &pg_sys::Var) -> *mut Node {
+    let (number, own, collation) = (attribute.number, attribute.type_oid, attribute.collation);
+    // SAFETY: a domain can be cast to its base type, and any type to text.
+    unsafe {
+        let column =
+            pg_sys::makeVar(1, number, own.into(), attribute.modifier, collation.into(), 0);
+        pg_sys::coerce_to_target_type(
+            null_mut(),
+            column.cast(),
+            own.into(),
+            seen.vartype,
+            -1,
+            pg_sys::CoercionContext::COERCION_EXPLICIT,
+            pg_sys::CoercionForm::COERCE_EXPLICIT_CAST,
+            -1,
+        )
+    }
 }
 
 callback!(

@@ -12,7 +12,7 @@ mod verify;
 
 pub use parse::check_syntax;
 use pgrx::pg_sys::{Node, NodeTag};
-pub use predicate::Predicate;
+pub use predicate::{Predicate, as_query};
 use walfeed_core::{Error, Result, SqlState};
 
 use super::version::{self, Tree};

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Datum, Node, NodeTag};
 use rustc_hash::FxHashSet;
 use walfeed_core::{Attribute, Oid, Result};
 
-use super::analyse::analyse;
+use super::analyse::{Use, analyse};
 use super::labels::compared_texts;
 use super::parse::parse;
 use super::verify::verify;
@@ -48,20 +48,15 @@ impl Predicate {
         qualifiers: &[Vec<u8>],
         charset: &Charset,
     ) -> Result<Self> {
-        let settings = [BUILT_IN_PATH, (c"timezone_abbreviations", c"Default")];
         let relation = &Relation::open(table)?;
-        unwind::catch(|| {
-            with_settings(&settings, || {
-                with_default_styles(|| {
-                    let parsed = parse(text)?;
-                    let node = analyse(&parsed, relation, qualifiers, charset)?;
-                    // SAFETY: the node is the analysed form of the text, over this relation.
-                    unsafe {
-                        verify(node, &parsed)?;
-                        Self::compile(node, relation)
-                    }
-                })
-            })
+        with_filter_settings(|| {
+            let parsed = parse(text)?;
+            let node = analyse(&parsed, relation, qualifiers, charset, Use::Predicate)?;
+            // SAFETY: the node is the analysed form of the text, over this relation.
+            unsafe {
+                verify(node, &parsed)?;
+                Self::compile(node, relation)
+            }
         })
     }
 
@@ -87,10 +82,7 @@ impl Predicate {
                 1 => (*(*arms).elements).ptr_value.cast(),
                 _ => pg_sys::make_orclause(arms).cast(),
             };
-            let sql = (!pg_sys::HistoricSnapshotActive()).then(|| {
-                let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), table.into());
-                c_bytes(pg_sys::deparse_expression(node, scope, false, false)).to_vec()
-            });
+            let sql = (!pg_sys::HistoricSnapshotActive()).then(|| deparse(node, table));
             let node = version::expand_virtual_columns(node, relation.raw());
             Ok((Self::compile(node, relation)?, sql))
         }
@@ -181,6 +173,37 @@ impl Predicate {
             pg_guard_ffi_boundary(|| evaluate(program, context, &mut is_null))
         });
         !is_null && result.value() & 0xFF != 0
+    }
+}
+
+/// A filter as a condition for a query on the table, which picks the rows that its predicate does.
+/// Deparsing locks the table, so this is not for use while decoding.
+pub fn as_query(
+    text: &[u8],
+    table: Oid,
+    qualifiers: &[Vec<u8>],
+    charset: &Charset,
+) -> Result<Vec<u8>> {
+    let relation = &Relation::open(table)?;
+    with_filter_settings(|| {
+        let node = analyse(&parse(text)?, relation, qualifiers, charset, Use::Query)?;
+        // SAFETY: it was analysed over this table.
+        Ok(unsafe { deparse(node, table) })
+    })
+}
+
+fn with_filter_settings<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let settings = [BUILT_IN_PATH, (c"timezone_abbreviations", c"Default")];
+    unwind::catch(|| with_settings(&settings, || with_default_styles(body)))
+}
+
+/// # Safety
+/// `node` is an analysed expression over the table.
+unsafe fn deparse(node: *mut Node, table: Oid) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let scope = pg_sys::deparse_context_for(c"filtered".as_ptr(), table.into());
+        c_bytes(pg_sys::deparse_expression(node, scope, false, false)).to_vec()
     }
 }
 

@@ -17,7 +17,7 @@ class Apply:
         self.slot = f"{source.name}_to_{target.name}"
         self.target_dsn = target.dsn
         self._words = [program, "apply", "-d", source.dsn, "-S", self.slot, *arguments]
-        self._log = log
+        self._program, self._log = program, log
         self._process = None
 
     def _command(self, *arguments):
@@ -40,6 +40,21 @@ class Apply:
         result = self.attempt(*arguments)
         assert result.returncode == 1, result.stderr
         return result.stderr.partition("walfeed: error: ")[2]
+
+    def verify(self, *arguments):
+        return self._examine("verify", *arguments)
+
+    def cutover(self, *arguments):
+        return self._examine("cutover", *arguments)
+
+    def words(self, command):
+        """For `verify` or `cutover`."""
+        places = "-d", self.source.dsn, "-S", self.slot, "--target", self.target_dsn
+        return [self._program, command, *places]
+
+    def _examine(self, command, *arguments):
+        words = [*self.words(command), *arguments]
+        return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def start(self, *arguments):
         with self._log.open("ab") as log:
@@ -114,6 +129,14 @@ def forget_origins(server, slot):
 def prepare_source(db):
     db.run("CREATE EXTENSION walfeed", "SELECT walfeed.capture_ddl(true)")
     return db
+
+
+def restore_schema(source, target):
+    """By `pg_dump -s`, without the extension walfeed, which a target does not need."""
+    flags = "--schema-only", "--no-publications", "--exclude-schema=walfeed", source.dsn
+    dump = target.server.run("pg_dump", *flags)
+    ours = r"^(CREATE SCHEMA|CREATE EXTENSION IF NOT EXISTS|COMMENT ON EXTENSION) walfeed\b.*"
+    target.server.psql(re.sub(ours, "", dump, flags=re.MULTILINE), target.name)
 
 
 def contents(db, query):

@@ -40,6 +40,7 @@ NATIVE = {
     **_SELECTING,
     **_STREAMED,
     "SETTINGS": ["default", "unusual"],
+    "apply-details": [None, "on"],
     "batch-bytes": [None, "4kB"],
     "ddl": SWITCH,
     "debezium-details": [None, "on"],

@@ -55,6 +55,8 @@ pub struct Options {
     pub load_details: bool,
     /// Whether rows and `relation` events have the fields that the command makes Debezium's records by.
     pub debezium_details: bool,
+    /// Whether `relation` and `ddl` events define types and partitions, for `walfeed apply`.
+    pub apply_details: bool,
     pub streaming: bool,
     pub two_phase: Option<bool>,
     pub origins: Origins,
@@ -100,6 +102,7 @@ impl Options {
             reload_requests: given.boolean("reload-requests")?.unwrap_or(false),
             load_details: given.boolean("load-details")?.unwrap_or(false),
             debezium_details: given.boolean("debezium-details")?.unwrap_or(false),
+            apply_details: given.boolean("apply-details")?.unwrap_or(false),
             streaming: given.boolean("streaming")?.unwrap_or(false),
             two_phase: given.boolean("two-phase")?,
             origins: origins::parse(&given)?,

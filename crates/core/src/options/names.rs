@@ -4,6 +4,7 @@ use crate::{Error, SqlState};
 
 pub(super) const NAMES: &[&str] = &[
     "actions",
+    "apply-details",
     "batch-bytes",
     "ddl",
     "debezium-details",

@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::json::{self, Buffer, Escapes};
+use crate::json::Buffer;
 use crate::value::binary::hex;
 
 /// Whoever knows a value and its hash can try out every key that is much shorter.
@@ -38,9 +38,9 @@ pub fn hash(out: &mut Buffer, text: &str, key: &MaskKey) {
 }
 
 /// A text of four characters or fewer shows none, since it would be shown whole.
-pub fn last_four(out: &mut Buffer, text: &str, escapes: Escapes) {
+pub fn last_four(text: &str) -> String {
     let start = text.char_indices().nth_back(3).map(|(start, _)| start).filter(|&start| start > 0);
-    json::string(out, &format!("****{}", &text[start.unwrap_or(text.len())..]), escapes);
+    format!("****{}", &text[start.unwrap_or(text.len())..])
 }
 
 #[cfg(test)]
@@ -50,8 +50,7 @@ mod tests {
     #[test]
     fn a_short_value_shows_nothing() {
         for (text, shown) in [("", ""), ("abcd", ""), ("abcde", "bcde"), ("añoñé", "ñoñé")] {
-            let masked = Buffer::collect(|out| last_four(out, text, Escapes::LineBreaks));
-            assert_eq!(masked, format!("\"****{shown}\"").as_bytes());
+            assert_eq!(last_four(text), format!("****{shown}"));
         }
     }
 }
