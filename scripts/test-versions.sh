@@ -21,6 +21,11 @@ for version in "$@"; do
     fi
 done
 
+# The guide to moving a database goes from 14 to 18 and back, which needs the plugin for both.
+if [[ -v pg_config[14] && -v pg_config[18] ]]; then
+    make --no-print-directory build-dev PG_CONFIG="${pg_config[18]}"
+fi
+
 tests=test-version
 for version in "$@"; do
     if [[ $version == --plugin-only ]]; then

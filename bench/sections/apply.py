@@ -1,136 +1,164 @@
-"""Catching up: walfeed apply beside a built-in subscription, from one server to another."""
+"""walfeed apply beside a built-in subscription, from one server to another, and walfeed verify."""
 
-import os
-import subprocess
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from statistics import geometric_mean
 
 from bench import report
 from bench.contenders import PGOUTPUT, PUBLICATION, WALFEED
-from bench.database import Database, Recording, start_database
-from bench.errors import BenchError
+from bench.database import Database, start_database
 from bench.options import Options
-from bench.processes import most_resident_bytes
-from bench.session import Session
+from bench.sections.apply_runs import Run, best, fresh_copy, run_command, run_subscription, tables
 from bench.targets import at_least, at_most, print_targets
 from bench.waiting import wait_for
-from bench.workloads import Workload
+from bench.workloads import Workload, read_workloads
 
-# The targets are for these. The others are only reported.
-_HEADLINE = ("orders", "oltp")
+_MEAN_SPEED = 1.5
 _MEMORY_LIMIT_MB = 64
+_LOAD_SLOT = "loader"
 
-_TABLES = """
-SELECT array_agg(oid::regclass::text ORDER BY relname) FROM pg_class
-WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace
-"""
 _HAS_APPLIED = "SELECT bool_or(remote_lsn >= %s) FROM pg_replication_origin_status"
+_IS_READY = "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"
 _LAST_COMMIT = "SELECT max(lsn) FROM pg_logical_slot_peek_changes(%s, NULL, NULL, 'tables', '*')"
 
 
+@dataclass(frozen=True)
+class _Race:
+    apply: Run
+    subscription_seconds: float
+
+    @property
+    def speed(self) -> float:
+        return self.subscription_seconds / self.apply.seconds
+
+    def cells(self, rows: int) -> list[str]:
+        seconds = [f"{self.apply.seconds:.3f}", f"{self.subscription_seconds:.3f}"]
+        rate = f"{rows / self.apply.seconds:,.0f}"
+        return [f"{rows:,}", *seconds, rate, report.megabytes(self.apply.peak_bytes)]
+
+
+@dataclass(frozen=True)
+class _Figures:
+    workload: Workload
+    catch_up: _Race
+    final_rows: int
+    load: _Race
+    verify: Run
+
+
+_HEADER = [
+    "workload",
+    "rows",
+    "apply, s",
+    "subscription, s",
+    "apply, rows a second",
+    "apply's memory, MB",
+]
+
+
 def run(options: Options) -> None:
-    command = os.environ["WALFEED_COMMAND"]
-    lines = []
-    targets = []
-    for workload in options.workloads:
-        ours, theirs, memory = _measure(command, workload, options.rounds)
-        figures = [f"{ours:.3f}", f"{theirs:.3f}", f"{workload.rows / ours:,.0f}"]
-        lines.append([workload.name, f"{workload.rows:,}", *figures, report.megabytes(memory)])
-        if workload.name in _HEADLINE:
-            targets += [
-                at_least(f"apply's speed over a subscription's, {workload.name}", theirs / ours, 1),
-                at_most(f"apply's memory in MB, {workload.name}", memory / 1e6, _MEMORY_LIMIT_MB),
-            ]
+    figures = [_measure(workload, options.rounds) for workload in options.workloads]
     report.heading("Apply")
+    _report_catch_up(figures)
+    _report_load(figures)
+
+
+def _report_catch_up(figures: list[_Figures]) -> None:
     report.paragraph(
         "Catching up on a workload, from one server to another on this machine. Apply is timed "
         "from its start to its exit, and the subscription from when its worker has the slot."
     )
-    header = ["workload", "rows", "apply, s", "subscription, s", "apply, rows a second"]
-    report.table([*header, "apply's memory, MB"], lines)
+    lines, targets = [], []
+    for each in figures:
+        name, race = each.workload.name, each.catch_up
+        lines.append([name, *race.cells(each.workload.rows)])
+        targets += [
+            at_least(f"apply's speed over a subscription's, {name}", race.speed, 1),
+            at_most(f"apply's memory in MB, {name}", race.apply.peak_bytes / 1e6, _MEMORY_LIMIT_MB),
+        ]
+    # A mean of fewer workloads is not the figure that the target names.
+    if len(figures) == len(read_workloads(1)):
+        mean = geometric_mean(each.catch_up.speed for each in figures)
+        targets.append(at_least("apply's speed over a subscription's, mean", mean, _MEAN_SPEED))
+    report.table(_HEADER, lines)
     print_targets(targets)
 
 
-def _measure(command: str, workload: Workload, rounds: int) -> tuple[float, float, int]:
-    """The best seconds of apply and of a subscription, and the most bytes that apply held."""
+def _report_load(figures: list[_Figures]) -> None:
+    report.paragraph(
+        "A first load of each workload's final rows into empty tables that have their keys: "
+        "`apply --snapshot`, and a subscription with `copy_data` until all its tables are ready. "
+        "`verify` then compares apply's copy with the source."
+    )
+    lines, targets = [], []
+    for each in figures:
+        name, verify = each.workload.name, each.verify
+        verified = [f"{verify.seconds:.3f}", report.megabytes(verify.peak_bytes)]
+        lines.append([name, *each.load.cells(each.final_rows), *verified])
+        share = verify.seconds / each.load.apply.seconds
+        targets += [
+            at_least(f"a first load's speed over a subscription's, {name}", each.load.speed, 1),
+            at_most(f"verify's time over a first load's, {name}", share, 1),
+        ]
+    report.table([*_HEADER, "verify, s", "verify's memory, MB"], lines)
+    print_targets(targets)
+
+
+def _measure(workload: Workload, rounds: int) -> _Figures:
     # The launcher starts a subscription's worker no sooner than this after the last.
     with start_database() as source, start_database(wal_retrieve_retry_interval="100ms") as target:
-        recording = source.record_workload(workload)
-        last_commit = _last_commit(source, recording)
-        ours, theirs = [], []
-        for _ in range(rounds):
-            report.progress(f"{workload.name}: apply and a subscription")
-            with (
-                _fresh_copy(source, target, workload),
-                source.slot_copy(recording, WALFEED) as slot,
-            ):
-                ours.append(_apply(command, source, slot, target))
-            with (
-                _fresh_copy(source, target, workload) as copy,
-                source.slot_copy(recording, PGOUTPUT) as slot,
-            ):
-                theirs.append(_subscribe(source, slot, copy, last_commit))
-    return min(seconds for seconds, _ in ours), min(theirs), max(memory for _, memory in ours)
+        catch_up = _catch_up(source, target, workload, rounds)
+        load, verify = _load_and_verify(source, target, workload, rounds)
+        rows = sum(source.session.value(f"SELECT count(*) FROM {t}") for t in tables(source))
+    return _Figures(workload, catch_up, rows, load, verify)
 
 
-def _last_commit(source: Database, recording: Recording) -> str:
+def _catch_up(source: Database, target: Database, workload: Workload, rounds: int) -> _Race:
+    recording = source.record_workload(workload)
     with source.slot_copy(recording, WALFEED) as slot:
-        return str(source.session.value(_LAST_COMMIT, slot))
+        has_applied = source.session.render(_HAS_APPLIED, source.session.value(_LAST_COMMIT, slot))
+    ours, theirs = [], []
+    for _ in range(rounds):
+        report.progress(f"{workload.name}: apply and a subscription catch up")
+        with (
+            fresh_copy(source, target, workload.schema),
+            source.slot_copy(recording, WALFEED) as slot,
+        ):
+            ours.append(run_command("apply", source, slot, target, "--until-caught-up"))
+        with (
+            fresh_copy(source, target, workload.schema) as copy,
+            source.slot_copy(recording, PGOUTPUT) as slot,
+        ):
+            theirs.append(run_subscription(source, slot, copy, has_applied, copy_data=False))
+    return _Race(best(ours), min(theirs))
 
 
-@contextmanager
-def _fresh_copy(source: Database, target: Database, workload: Workload) -> Iterator[Session]:
-    """The tables as they were before the load. After the block they must equal the source's."""
-    target.session.execute("CREATE DATABASE copy")
-    with closing(Session(_copy_dsn(target))) as copy:
-        copy.execute(workload.schema)
-        target.settle()
-        yield copy
-        for table in source.session.value(_TABLES):
-            digest = f"SELECT (count(*), sum(hashtext(t::text)))::text FROM {table} t"
-            if copy.value(digest) != source.session.value(digest):
-                raise BenchError(f"the copy of {table} differs from the source")
-    target.session.execute("DROP DATABASE copy WITH (FORCE)")
-    target.session.execute("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin")
-
-
-def _copy_dsn(target: Database) -> str:
-    return f"{target.dsn} dbname=copy"
-
-
-def _apply(command: str, source: Database, slot: str, target: Database) -> tuple[float, int]:
-    arguments = ["-d", source.dsn, "-S", slot, "--target", _copy_dsn(target), "--until-caught-up"]
-    start = time.perf_counter()
-    peak = 0
-    # Linux shares the processors out by session, and each server process has its own.
-    with subprocess.Popen([command, "apply", *arguments], start_new_session=True) as process:
-
-        def has_ended() -> bool:
-            nonlocal peak
-            peak = max(peak, most_resident_bytes(process.pid))
-            return process.poll() is not None
-
-        try:
-            wait_for("walfeed apply", has_ended, interval=0.02)
-        finally:
-            process.kill()
-    if process.returncode:
-        raise BenchError(f"walfeed apply ended with status {process.returncode}")
-    return time.perf_counter() - start, peak
-
-
-def _subscribe(source: Database, slot: str, copy: Session, last_commit: str) -> float:
-    copy.execute(
-        f"CREATE SUBSCRIPTION {slot} CONNECTION %s PUBLICATION {PUBLICATION} "
-        "WITH (create_slot = false, copy_data = false)",
-        source.dsn,
+def _load_and_verify(
+    source: Database, target: Database, workload: Workload, rounds: int
+) -> tuple[_Race, Run]:
+    names = ", ".join(tables(source))
+    # A publication for all tables would include the extension's.
+    source.session.execute(
+        f"DROP PUBLICATION {PUBLICATION}; CREATE PUBLICATION {PUBLICATION} FOR TABLE {names};"
+        "CREATE EXTENSION walfeed"
     )
-    wait_for("the subscription to start", lambda: source.slot_reader(slot))
-    start = time.perf_counter()
-    wait_for("the subscription", lambda: copy.value(_HAS_APPLIED, last_commit), interval=0.02)
-    seconds = time.perf_counter() - start
-    copy.execute(f"ALTER SUBSCRIPTION {slot} DISABLE")
-    copy.execute(f"ALTER SUBSCRIPTION {slot} SET (slot_name = NONE)")
-    copy.execute(f"DROP SUBSCRIPTION {slot}")
-    return seconds
+    source.session.execute("VACUUM ANALYZE")
+    source.settle()
+    empty = f"{workload.schema} TRUNCATE {names}"
+    ours, theirs, verifies = [], [], []
+    for _ in range(rounds):
+        report.progress(f"{workload.name}: first loads, and verify")
+        with fresh_copy(source, target, empty):
+            flags = "--snapshot", "--until-caught-up"
+            ours.append(run_command("apply", source, _LOAD_SLOT, target, *flags))
+            verifies.append(run_command("verify", source, _LOAD_SLOT, target))
+            _drop_load_slot(source)
+        with fresh_copy(source, target, empty) as copy:
+            source.create_slot(_LOAD_SLOT, PGOUTPUT.plugin)
+            theirs.append(run_subscription(source, _LOAD_SLOT, copy, _IS_READY, copy_data=True))
+            _drop_load_slot(source)
+    return _Race(best(ours), min(theirs)), best(verifies)
+
+
+def _drop_load_slot(source: Database) -> None:
+    wait_for("the slot to be released", lambda: not source.slot_reader(_LOAD_SLOT))
+    source.session.execute("SELECT pg_drop_replication_slot(%s)", _LOAD_SLOT)
