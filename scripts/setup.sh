@@ -5,6 +5,7 @@
 #   command   a C toolchain, rustfmt, libpq and what librdkafka is built with; nothing of the server's
 #   clients   what the tests read with: kcat, Node, Java and pgJDBC
 #   peers     Java and Maven, for Kafka, Debezium and Flink
+#   extensions  PostGIS, pg_repack and pg_partman, which the tests copy from
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
@@ -148,6 +149,13 @@ for need in "$@"; do
         choose_postgres
         have python3 || packages+=(python3)
         need_postgres_file --bindir postgres "postgresql-$major"
+        ;;
+    extensions)
+        choose_postgres
+        need_postgres_file --pkglibdir postgis-3.so "postgresql-$major-postgis-3"
+        need_postgres_file --sharedir extension/postgis.control "postgresql-$major-postgis-3-scripts"
+        need_postgres_file --sharedir extension/pg_repack.control "postgresql-$major-repack"
+        need_postgres_file --sharedir extension/pg_partman.control "postgresql-$major-partman"
         ;;
     postgres-source)
         have cc && have make || packages+=(build-essential)
