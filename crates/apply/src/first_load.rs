@@ -6,7 +6,7 @@ use std::rc::Rc;
 use walfeed_client::error::Result;
 use walfeed_client::event::{Body, Event, Op, Relation, TableName};
 
-use crate::replica::{Replica, is_data};
+use crate::replica::Replica;
 use crate::rows::{Mode, Route};
 
 /// A transaction holds a few locks for each table, and a server has some thousands in all.
@@ -41,6 +41,13 @@ impl FirstLoad {
         replica.close_tables()?;
         match event.body() {
             Body::Relation(relation) => self.begin_table(replica, Rc::new(relation.parse()?)),
+            Body::SnapshotBegin => {
+                let (target, mut names) = (&mut replica.target, Vec::new());
+                for name in event.tables()? {
+                    names.extend(target.is_copied(&name)?.then_some(name));
+                }
+                target.refuse_unsafe_first_load(&names)
+            }
             Body::SnapshotEnd => self.unselect_absent(replica),
             _ => Ok(()),
         }
@@ -52,7 +59,7 @@ impl FirstLoad {
             // Another partition, whose rows need not be unique by the first one's key.
             target.drop_outdated_key(first, &relation)?;
             *upserts
-        } else if is_data(name) {
+        } else if target.is_copied(name)? {
             let prepared = target.prepare_first_load(&relation);
             prepared.map_err(|error| error.about(format_args!("could not load table {name}")))?;
             let upserts = replica.upserts && target.has_rows(name)?;

@@ -9,8 +9,8 @@ use walfeed_client::event::{Body, Ddl, DdlTable, Event, Op, Relation, Resync, Ta
 
 use crate::load::Loads;
 use crate::rows::{Route, Writer};
-use crate::schema::columns::has_another_key;
-use crate::target::{METADATA_SCHEMA, Target};
+use crate::schema::columns::{has_another_key, takes_more};
+use crate::target::Target;
 
 pub struct Replica<'a> {
     pub target: Target<'a>,
@@ -24,12 +24,14 @@ pub struct Replica<'a> {
     /// A `ddl` event is held until the `resync` events after it have come, since those say which of
     /// its tables need a reload instead of an ALTER.
     ddl: Option<(Ddl, Vec<Resync>)>,
+    /// Set at each `ddl` event, for whoever wants to look at the source's catalogs after one.
+    pub has_followed_ddl: bool,
 }
 
 impl<'a> Replica<'a> {
     pub fn new(target: Target<'a>, upserts: bool) -> Self {
-        let (writer, loads, chunk, described, ddl) = Default::default();
-        Self { target, upserts, writer, loads, chunk, described, ddl }
+        let (writer, loads, chunk, described, ddl, has_followed_ddl) = Default::default();
+        Self { target, upserts, writer, loads, chunk, described, ddl, has_followed_ddl }
     }
 
     /// For the events between `begin` and `commit`.
@@ -42,11 +44,14 @@ impl<'a> Replica<'a> {
             Body::Relation(relation) => self.describe(relation.parse()?),
             Body::Truncate(truncate) => {
                 self.close_tables()?;
-                let mut tables = truncate.parse()?.tables.into_iter().filter(is_data);
-                tables.try_for_each(|name| match self.loads.is_aside(&name) {
-                    true => self.mark_stale(&name),
-                    false => self.target.truncate(&name),
-                })
+                let mut names = Vec::new();
+                for name in truncate.parse()?.tables {
+                    match self.loads.is_aside(&name) {
+                        true => self.mark_stale(&name)?,
+                        false => names.extend(self.target.is_copied(&name)?.then_some(name)),
+                    }
+                }
+                self.target.truncate(&names)
             }
             Body::Ddl(ddl) => {
                 self.ddl = Some((ddl.parse()?, Vec::new()));
@@ -111,20 +116,25 @@ impl<'a> Replica<'a> {
         name.map_or(Ok(()), |name| self.mark_stale(&name))
     }
 
-    pub fn commit(&mut self, timeline: u32, position: Lsn, time: &str) -> Result<()> {
+    pub fn commit(
+        &mut self,
+        timeline: u32,
+        position: Lsn,
+        last: Option<(Lsn, &str)>,
+    ) -> Result<()> {
         self.loads
             .side
             .iter_mut()
             .filter(|side| side.has_begun)
             .try_for_each(|side| side.flush(&mut self.target))?;
-        self.writer.send(&mut self.target.session)?;
-        self.target.commit(timeline, position, time)
+        self.writer.finish(&mut self.target.session)?;
+        self.target.commit(timeline, position, last)
     }
 
     pub fn mark_stale(&mut self, name: &TableName) -> Result<()> {
         self.close_tables()?;
         self.loads.give_up(&mut self.target, name)?;
-        if is_data(name) { self.target.mark_stale(name, None) } else { Ok(()) }
+        if self.target.is_copied(name)? { self.target.mark_stale(name, None) } else { Ok(()) }
     }
 
     /// The loader brings the rows of the partitions that were added.
@@ -150,15 +160,11 @@ impl<'a> Replica<'a> {
         }
     }
 
-    /// As [`Target::follow_labels`].
-    pub fn follow_labels(&mut self, also: Option<&Relation>) -> Result<bool> {
+    /// Comes before anything that a second connection could hold a lock on, or would not see, is altered.
+    pub fn make_way(&mut self) -> Result<()> {
         self.close_tables()?;
-        self.target.follow_labels(also)
-    }
-
-    /// As [`Target::follow_composites`].
-    pub fn follow_composites(&mut self) -> Result<()> {
-        if self.target.follow_composites()? { self.close_tables() } else { Ok(()) }
+        let loaded = self.loads.side.as_ref().map(|side| side.name().clone());
+        loaded.map_or(Ok(()), |name| self.mark_stale(&name))
     }
 
     /// As [`Writer::close_all`].
@@ -201,7 +207,10 @@ impl<'a> Replica<'a> {
         if route.is_none() {
             let loaded = side.relation.clone();
             let relation = self.description(&loaded.name)?;
-            if relation.table_id != loaded.table_id || !relation.has_same_columns(&loaded) {
+            if relation.table_id != loaded.table_id
+                || !relation.has_same_columns(&loaded)
+                || self.target.would_alter_types(&relation)
+            {
                 return Ok(false);
             }
             // Partitions can have different keys, and the second connection holds the table's lock.
@@ -227,10 +236,13 @@ impl<'a> Replica<'a> {
     }
 
     fn open(&mut self, name: &TableName) -> Result<Route> {
-        if !is_data(name) {
+        if !self.target.is_copied(name)? {
             return Ok(self.writer.skip(name));
         }
         let relation = self.description(name)?;
+        if !self.target.metadata.is_stale(name) && self.target.would_alter_types(&relation) {
+            self.make_way()?;
+        }
         // Unless the metadata agrees with the event, a table is about to be renamed or replaced.
         if self.target.metadata.name_of(relation.table_id) != Some(name) {
             self.close_tables()?;
@@ -265,8 +277,9 @@ impl<'a> Replica<'a> {
             .get(&table.relation.name)
             .and_then(|entry| entry.relation.as_ref());
         let new = &table.relation;
-        let is_same =
-            |old: &Rc<Relation>| old.table_id == new.table_id && old.has_same_columns(new);
+        let is_same = |old: &Rc<Relation>| {
+            old.table_id == new.table_id && old.has_same_columns(new) && !takes_more(old, new)
+        };
         match resync {
             _ if !stored.is_some_and(is_same) || table.dropped || table.selected.is_some() => false,
             Some(resync) => resync.partial.is_some(),
@@ -278,42 +291,57 @@ impl<'a> Replica<'a> {
     }
 
     fn follow_ddl(&mut self) -> Result<()> {
-        let Some((Ddl { tag, mut tables }, resynced)) = self.ddl.take() else { return Ok(()) };
+        let Some((Ddl { tag, tables, partitions }, resynced)) = self.ddl.take() else {
+            return Ok(());
+        };
         self.close_tables()?;
-        tables.retain(|table| is_data(&table.relation.name));
-        // Drops come first, since another table may take the dropped one's name.
-        tables.sort_by_key(|table| !table.dropped);
         self.loads.forget_sweeps();
+        self.has_followed_ddl = true;
+        let about = |name: &TableName| {
+            let subject = format!("could not follow {tag} {name}");
+            move |error: Error| error.about(subject)
+        };
+        let mut changed = Vec::new();
         for table in tables {
             let resync = resynced.iter().find(|resync| resync.name == table.relation.name);
-            if self.is_unaltered(&table, resync) {
-                continue;
+            if self.target.is_copied(&table.relation.name)? && !self.is_unaltered(&table, resync) {
+                self.give_up_side_of(&table.relation)?;
+                self.described.remove(table.previous.as_ref().unwrap_or(&table.relation.name));
+                changed.push((table, resync.is_some_and(|resync| resync.partial.is_none())));
             }
-            self.give_up_side_of(&table.relation)?;
-            let (relation, previous) = (Rc::new(table.relation), table.previous.as_ref());
-            self.described.remove(previous.unwrap_or(&relation.name));
-            let name = &relation.name;
-            let followed = if table.dropped {
-                self.target.drop_table(&relation)
-            } else if table.selected == Some(false) {
-                self.target.unselect(&relation, previous)
-            } else {
-                self.described.insert(name.clone(), relation.clone());
-                self.target.follow_ddl(
-                    &relation,
-                    previous,
-                    &tag,
-                    resync.is_some_and(|resync| resync.partial.is_none()),
-                )
-            };
-            followed.map_err(|error| error.about(format_args!("could not follow {tag} {name}")))?;
         }
+        // Drops come first, since another table may take a dropped one's name.
+        let dropped: Vec<_> =
+            changed.iter().filter(|(it, _)| it.dropped).map(|(it, _)| &it.relation).collect();
+        if let Some(first) = dropped.first() {
+            self.target.drop_tables(&dropped).map_err(about(&first.name))?;
+        }
+        let (is_attach, mut absorbed) =
+            (resynced.iter().any(|it| it.reason == "attach"), Vec::new());
+        for (table, needs_reload) in changed.into_iter().filter(|(table, _)| !table.dropped) {
+            let (relation, previous) = (Rc::new(table.relation), table.previous.as_ref());
+            let followed = match table.selected {
+                Some(false) if is_attach => {
+                    self.target.absorb(&relation).map(|name| absorbed.extend(name))
+                }
+                Some(false) => self.target.unselect(&relation, previous),
+                _ => {
+                    if self.target.would_alter_types(&relation) {
+                        self.make_way()?;
+                    }
+                    self.described.insert(relation.name.clone(), relation.clone());
+                    self.target.follow_ddl(&relation, previous, &tag, needs_reload)
+                }
+            };
+            followed.map_err(about(&relation.name))?;
+        }
+        for partition in &partitions {
+            if self.target.mirrors_partition(partition)? {
+                self.make_way()?;
+                self.target.follow_partition(partition).map_err(about(&partition.name))?;
+            }
+        }
+        absorbed.iter().try_for_each(|name| self.target.drop_unless_attached(name))?;
         resynced.iter().try_for_each(|resync| self.resync(resync))
     }
-}
-
-/// False for `apply`'s own metadata tables. The source may have got them since the start, by
-/// becoming a target itself.
-pub fn is_data(name: &TableName) -> bool {
-    name.schema != METADATA_SCHEMA
 }

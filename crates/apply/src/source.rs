@@ -3,21 +3,20 @@
 
 use std::collections::HashMap;
 
-use walfeed_client::Client;
 use walfeed_client::error::Result;
 use walfeed_client::event::{Column, Relation, TableName};
-use walfeed_client::pq::{Connection, identifier, literal_pairs, unless_refused};
+use walfeed_client::pq::{Connection, Rows, identifier, literal_pairs, unless_refused};
+use walfeed_client::{Client, Lsn};
 
 pub struct SourceQueries<'a> {
     client: &'a Client,
     connection: Option<Connection>,
     filters: HashMap<TableName, Option<String>>,
-    marks_masks: Option<bool>,
 }
 
 impl<'a> SourceQueries<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client, connection: None, filters: HashMap::new(), marks_masks: None }
+        Self { client, connection: None, filters: HashMap::new() }
     }
 
     /// Its settings make it write type names and values as the plugin does.
@@ -29,7 +28,8 @@ impl<'a> SourceQueries<'a> {
                 connection.switch_off_timeouts()?;
                 connection.execute(
                     "SET search_path = pg_catalog; SET quote_all_identifiers = off;
-                     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1",
+                     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
+                     SET TimeZone = UTC",
                 )?;
                 connection
             }
@@ -74,9 +74,34 @@ impl<'a> SourceQueries<'a> {
         Ok(self.connection()?.query(query, &[&name.schema, &name.table])?.one().is_ok())
     }
 
+    /// Whether the table is partitioned or inherited from.
+    pub fn has_children(&mut self, table_id: u32) -> Result<bool> {
+        let query = "SELECT FROM pg_inherits WHERE inhparent = $1";
+        Ok(self.connection()?.query(query, &[&table_id.to_string()])?.one().is_ok())
+    }
+
+    /// Whether the table exists, and is neither a partition nor a child.
+    pub fn stands_alone(&mut self, table_id: u32) -> Result<bool> {
+        let query = "SELECT FROM pg_class WHERE oid = $1 AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = oid)";
+        Ok(self.connection()?.query(query, &[&table_id.to_string()])?.one().is_ok())
+    }
+
+    /// `None` if the query would wait long for a lock, or meets a table that has just been dropped.
+    pub fn unless_locked(&mut self, query: &str) -> Result<Option<Rows>> {
+        unless_refused(
+            self.connection()?.execute(&format!("SET LOCAL lock_timeout = '2s'; {query}")),
+        )
+    }
+
+    /// How far the log is flushed, or on a standby replayed.
+    pub fn position(&mut self) -> Result<Lsn> {
+        let query = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
+        self.connection()?.execute(query)?.one()?.parse(0)
+    }
+
     /// Reads columns of the row with this key, for an event that lacks their TOASTed values. `None`
     /// if the row or the columns are no longer what they were, or if a mask may apply, which a
-    /// query would bypass.
+    /// query would bypass. A plugin of release 1.0.0 does not mark masked columns.
     pub fn fetch(
         &mut self,
         relation: &Relation,
@@ -87,7 +112,7 @@ impl<'a> SourceQueries<'a> {
         let is_text = |column: &&Column| column.type_name == "text";
         if key.is_empty()
             || used.iter().any(|column| column.mask.is_some())
-            || used.iter().any(is_text) && !self.marks_masks()?
+            || used.iter().any(is_text) && !self.client.settings.options.is_on("apply-details")
             || !self.still_has(relation, &used)?
         {
             return Ok(None);
@@ -110,17 +135,6 @@ impl<'a> SourceQueries<'a> {
         Ok(Some((0..wanted.len()).map(|index| row.get(index).map(String::from)).collect()))
     }
 
-    /// Whether the plugin marks masked columns, as release 1.0.0 does not. The control file is
-    /// installed with the library, so it tells the library's release.
-    fn marks_masks(&mut self) -> Result<bool> {
-        let query =
-            "SELECT FROM pg_available_extensions WHERE name = $1 AND default_version <> '1.0.0'";
-        if self.marks_masks.is_none() {
-            self.marks_masks = Some(self.connection()?.query(query, &["walfeed"])?.one().is_ok());
-        }
-        Ok(self.marks_masks == Some(true))
-    }
-
     fn still_has(&mut self, relation: &Relation, columns: &[&Column]) -> Result<bool> {
         let rows = self.connection()?.query(
             "SELECT attnum, attname, format_type(atttypid, atttypmod)
@@ -134,4 +148,10 @@ impl<'a> SourceQueries<'a> {
             rows.iter().any(|row| (0..3).all(|index| row.get(index) == Some(expected[index])))
         }))
     }
+}
+
+/// The control file is installed with the library, so it tells the plugin's release.
+pub fn is_after_1_0(source: &mut Connection) -> Result<bool> {
+    let query = "SELECT FROM pg_catalog.pg_available_extensions WHERE name = $1 AND default_version <> '1.0.0'";
+    Ok(source.query(query, &["walfeed"])?.one().is_ok())
 }

@@ -98,7 +98,7 @@ impl Reporter for Console {
         waits.push(wait);
     }
 
-    fn begin_load(&self, subject: &str, rows: u64) -> Box<dyn LoadProgress> {
-        Box::new(Meter::new(&self.bars, subject, rows))
+    fn begin_rows(&self, verb: &'static str, subject: &str, rows: u64) -> Box<dyn LoadProgress> {
+        Box::new(Meter::new(&self.bars, verb, subject, rows))
     }
 }

@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use walfeed_apply::Copy;
 use walfeed_client::Control;
 use walfeed_client::pq::Database;
 use walfeed_client::settings::{Settings, SnapshotMode, SourceReplaced};
 use walfeed_core::parse;
+
+const CHUNK_ROWS: u64 = 10_000;
+/// For a command that has no flag for it.
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The flag that every command has.
 #[derive(clap::Args)]
@@ -17,9 +22,8 @@ pub struct DatabaseFlag {
 }
 
 impl DatabaseFlag {
-    /// For a command that has no `--receive-timeout`.
     pub fn into_database(self, control: &Control) -> Database {
-        Database::new(self.dbname, "the server", Some(Duration::from_secs(60)), control)
+        Database::new(self.dbname, "the server", Some(RECEIVE_TIMEOUT), control)
     }
 }
 
@@ -50,7 +54,7 @@ pub struct ReaderFlags {
     reload: Vec<String>,
 
     /// How many rows an incremental load or a reload reads at a time
-    #[arg(long, value_name = "N", default_value = "10000", value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = CHUNK_ROWS, value_parser = count)]
     chunk_rows: u64,
 
     /// How many rows a second an incremental load or a reload may read
@@ -89,8 +93,6 @@ enum Mode {
 
 impl ReaderFlags {
     pub fn into_settings(self) -> Settings {
-        // Not /tmp, which is often in memory.
-        let default_spool_dir = || std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into()).into();
         Settings {
             dbname: self.database.dbname,
             slot: self.slot,
@@ -113,6 +115,48 @@ impl ReaderFlags {
             accept_selection: self.accept_selection,
         }
     }
+}
+
+/// The flags of `verify` and `cutover`.
+#[derive(clap::Args)]
+pub struct CopyFlags {
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    /// The replication slot that feeds the copy
+    #[arg(short = 'S', long, value_parser = slot_name)]
+    slot: String,
+
+    /// The database that holds the copy, as a name or a libpq connection string
+    #[arg(long, value_name = "DSN")]
+    target: String,
+
+    /// How long rows that keep changing, or a target that stands still, are waited for
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = patience)]
+    timeout: Duration,
+}
+
+impl CopyFlags {
+    pub fn open(self, control: &Control) -> walfeed_client::error::Result<Copy> {
+        let reader = Settings {
+            dbname: self.database.dbname,
+            slot: self.slot,
+            chunk_rows: CHUNK_ROWS,
+            spool_dir: default_spool_dir(),
+            receive_timeout: Some(RECEIVE_TIMEOUT),
+            ..Settings::default()
+        };
+        Copy::open(reader, self.target, self.timeout, control)
+    }
+}
+
+/// Not /tmp, which is often in memory.
+fn default_spool_dir() -> PathBuf {
+    std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into()).into()
+}
+
+fn patience(text: &str) -> Result<Duration, &'static str> {
+    timeout(text).ok().filter(|time| !time.is_zero()).ok_or("give 1s to 1d, such as 90s or 5min")
 }
 
 fn option(text: &str) -> Result<(String, String), &'static str> {

@@ -3,6 +3,7 @@
 
 mod apply;
 mod console;
+mod cutover;
 mod doctor;
 mod flags;
 #[allow(unsafe_code)]
@@ -13,6 +14,7 @@ mod signals;
 mod spelling;
 mod stderr;
 mod tail;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,10 @@ enum Command {
     Tail(Box<tail::Arguments>),
     /// Keep tables in another database equal to the selection
     Apply(apply::Arguments),
+    /// Compare a copy with its source, while writes go on
+    Verify(verify::Arguments),
+    /// Finish the move to a copy, once writes to the source have stopped
+    Cutover(cutover::Arguments),
     /// Show the health of the slots, and what holds WAL or stalls one
     Doctor(doctor::Arguments),
 }
@@ -44,19 +50,19 @@ enum Command {
 fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| doctor::exit_after(&error));
     let console = Console::new(Spelling::of(&Arguments::command()));
+    let succeed = |()| ExitCode::SUCCESS;
     let outcome = match arguments.command {
-        Command::Setup(arguments) => setup::run(arguments, &console),
-        Command::Tail(arguments) => tail::run(*arguments, &console),
-        Command::Apply(arguments) => apply::run(arguments, &console),
-        Command::Doctor(arguments) => return doctor::run(arguments, &console),
+        Command::Setup(arguments) => setup::run(arguments, &console).map(succeed),
+        Command::Tail(arguments) => tail::run(*arguments, &console).map(succeed),
+        Command::Apply(arguments) => apply::run(arguments, &console).map(succeed),
+        Command::Verify(arguments) => verify::run(arguments, &console),
+        Command::Cutover(arguments) => cutover::run(arguments, &console),
+        Command::Doctor(arguments) => Ok(doctor::run(arguments, &console)),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            console.error(error);
-            ExitCode::FAILURE
-        }
-    }
+    outcome.unwrap_or_else(|error| {
+        console.error(error);
+        ExitCode::FAILURE
+    })
 }
 
 #[cfg(test)]

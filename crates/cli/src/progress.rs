@@ -1,4 +1,4 @@
-//! The progress of a load: a bar on a terminal, and elsewhere a line now and then.
+//! The progress of a load or a comparison: a bar on a terminal, and elsewhere a line now and then.
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ pub struct Meter {
     /// It estimates the time left even when it is hidden.
     bar: ProgressBar,
     bars: MultiProgress,
+    verb: &'static str,
     subject: String,
     last_line: Instant,
     interval: Duration,
@@ -21,10 +22,10 @@ pub struct Meter {
 
 impl Meter {
     /// Nothing shows until the load has an estimate, which one that fits a chunk never gets.
-    pub fn new(bars: &MultiProgress, subject: &str, rows: u64) -> Self {
+    pub fn new(bars: &MultiProgress, verb: &'static str, subject: &str, rows: u64) -> Self {
         let bar = ProgressBar::hidden().with_position(rows);
         let (bars, subject) = (bars.clone(), subject.into());
-        Self { bar, bars, subject, last_line: Instant::now(), interval: LINE_INTERVALS[0] }
+        Self { bar, bars, verb, subject, last_line: Instant::now(), interval: LINE_INTERVALS[0] }
     }
 
     /// The planner's estimate can be too low, and is zero for a table that was never analysed.
@@ -55,7 +56,7 @@ impl LoadProgress for Meter {
         self.bar.inc(rows);
         self.bar.set_message(self.describe());
         if self.bar.is_hidden() && self.last_line.elapsed() >= self.interval {
-            let line = format!("walfeed: loading {}: {}", self.subject, self.describe());
+            let line = format!("walfeed: {} {}: {}", self.verb, self.subject, self.describe());
             self.bars.suspend(|| write_line(line));
             (self.last_line, self.interval) =
                 (Instant::now(), (self.interval * 2).min(LINE_INTERVALS[1]));

@@ -18,9 +18,9 @@ pub trait Reporter: Send + Sync {
     /// so this must be cheap. The waiting thread is blocked, so another must report a long one.
     fn begin_wait(&self, wait: Weak<WaitStatus>);
 
-    /// The load of `subject` has begun, or goes on after this many rows. It lasts until the result is
-    /// dropped.
-    fn begin_load(&self, subject: &str, rows: u64) -> Box<dyn LoadProgress>;
+    /// Work on `subject` has begun, or goes on after this many rows. It lasts until the result is
+    /// dropped. `verb` is a word such as "loading".
+    fn begin_rows(&self, verb: &'static str, subject: &str, rows: u64) -> Box<dyn LoadProgress>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +94,7 @@ impl Control {
         Wait(status)
     }
 
-    pub(crate) fn reporter(&self) -> &dyn Reporter {
+    pub fn reporter(&self) -> &dyn Reporter {
         &*self.reporter
     }
 }
@@ -106,7 +106,7 @@ impl Reporter for Silent {
 
     fn begin_wait(&self, _: Weak<WaitStatus>) {}
 
-    fn begin_load(&self, _: &str, _: u64) -> Box<dyn LoadProgress> {
+    fn begin_rows(&self, _: &'static str, _: &str, _: u64) -> Box<dyn LoadProgress> {
         Box::new(Self)
     }
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, one_line};
 use crate::event::TableName;
 use crate::options::{PluginOptions, clip};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// A database name or a libpq connection string.
     pub dbname: Option<String>,

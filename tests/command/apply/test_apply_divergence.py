@@ -117,18 +117,6 @@ def test_filtered_sources_can_share_a_table_without_a_key(source, target, make_a
     assert target.column("SELECT region FROM t ORDER BY 1") == ["east", "west"]
 
 
-def test_an_identity_that_cannot_be_updated_is_a_conflict(source, target, apply):
-    for db in (source, target):
-        db.run("CREATE TABLE t (id int PRIMARY KEY, n int GENERATED ALWAYS AS IDENTITY, x int)")
-    apply.run()
-    source.run("INSERT INTO t (id) VALUES (1)", "UPDATE t SET x = 1")
-    apply.run()
-    source.run("UPDATE t SET n = DEFAULT")
-    assert "(id)=(1)" in apply.fails()
-    apply.run("--reload", "t")
-    apply.assert_copied("t")
-
-
 def test_a_last_column_that_is_renamed_into_the_selection_is_loaded(source, target, make_apply):
     source.run("CREATE TABLE t (id int PRIMARY KEY, c text); INSERT INTO t VALUES (1, 'v')")
     options = "-o", "ddl", "-o", "tables=t (id, x)", "-o", "missing-names=ignore"

@@ -198,7 +198,7 @@ def test_a_table_made_by_hand_keeps_its_own_columns_and_rules(source, target, ap
     rows = [("edited", "b", 1), ("default", "a", 2), ("default", "x", 3)]
     assert target.rows("SELECT * FROM t ORDER BY id") == rows
     source.run("INSERT INTO t VALUES (4, 'too long')")
-    assert "too long for type" in apply.fails()
+    assert "would be stored as" in apply.fails()
 
 
 def test_a_trigger_that_is_enabled_sees_every_change_in_order(source, target, apply):

@@ -14,7 +14,8 @@ use super::written;
 use crate::rows::Mode;
 use crate::schema::columns::{has_another_key, key_names};
 use crate::schema::description::State;
-use crate::target::{METADATA_SCHEMA, Target};
+use crate::scope::METADATA_SCHEMA;
+use crate::target::Target;
 
 #[derive(Default)]
 pub struct Loads {
@@ -50,6 +51,7 @@ impl Loads {
         let (has_rows, table, key) =
             (target.has_rows(name)?, target.describe(name)?, key_names(&relation));
         let has_old_rows = has_rows && (has_written || !is_first);
+        target.refuse_unsafe_load(name, &table, has_old_rows, is_first)?;
         let can_overwrite = table.can_be_overwritten(&key)
             && !self.not_overwritable.contains(name)
             && target.count_other_sources(name)? == 0;
@@ -102,7 +104,8 @@ impl Loads {
             let Some(keys) = self.keys_table(target, &relation, &written)? else {
                 return Ok(false);
             };
-            self.sweeps.insert(name.clone(), written::sweep_others(&keys.name, &relation));
+            let table = target.describe(name)?;
+            self.sweeps.insert(name.clone(), written::sweep_others(&keys.name, &relation, &table));
         }
         let is_done =
             self.sweeps.get_mut(name).map_or(Ok(true), |sweep| sweep.step(&mut target.session))?;

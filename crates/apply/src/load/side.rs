@@ -69,7 +69,11 @@ impl Side {
             }
             OldRows::Overwritten => {
                 let name = TableName::new("pg_temp", "walfeed_written_keys");
-                self.session.execute(&create_keys_table(&name, &self.relation))?;
+                self.session.execute(&create_keys_table(
+                    &name,
+                    &self.relation,
+                    &target.describe(&self.relation.name)?,
+                ))?;
                 self.written_keys = Some(written::describe(name, &self.relation));
             }
         }
@@ -80,7 +84,8 @@ impl Side {
     pub fn delete_the_rest(&mut self, target: &mut Target) -> Result<bool> {
         self.flush(target)?;
         if let (Some(keys), None) = (&self.written_keys, &self.sweep) {
-            self.sweep = Some(written::sweep_others(&keys.name, &self.relation));
+            let table = target.describe(&self.relation.name)?;
+            self.sweep = Some(written::sweep_others(&keys.name, &self.relation, &table));
         }
         self.go_on_sweeping(target)
     }
@@ -111,13 +116,14 @@ impl Side {
     /// Sends the queued changes, and waits until the target has taken them.
     pub fn flush(&mut self, target: &mut Target) -> Result<()> {
         self.with(target, |writer, target| {
-            writer.send(&mut target.session)?;
+            writer.finish(&mut target.session)?;
             target.session.sql().map(drop)
         })
     }
 
     pub fn commit(mut self, target: &mut Target) -> Result<()> {
         self.flush(target)?;
+        self.session.refuse_duplicates()?;
         self.end(target, "COMMIT")
     }
 

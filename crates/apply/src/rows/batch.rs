@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::binary::{Encoder, array_header};
+
 /// A table's batches are sent in this order, so one row can be deleted, inserted and updated
 /// without a round trip in between.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,26 +82,29 @@ impl Batch {
         self.text.len()
     }
 
-    /// One array literal for each column.
-    pub fn arrays(&self) -> Vec<String> {
-        let array = |column: usize| {
-            let mut array = String::from("{");
-            for cell in (column..self.cells.len()).step_by(self.width()) {
-                match self.value(cell) {
-                    None => array.push_str("NULL,"),
-                    Some(value) => {
-                        array.push('"');
-                        push_escaped(&mut array, value, |byte| {
-                            matches!(byte, b'"' | b'\\').then_some(byte)
-                        });
-                        array.push_str("\",");
-                    }
-                }
+    /// Each column's index in the source's description, the key first.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.key.iter().chain(&self.values).copied()
+    }
+
+    /// The values at one place of [`Self::columns`], as a binary array. `None` if the encoder leaves
+    /// one of them to the server.
+    pub fn array(&self, place: usize, element_oid: u32, encoder: Encoder) -> Option<Vec<u8>> {
+        let mut array = Vec::from_iter(array_header(element_oid, self.row_count));
+        let mut cells = (place..self.cells.len()).step_by(self.width());
+        cells.try_for_each(|cell| encoder.write(&mut array, self.value(cell))).map(|()| array)
+    }
+
+    /// In the binary format of COPY. `None` as for [`Self::array`].
+    pub fn tuples(&self, encoders: &[Encoder]) -> Option<Vec<u8>> {
+        let mut tuples = Vec::with_capacity(self.text.len() + 12 * self.cells.len());
+        for row in 0..self.row_count {
+            tuples.extend((encoders.len() as u16).to_be_bytes());
+            for (encoder, cell) in encoders.iter().zip(row * self.width()..) {
+                encoder.write(&mut tuples, self.value(cell))?;
             }
-            array.pop();
-            array + "}"
-        };
-        (0..self.width()).map(array).collect()
+        }
+        Some(tuples)
     }
 
     /// In the text format of COPY.
@@ -109,15 +114,7 @@ impl Batch {
             for cell in row {
                 match cell {
                     None => lines.push_str("\\N"),
-                    Some(range) => {
-                        push_escaped(&mut lines, &self.text[range.clone()], |byte| match byte {
-                            b'\\' => Some(b'\\'),
-                            b'\n' => Some(b'n'),
-                            b'\r' => Some(b'r'),
-                            b'\t' => Some(b't'),
-                            _ => None,
-                        });
-                    }
+                    Some(range) => push_escaped(&mut lines, &self.text[range.clone()]),
                 }
                 lines.push('\t');
             }
@@ -146,15 +143,19 @@ fn indexes(cells: &[Cell]) -> impl Iterator<Item = usize> {
     cells.iter().map(|&(index, _)| index)
 }
 
-/// `escape` gives what to write after a backslash in place of an ASCII character.
-fn push_escaped(out: &mut String, text: &str, escape: impl Fn(u8) -> Option<u8>) {
+fn push_escaped(out: &mut String, text: &str) {
     let mut start = 0;
     for (index, byte) in text.bytes().enumerate() {
-        if let Some(letter) = escape(byte) {
-            out.push_str(&text[start..index]);
-            out.extend(['\\', letter.into()]);
-            start = index + 1;
-        }
+        let escaped = match byte {
+            b'\\' => "\\\\",
+            b'\n' => "\\n",
+            b'\r' => "\\r",
+            b'\t' => "\\t",
+            _ => continue,
+        };
+        out.push_str(&text[start..index]);
+        out.push_str(escaped);
+        start = index + 1;
     }
     out.push_str(&text[start..]);
 }

@@ -2,11 +2,13 @@
 //! than one each. They keep their order wherever the target could tell the difference.
 
 mod batch;
+mod binary;
+mod checks;
 mod queue;
 mod statement;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use walfeed_client::error::{Error, Result};
@@ -29,6 +31,8 @@ pub struct Writer {
     queues: Vec<Queue>,
     /// The indexes of the queues that are not empty, in the order of their first changes.
     busy: Vec<usize>,
+    /// Those that have sent anything since [`Self::finish`].
+    written: BTreeSet<usize>,
     waiting_bytes: usize,
 }
 
@@ -65,7 +69,7 @@ impl Writer {
         relation: &Rc<Relation>,
         Mode { upserts, is_unsettled, written_keys }: Mode,
     ) -> Result<Route> {
-        let mut table = Table::new(relation.clone(), target.describe(&relation.name)?, upserts)?;
+        let mut table = Table::new(relation.clone(), target, upserts)?;
         // An upsert must not overwrite another source's row. Without upserts, that is a conflict
         // anyway.
         if upserts {
@@ -73,11 +77,7 @@ impl Writer {
         }
         if let Some(keys) = written_keys {
             table.written_keys = Some(self.queues.len());
-            self.queues.push(Queue::new(Table::new(
-                keys.clone(),
-                target.describe(&keys.name)?,
-                false,
-            )?));
+            self.queues.push(Queue::new(Table::new(keys, target, false)?));
         }
         table.is_unsettled = is_unsettled;
         self.queues.push(Queue::new(table));
@@ -95,13 +95,21 @@ impl Writer {
 
     /// Sends the queued changes and forgets every table. Call it before altering one.
     pub fn close_all(&mut self, session: &mut Session) -> Result<()> {
-        self.send(session)?;
+        self.finish(session)?;
         *self = Self::default();
         Ok(())
     }
 
+    /// Sends the queued changes, for a commit.
+    pub fn finish(&mut self, session: &mut Session) -> Result<()> {
+        self.send(session)?;
+        let mut written = std::mem::take(&mut self.written).into_iter();
+        written.try_for_each(|table| self.queues[table].check_definition(session))
+    }
+
     pub fn send(&mut self, session: &mut Session) -> Result<()> {
         self.waiting_bytes = 0;
+        self.written.extend(&self.busy);
         self.busy.drain(..).try_for_each(|table| self.queues[table].send(session))
     }
 
@@ -131,11 +139,14 @@ impl Writer {
             if is_fleeting {
                 return Ok(true);
             }
-            return self.write_whole_row(target, queue, None, values, &change.unchanged);
+            return self.write_whole_row(target, queue, op, None, values, &change.unchanged);
         }
         let identity = if table.has_key() { &change.key } else { &change.old };
-        let key =
-            table.cells(identity.as_ref().ok_or_else(|| no_identity(&table.relation.name))?)?;
+        let Some(identity) = identity else { return Err(no_identity(target, &table.relation)?) };
+        let key = table.cells(identity)?;
+        if op == Op::Delete || !table.keeps_key(&key, &values) {
+            target.refuse_cascade_into_copy(&table.relation.name, &table.target)?;
+        }
         if op == Op::Delete || (is_fleeting && !table.keeps_key(&key, &values)) {
             let row = Row { action: Action::Delete, key: &key, values: &[] };
             return self.add(&mut target.session, queue, row, !table.has_key()).map(|()| true);
@@ -148,12 +159,12 @@ impl Writer {
             may_have_fetched && !table.keeps_key(&key, &values)
         };
         if change.unchanged.is_empty() || must_fetch_again() {
-            return self.write_whole_row(target, queue, Some(&key), values, &change.unchanged);
+            return self.write_whole_row(target, queue, op, Some(&key), values, &change.unchanged);
         }
         let upserts = table.upserts && !is_fleeting;
         self.update(&mut target.session, queue, Action::Update, &key, values.clone())?;
         if upserts && !target.session.found_its_rows()? {
-            return self.write_whole_row(target, queue, None, values, &change.unchanged);
+            return self.write_whole_row(target, queue, op, None, values, &change.unchanged);
         }
         Ok(true)
     }
@@ -163,6 +174,7 @@ impl Writer {
         &mut self,
         target: &mut Target,
         queue: usize,
+        op: Op,
         old_key: Option<&[Cell]>,
         values: Vec<Cell>,
         lacking: &[String],
@@ -185,12 +197,18 @@ impl Writer {
         let action = if table.upserts { Action::Upsert } else { Action::Update };
         match old_key {
             Some(key) => self.update(&mut target.session, queue, action, key, values)?,
-            None => self.insert(&mut target.session, queue, values)?,
+            None => self.insert(&mut target.session, queue, op, values)?,
         }
         Ok(true)
     }
 
-    fn insert(&mut self, session: &mut Session, queue: usize, mut values: Vec<Cell>) -> Result<()> {
+    fn insert(
+        &mut self,
+        session: &mut Session,
+        queue: usize,
+        op: Op,
+        mut values: Vec<Cell>,
+    ) -> Result<()> {
         let table = &self.queues[queue].table;
         let mut key = Vec::new();
         if table.upserts {
@@ -200,7 +218,9 @@ impl Writer {
         let lacks_key = values.iter().any(|cell| table.is_generated(cell) && table.is_key(cell));
         values.retain(|cell| !table.is_generated(cell));
         let action = if key.is_empty() { Action::Insert } else { Action::Upsert };
-        self.add(session, queue, Row { action, key: &key, values: &values }, lacks_key)
+        // A check's function may read the rows that were inserted just before.
+        let goes_alone = lacks_key || table.target.has_reading_checks && op == Op::Insert;
+        self.add(session, queue, Row { action, key: &key, values: &values }, goes_alone)
     }
 
     fn update(
@@ -261,9 +281,18 @@ impl Writer {
     }
 }
 
-fn no_identity(table: &TableName) -> Error {
-    Error::new(format!("a change to table {table} does not say which row it is for")).hint(
-        "Give the table a primary key or REPLICA IDENTITY FULL at the source, and run once with \
-         [[reload]] for it.",
-    )
+fn no_identity(target: &mut Target, Relation { name, table_id, .. }: &Relation) -> Result<Error> {
+    let hint = match target.source.has_children(*table_id)? {
+        true => {
+            "The key of a partition or a child counts only if it is unique across the table. To copy \
+             each by its own key, drop the slot and start again with [[snapshot]] [[options]] \
+             partitions=leaf. Or give each of them REPLICA IDENTITY FULL at the source, and run once \
+             with [[reload]] for the table."
+        }
+        false => {
+            "Give the table a primary key or REPLICA IDENTITY FULL at the source, and run once with \
+             [[reload]] for it."
+        }
+    };
+    Ok(Error::new(format!("a change to table {name} does not say which row it is for")).hint(hint))
 }

@@ -1,14 +1,16 @@
 //! The changes that wait to be sent to one table.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use walfeed_client::error::Result;
 
 use super::batch::{Action, Batch, Row};
-use super::statement;
+use super::checks;
+use super::statement::{self, Given};
 use super::table::Table;
-use crate::session::{Missing, Session};
+use crate::session::{Returned, Session};
 
 /// COPY is the quickest way to insert, but to begin one means waiting for the pipeline to drain.
 const BYTES_WORTH_A_COPY: usize = 64 << 10;
@@ -26,7 +28,7 @@ impl Queue {
     }
 
     pub fn has_only_a_copy_waiting(&self) -> bool {
-        matches!(&self.batches[..], [batch] if is_worth_a_copy(batch))
+        matches!(&self.batches[..], [batch] if self.is_worth_a_copy(batch))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -57,28 +59,56 @@ impl Queue {
         self.waiting = HashMap::new();
         let mut batches = std::mem::take(&mut self.batches);
         batches.sort_by_key(|batch| batch.action);
-        for batch in &batches {
-            let missing = match batch.action {
-                Action::Insert if is_worth_a_copy(batch) => {
-                    session.copy(
-                        &self.table.relation,
-                        statement::copy(&self.table, batch),
-                        &batch.lines(),
-                    )?;
-                    continue;
-                }
-                Action::Update if !self.table.upserts => Missing::Conflict { verb: "update" },
-                Action::Delete if !self.table.upserts => Missing::Conflict { verb: "delete" },
-                _ => Missing::Harmless,
+        batches.iter().try_for_each(|batch| self.send_batch(session, batch))
+    }
+
+    /// Someone may have altered the table since it was described, and a narrower column would round
+    /// in silence. Once it is written, the transaction's lock keeps it as it is.
+    pub fn check_definition(&self, session: &mut Session) -> Result<()> {
+        let Table { relation, target, .. } = &self.table;
+        let (sql, parameters) = checks::altered_table(target);
+        session.queue(relation, &sql, &parameters, Returned::AlteredTable)
+    }
+
+    fn send_batch(&self, session: &mut Session, batch: &Batch) -> Result<()> {
+        let (table, relation) = (&self.table, &self.table.relation);
+        let given = LazyCell::new(|| Given::new(table, batch));
+        for sql in checks::changed_values(table, batch, &given) {
+            session.queue(relation, &sql, &given.arrays, Returned::ChangedValue)?;
+        }
+        if self.is_worth_a_copy(batch) {
+            let encoders: Option<Vec<_>> = batch.columns().map(|at| table.encoders[at]).collect();
+            let tuples = encoders.and_then(|encoders| batch.tuples(&encoders));
+            let (sql, is_binary) = (statement::copy(table, batch), tuples.is_some());
+            session.copy(
+                relation,
+                sql,
+                is_binary,
+                &tuples.unwrap_or_else(|| batch.lines().into()),
+            )?;
+        } else {
+            let returned = match batch.action {
+                Action::Update if !table.upserts => Returned::MissingRow { verb: "update" },
+                Action::Delete if !table.upserts => Returned::MissingRow { verb: "delete" },
+                _ => Returned::Harmless,
             };
             session.queue(
-                &self.table.relation,
-                &statement::change(&self.table, batch),
-                &batch.arrays(),
-                missing,
+                relation,
+                &statement::change(table, batch, &given),
+                &given.arrays,
+                returned,
             )?;
         }
-        Ok(())
+        match checks::duplicate_key(table, batch, &given) {
+            Some(sql) => session.queue_duplicate_check(relation, sql, given.arrays.clone()),
+            None => Ok(()),
+        }
+    }
+
+    fn is_worth_a_copy(&self, batch: &Batch) -> bool {
+        batch.action == Action::Insert
+            && batch.bytes() >= BYTES_WORTH_A_COPY
+            && self.table.target.extension_rows.is_none()
     }
 
     fn hash_key(&self, row: Row) -> u64 {
@@ -86,8 +116,4 @@ impl Queue {
         let key = cells.iter().filter(|cell| self.table.is_key(cell));
         key.fold(0, |hash, (_, value)| self.waiting.hasher().hash_one((hash, value)))
     }
-}
-
-fn is_worth_a_copy(batch: &Batch) -> bool {
-    batch.action == Action::Insert && batch.bytes() >= BYTES_WORTH_A_COPY
 }

@@ -6,13 +6,20 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Fields, Relation};
 
 use super::batch::Cell;
+use super::binary::Encoder;
 use crate::schema::description::{TargetColumn, TargetTable};
+use crate::schema::values::Doubt;
+use crate::target::Target;
 
 pub struct Table {
     pub relation: Rc<Relation>,
-    /// One for each column of `relation`, in the same order.
+    pub target: TargetTable,
+    /// These three have an item for each column of `relation`, in the same order.
     pub columns: Vec<TargetColumn>,
-    pub only_name: String,
+    pub encoders: Vec<Option<Encoder>>,
+    pub doubts: Vec<Option<Doubt>>,
+    /// The indexes of the columns of a key that the target does not keep unique by itself.
+    pub unchecked_key: Vec<usize>,
     /// A condition for the rows that another source has put there, which must be left alone.
     pub other_sources_rows: Option<String>,
     pub upserts: bool,
@@ -24,28 +31,35 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(relation: Rc<Relation>, target: TargetTable, upserts: bool) -> Result<Self> {
-        let columns = relation.columns.iter().map(|column| {
-            target.column(&column.name).cloned().ok_or_else(|| {
-                let (column, table) = (&column.name, &relation.name);
-                Error::new(format!("column \"{column}\" of table {table} is not in the target"))
-                    .hint(
-                        "Add it there, have it added and loaded with [[reload]], or add \
-                     [[options]] ddl=on.",
-                    )
-            })
-        });
+    pub fn new(relation: Rc<Relation>, database: &mut Target, upserts: bool) -> Result<Self> {
+        let target = database.describe(&relation.name)?;
+        let (mut columns, mut encoders, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+        for column in &relation.columns {
+            let present = target.column_for(&relation.name, column)?;
+            let is_alike = database.has_type_of(&relation, present, column)?;
+            let encoder =
+                if present.is_enum { Some(Encoder::Text) } else { Encoder::of(present.bare_oid) };
+            encoders.push(encoder.filter(|&encoder| is_alike || encoder == Encoder::Text));
+            doubts.push(present.doubt(column).filter(|_| !is_alike));
+            columns.push(present.clone());
+        }
         let key: Vec<_> = relation.key().map(|column| &*column.name).collect();
+        let place = |name: &String| columns.iter().position(|column| column.name == *name);
+        let unchecked_key = target.unchecked_key(&key).iter().map(place).collect::<Option<_>>();
         Ok(Self {
-            columns: columns.collect::<Result<_>>()?,
+            unchecked_key: unchecked_key.unwrap_or_default(),
             is_order_sensitive: target.is_order_sensitive(&key),
             key_width: key.len(),
-            only_name: target.only_name,
+            // Its script may have made the same rows in both databases.
+            upserts: upserts || target.extension_rows.is_some(),
             other_sources_rows: None,
             is_unsettled: false,
             written_keys: None,
             relation,
-            upserts,
+            target,
+            columns,
+            encoders,
+            doubts,
         })
     }
 

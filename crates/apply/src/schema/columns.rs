@@ -7,12 +7,15 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Column, Relation};
 
 use super::description::{OtherSource, TargetColumn, TargetTable, refuse_if_shared};
+use super::types::REPLACED;
 
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     /// By the constraint's name.
     DropPrimaryKey(&'a str),
     DropNotNull(&'a str),
+    /// Makes a generated column a plain one.
+    DropExpression(&'a str),
     DropColumn(&'a str),
     RenameColumn {
         from: String,
@@ -29,7 +32,6 @@ pub enum Step<'a> {
     ChangeType {
         column: &'a Column,
         present: &'a TargetColumn,
-        rows: Rows,
     },
     AddPrimaryKey(Vec<&'a str>),
 }
@@ -56,7 +58,18 @@ pub fn removals_and_renames<'a>(
         relations.any(|relation| relation.columns.iter().any(|column| column.name == name))
     };
     let mut renames = Vec::new();
-    for before in &old.columns {
+    // A generated column comes after those that it reads, and must go before them.
+    for before in old.columns.iter().rev() {
+        let present = table.column(&before.name);
+        if let (Some(after), Some(present)) = (counterpart(old, before, new), present) {
+            let [not_null, expression] = given_up(before, after);
+            steps.extend(
+                (not_null && present.is_not_null).then_some(Step::DropNotNull(&before.name)),
+            );
+            steps.extend(
+                (expression && present.is_generated).then_some(Step::DropExpression(&before.name)),
+            );
+        }
         match counterpart(old, before, new) {
             None if !is_shared(&before.name) => steps.push(Step::DropColumn(&before.name)),
             Some(after) if after.name != before.name && table.column(&before.name).is_some() => {
@@ -65,6 +78,7 @@ pub fn removals_and_renames<'a>(
             _ => {}
         }
     }
+    renames.reverse();
     if !renames.is_empty() {
         refuse_if_shared(others, &new.name, "rename a column")?;
     }
@@ -94,8 +108,8 @@ pub fn additions<'a>(
             (None, Some(present), Rows::Kept) if !present.is_generated => {
                 Some(Step::Backfill { column, present })
             }
-            (Some(before), Some(present), _) if before.type_name != column.type_name => {
-                Some(Step::ChangeType { column, present, rows })
+            (Some(before), Some(present), _) if needs_type(before, column, present) => {
+                Some(Step::ChangeType { column, present })
             }
             _ => None,
         }
@@ -125,7 +139,10 @@ pub fn drop_outdated_key<'a>(
         && table.primary_key().all(|name| old_key.contains(&name));
     match &table.primary_key_name {
         Some(name) if has_old_key && has_another_key(old, new) && others.is_empty() => {
-            let columns = table.primary_key().map(Step::DropNotNull);
+            let stays = |name: &&str| {
+                new.columns.iter().any(|it| it.name == *name && it.nullable == Some(false))
+            };
+            let columns = table.primary_key().filter(|name| !stays(name)).map(Step::DropNotNull);
             [Step::DropPrimaryKey(name)].into_iter().chain(columns).collect()
         }
         _ => Vec::new(),
@@ -142,8 +159,8 @@ pub fn type_changes_for_load<'a>(
     let step = |column: &'a Column| {
         let before = old.columns.iter().find(|before| before.name == column.name)?;
         let present =
-            table.column(&column.name).filter(|_| before.type_name != column.type_name)?;
-        Some(Step::ChangeType { column, present, rows: Rows::Reloaded })
+            table.column(&column.name).filter(|present| needs_type(before, column, present))?;
+        Some(Step::ChangeType { column, present })
     };
     new.columns.iter().filter_map(step).collect()
 }
@@ -168,7 +185,7 @@ pub fn unfollowed_changes<'a>(old: &Relation, new: &'a Relation) -> Vec<Unfollow
             return Some(Unfollowed::ColumnReplaced(column));
         }
         let before = counterpart(new, column, old)?;
-        (before.type_name != column.type_name).then_some(Unfollowed::TypeChanged(column))
+        (!before.has_type_of(column)).then_some(Unfollowed::TypeChanged(column))
     };
     new.columns.iter().filter_map(change).collect()
 }
@@ -190,6 +207,26 @@ impl Unfollowed<'_> {
              followed.",
         )
     }
+}
+
+fn needs_type(before: &Column, after: &Column, present: &TargetColumn) -> bool {
+    !before.has_type_of(after) || present.type_name.contains(REPLACED)
+}
+
+/// Whether the column is no longer NOT NULL, and no longer generated.
+fn given_up(before: &Column, after: &Column) -> [bool; 2] {
+    [
+        (before.nullable, after.nullable) == (Some(false), Some(true)),
+        (before.generated, after.generated) == (Some(true), Some(false)),
+    ]
+}
+
+/// For descriptions with the same columns: whether one of them now takes values that it did not.
+pub fn takes_more(old: &Relation, new: &Relation) -> bool {
+    old.columns
+        .iter()
+        .zip(&new.columns)
+        .any(|(before, after)| given_up(before, after).contains(&true))
 }
 
 pub fn has_another_key(old: &Relation, new: &Relation) -> bool {

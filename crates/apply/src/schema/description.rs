@@ -3,35 +3,90 @@
 use std::rc::Rc;
 
 use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Relation, TableName};
+use walfeed_client::event::{Column, Relation, TableName};
 use walfeed_client::pq::{identifier, literal};
 use walfeed_core::partial::Bound;
+
+use super::values::{self, Doubt};
+
+/// A query for text that changes with the columns of the table whose OID is `c.oid`.
+pub const SIGNATURE: &str = "
+    SELECT coalesce(sum(hashtextextended(concat_ws(' ', attname, atttypid, atttypmod, attgenerated), attnum)), 0)::text
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0";
 
 /// A table as the target's catalogs have it. Its owner may have made or changed it by hand.
 #[derive(Default)]
 pub struct TargetTable {
+    pub oid: u32,
+    /// As [`SIGNATURE`] gives it.
+    pub signature: String,
     /// The name for UPDATE, DELETE and TRUNCATE. Unless the table is partitioned it has `ONLY`,
     /// since inheritance children are copied as tables of their own.
     pub only_name: String,
     pub columns: Vec<TargetColumn>,
     /// Only those that fire under our `session_replication_role`.
     pub has_triggers: bool,
+    /// Whether a check of it or of a domain calls a user's function, which may read any table.
+    pub has_reading_checks: bool,
     /// Whether a foreign key points to it.
     pub is_referenced: bool,
+    /// Whether the session has `session_replication_role = replica`, so that no foreign key acts.
+    pub is_replica: bool,
+    /// The tables whose foreign keys would change their rows when one of this table goes.
+    pub cascades_to: Vec<TableName>,
+    pub is_partition: bool,
     pub primary_key_name: Option<String>,
-    /// The columns of each unique index and exclusion constraint.
-    pub unique_indexes: Vec<Vec<String>>,
+    pub indexes: Vec<Index>,
+    /// Whether an extension's script created it.
+    pub is_extension_member: bool,
+    /// For an extension's configuration table: the clause that picks the users' rows, as for `pg_dump`.
+    pub extension_rows: Option<String>,
+}
+
+#[derive(Default, serde::Deserialize)]
+pub struct Index {
+    /// An expression, or a column of an exclusion constraint, has no name here, so that it never
+    /// counts as part of the key.
+    pub columns: Vec<String>,
+    /// Or an exclusion constraint's.
+    pub is_unique: bool,
+    pub is_deferrable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetColumn {
     pub name: String,
     pub type_name: String,
-    /// The type without domains or a typmod. A cast to it never truncates a value.
+    /// The type under any domains.
+    pub base_type: String,
+    /// That without a typmod. A cast to it never truncates a value.
     pub bare_type: String,
+    pub bare_oid: u32,
+    pub is_enum: bool,
+    /// The equality operator of its index, and a COLLATE clause if that index needs one.
+    pub operator: String,
+    pub collation: String,
     pub is_generated: bool,
+    pub is_identity: bool,
     pub is_always_identity: bool,
+    pub is_not_null: bool,
+    pub is_inherited: bool,
     pub in_primary_key: bool,
+}
+
+impl TargetColumn {
+    /// SQL that compares two values of the column as its index does. A bare `=` would go by the
+    /// search path, which may lack an extension's operator.
+    pub fn equals(&self, one: &str, other: &str) -> String {
+        let Self { bare_type, operator, collation, .. } = self;
+        format!("{one}::{bare_type} {collation} {operator} {other}::{bare_type}")
+    }
+
+    /// For a source column whose type is not the same. An enum refuses a label that it lacks.
+    pub fn doubt(&self, source: &Column) -> Option<Doubt> {
+        values::doubt(&source.base_type, &self.base_type)
+            .filter(|_| !self.is_enum && !self.is_generated)
+    }
 }
 
 impl TargetTable {
@@ -39,14 +94,59 @@ impl TargetTable {
         self.columns.iter().find(|column| column.name == name)
     }
 
+    /// The column that takes this one's values.
+    pub fn column_for(&self, table: &TableName, source: &Column) -> Result<&TargetColumn> {
+        let subject = format!("column \"{}\" of table {table}", source.name);
+        match self.column(&source.name) {
+            None => Err(Error::new(format!("{subject} is not in the target")).hint(
+                "Add it there, have it added and loaded with [[reload]], or add [[options]] ddl=on.",
+            )),
+            Some(column) if column.is_generated && source.generated == Some(false) => {
+                Err(Error::new(format!("{subject} is generated in the target, and not at the source"))
+                    .hint(format!(
+                        "Leave it out with EXCEPT. Or, to have it take the source's values, run: \
+                         ALTER TABLE {} ALTER {} DROP EXPRESSION;",
+                        table.sql(),
+                        identifier(&source.name)
+                    )))
+            }
+            Some(column) => Ok(column),
+        }
+    }
+
+    /// For an extension's table: a condition that the row with these columns is not its script's.
+    pub fn is_users_row(&self, name: &TableName, columns: &str) -> Option<String> {
+        let (clause, alias) = (self.extension_rows.as_ref()?, identifier(&name.table));
+        Some(format!("EXISTS (SELECT FROM (SELECT {columns}) AS {alias} {clause}\n)"))
+    }
+
+    pub fn fires_foreign_keys(&self) -> bool {
+        self.is_referenced && !self.is_replica
+    }
+
+    /// The columns that should be unique, if they have an index that does not see to that. Without a
+    /// key in the events, that can only be a deferrable primary key.
+    pub fn unchecked_key(&self, key: &[&str]) -> &[String] {
+        let key = if key.is_empty() { self.primary_key().collect() } else { key.to_vec() };
+        let is_within = |index: &&Index| index.columns.iter().all(|name| key.contains(&&**name));
+        let mut on_key = self.indexes.iter().filter(is_within);
+        let is_checked =
+            |index: &Index| index.is_unique && !(index.is_deferrable && self.is_replica);
+        let is_whole = |index: &&Index| index.columns.len() == key.len();
+        match on_key.clone().any(is_checked) {
+            true => &[],
+            false => on_key.find(is_whole).map_or(&[], |index| &index.columns),
+        }
+    }
+
     pub fn primary_key(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().filter(|column| column.in_primary_key).map(|column| &*column.name)
     }
 
-    /// Whether changes to rows with different keys must keep their order: a trigger could see it,
-    /// and so could a unique index that does not include the whole key.
+    /// Whether changes to rows with different keys must keep their order: a trigger or a check
+    /// could see it, and so could a unique index that does not include the whole key.
     pub fn is_order_sensitive(&self, key: &[&str]) -> bool {
-        self.has_triggers || !self.has_no_other_unique_index(key)
+        self.has_triggers || self.has_reading_checks || !self.has_no_other_unique_index(key)
     }
 
     /// Whether a load can write its rows over the old ones. Otherwise one of those could stand in the
@@ -54,17 +154,19 @@ impl TargetTable {
     pub fn can_be_overwritten(&self, key: &[&str]) -> bool {
         let is_fixed =
             |column: &TargetColumn| column.is_always_identity && !key.contains(&&*column.name);
-        !self.unique_indexes.is_empty()
+        self.indexes.iter().any(|index| index.is_unique)
+            && self.extension_rows.is_none()
             && self.has_no_other_unique_index(key)
             && !self.columns.iter().any(is_fixed)
     }
 
     /// Whether two rows with different keys can never conflict.
     fn has_no_other_unique_index(&self, key: &[&str]) -> bool {
-        let holds_key = |index: &Vec<String>| {
-            !key.is_empty() && key.iter().all(|name| index.iter().any(|column| column == name))
+        let holds_key = |index: &Index| {
+            !key.is_empty()
+                && key.iter().all(|name| index.columns.iter().any(|column| column == name))
         };
-        self.unique_indexes.iter().all(holds_key)
+        self.indexes.iter().filter(|index| index.is_unique).all(holds_key)
     }
 }
 
@@ -146,7 +248,11 @@ mod tests {
     #[test]
     fn a_unique_index_without_the_whole_key_makes_the_order_matter() {
         let with_index = |columns: &[&str]| TargetTable {
-            unique_indexes: vec![columns.iter().map(|&name| name.into()).collect()],
+            indexes: vec![Index {
+                columns: columns.iter().map(|&name| name.into()).collect(),
+                is_unique: true,
+                ..Index::default()
+            }],
             ..TargetTable::default()
         };
         assert!(!with_index(&["b", "a", "c"]).is_order_sensitive(&["a", "b"]));

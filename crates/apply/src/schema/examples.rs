@@ -15,13 +15,12 @@ pub fn relation(columns: &str) -> Relation {
             type_name: words[2].into(),
             base_type: words[2].into(),
             key: words.get(3) == Some(&"key"),
-            mask: None,
-            mask_key: None,
-            backfill: None,
+            nullable: Some(true),
+            ..Column::default()
         }
     };
     let columns = columns.split(',').map(column).collect();
-    Relation { name: TableName::new("public", "t"), table_id: 1, columns }
+    Relation { name: TableName::new("public", "t"), table_id: 1, columns, types: None }
 }
 
 /// Another table that has taken the same name.

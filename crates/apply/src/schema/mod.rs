@@ -3,10 +3,9 @@
 //! steps.
 
 pub mod columns;
-pub mod composites;
 pub mod description;
-pub mod enums;
 #[cfg(test)]
 mod examples;
 pub mod tables;
 pub mod types;
+pub mod values;

@@ -19,6 +19,8 @@ pub struct Policy {
     pub ignores_missing_names: bool,
     /// Under incremental loads, no table is taken to hold the rows from before the stream.
     pub keeps_complete: bool,
+    /// Whether events define their types, as a plugin of release 1.0.0 cannot.
+    pub has_definitions: bool,
 }
 
 /// What the target has under the table's name.
@@ -69,9 +71,9 @@ pub fn on_relation(new: &Relation, found: Found, policy: Policy) -> Result<Actio
         }) => {
             let is_same = old.table_id == new.table_id && old.has_same_columns(new);
             let has_same_key = old.key().map(|c| c.attnum).eq(new.key().map(|c| c.attnum));
-            // What release 1.0.0 stored has no masks.
+            // What release 1.0.0 stored has no masks, and does not say what is nullable.
             match (is_same, has_same_key && old.mask_key() == new.mask_key()) {
-                (true, true) => Action::None,
+                (true, true) if old.columns.iter().all(|it| it.nullable.is_some()) => Action::None,
                 _ if old.mask_key().zip(new.mask_key()).is_some_and(|(old, new)| old != new) => {
                     Action::MarkStale
                 }

@@ -1,18 +1,13 @@
 //! The sink's part in incremental loads: what it stores of them, and when it commits.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use walfeed_client::error::Result;
 use walfeed_client::event::{Payload, Relation, TableName};
 use walfeed_client::sink::{Change, LoadSink, Reason, StoredLoads};
 
 use super::state::{Applier, Unit, connected};
-use crate::replica::is_data;
 use crate::schema::description::State;
-
-/// How often to look for enum labels that were renamed.
-const LABEL_INTERVAL: Duration = Duration::from_secs(60);
 
 impl Applier<'_> {
     /// Asks for a load of each table that is not whole, unless the loader can resume one.
@@ -48,15 +43,12 @@ impl Applier<'_> {
         self.commit().map(|()| stored)
     }
 
-    /// A rename changes the text of existing rows, and sends no event.
-    fn poll_labels(&mut self) -> Result<()> {
-        self.commit()?;
-        connected(&mut self.replica)?.follow_labels(None)?;
-        self.labels_checked = Instant::now();
-        self.commit()
-    }
-
     fn prepare(&mut self, relation: Rc<Relation>, reason: Reason) -> Result<bool> {
+        let target = &mut connected(&mut self.replica)?.target;
+        if !target.is_copied(&relation.name)? {
+            return Ok(true);
+        }
+        target.add_labels_early(&relation)?;
         self.commit()?;
         self.unit = Unit::Step;
         let mut is_ready = false;
@@ -82,6 +74,9 @@ impl Applier<'_> {
     }
 
     fn finish(&mut self, name: &TableName) -> Result<bool> {
+        if !connected(&mut self.replica)?.target.is_copied(name)? {
+            return Ok(true);
+        }
         connected(&mut self.replica)?.end_step()?;
         // The second connection must not commit changes that the first could yet roll back.
         if connected(&mut self.replica)?.loads.is_aside(name) {
@@ -124,8 +119,8 @@ impl LoadSink for Applier<'_> {
 
     #[inline]
     fn take_requests(&mut self) -> Result<Vec<TableName>> {
-        if self.labels_checked.elapsed() >= LABEL_INTERVAL {
-            self.guarded(Self::poll_labels)?;
+        if self.polls.is_due(self.applied) && self.can_commit() {
+            self.guarded(Self::poll)?;
         }
         Ok(Vec::from_iter(std::mem::take(&mut connected(&mut self.replica)?.target.requests)))
     }
@@ -141,11 +136,7 @@ impl LoadSink for Applier<'_> {
 
     fn prepare_load(&mut self, relation: Payload<Relation>, reason: Reason) -> Result<bool> {
         let relation = Rc::new(relation.parse()?);
-        if is_data(&relation.name) {
-            self.guarded(|own| own.prepare(relation, reason))
-        } else {
-            Ok(true)
-        }
+        self.guarded(|own| own.prepare(relation, reason))
     }
 
     fn can_resume_load(&mut self, name: &TableName) -> Result<bool> {
@@ -156,7 +147,7 @@ impl LoadSink for Applier<'_> {
     }
 
     fn finish_load(&mut self, name: &TableName) -> Result<bool> {
-        if is_data(name) { self.guarded(|own| own.finish(name)) } else { Ok(true) }
+        self.guarded(|own| own.finish(name))
     }
 
     fn fail_load(&mut self, name: &TableName, cause: &str) -> Result<()> {

@@ -6,19 +6,22 @@
 
 mod failure;
 mod loads;
+mod polls;
 mod resume;
 mod selection;
 mod state;
+mod timers;
 
 use walfeed_client::Lsn;
 use walfeed_client::error::Result;
-use walfeed_client::event::{Body, Event, Payload, Relation};
+use walfeed_client::event::{Body, Event, Op, Payload, Relation};
 use walfeed_client::sink::Sink;
 use walfeed_client::source::Source;
 
 use crate::first_load::FirstLoad;
 pub use state::Applier;
 use state::{Unit, connected};
+pub use timers::POLL_INTERVAL;
 
 const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
@@ -30,6 +33,9 @@ impl Applier<'_> {
         {
             self.awaits_first_load = false;
             self.commit()?;
+        }
+        if matches!(event.op(), Op::Relation | Op::Ddl) {
+            self.add_labels_early(event)?;
         }
         let fits = self.buffer.bytes() + event.json().len() < MAX_BUFFERED_BYTES;
         match (event.body(), &mut self.unit) {
@@ -51,6 +57,23 @@ impl Applier<'_> {
                     self.apply_buffer(commit_lsn)?;
                 }
                 connected(&mut self.replica)?.apply(event)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where it is too late for a commit, the target refuses the label, and the next attempt adds it.
+    fn add_labels_early(&mut self, event: Event) -> Result<()> {
+        let relations = match event.body() {
+            _ if matches!(self.unit, Unit::Direct | Unit::Step) => Vec::new(),
+            Body::Relation(relation) => vec![relation.parse()?],
+            Body::Ddl(ddl) => ddl.parse()?.tables.into_iter().map(|table| table.relation).collect(),
+            _ => Vec::new(),
+        };
+        for relation in relations {
+            if connected(&mut self.replica)?.target.add_labels_early(&relation)? {
+                self.awaits_first_load = false;
+                self.commit()?;
             }
         }
         Ok(())
@@ -138,12 +161,26 @@ impl Sink for Applier<'_> {
         Ok(())
     }
 
-    fn is_complete(&self) -> bool {
-        let Some(replica) = &self.replica else { return false };
-        replica.target.has_compared_composites()
+    fn reach_end(&mut self) -> Result<()> {
+        self.is_accepted = true;
+        if std::mem::replace(&mut self.has_reached_end, true) {
+            Ok(())
+        } else {
+            self.guarded(Self::poll_now)
+        }
+    }
+
+    /// The last loads may have left a type unused.
+    fn close(&mut self) -> Result<()> {
+        if self.has_reached_end && self.replica.is_some() {
+            self.guarded(Self::poll_now)
+        } else {
+            Ok(())
+        }
     }
 
     fn before_confirming(&mut self, position: Lsn) -> Result<Lsn> {
+        self.is_accepted = true;
         if self.replica.is_some() && self.can_commit() && position > self.committed {
             self.guarded(|own| own.commit_up_to(position))?;
         }

@@ -54,12 +54,15 @@ impl Applier<'_> {
         self.compare_with_last_run()?;
         let rejecting = self.retry.rejecting_table.clone();
         let replica = connected(&mut self.replica)?;
-        // If no label was missing, the rejected value has one that the source has since renamed.
-        if let (false, Some(relation)) = (replica.follow_labels(rejecting.as_deref())?, &rejecting)
+        replica.target.follow_mirrors(self.retry.obstacle.as_ref())?;
+        // If no label was missing, the rejected value has one that only a reload gets past.
+        if let Some(relation) = rejecting
+            && !replica.target.add_labels_early(&relation)?
             && !loads_all
         {
             replica.mark_stale(&relation.name)?;
         }
+        replica.target.follow_undefined_types()?;
         if !self.has_marked_reloads && !loads_all {
             self.review_selection()?;
         }

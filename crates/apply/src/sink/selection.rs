@@ -31,6 +31,7 @@ impl Applier<'_> {
                 replica.as_ref().map(|each| each.target.hashed_tables()).unwrap_or_default();
             !reloaded.is_empty() && hashed.iter().all(|(name, _)| reloaded.contains(name))
         };
+        self.is_accepted = true;
         self.has_new_key |= self.selection.admit(event, reloads_all)?;
         Ok(())
     }

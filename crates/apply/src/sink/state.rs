@@ -1,7 +1,6 @@
 //! The sink's state, and committing in the target.
 
 use std::rc::Rc;
-use std::time::Instant;
 
 use walfeed_client::crash_loop::CrashLoop;
 use walfeed_client::error::{Error, Result};
@@ -11,10 +10,12 @@ use walfeed_client::selection::SelectionGuard;
 use walfeed_client::sink::Change;
 use walfeed_client::{Client, Lsn};
 
+use super::timers::Polls;
 use crate::first_load::FirstLoad;
 use crate::replica::Replica;
+use crate::run::Run;
 use crate::settings::ApplySettings;
-use crate::target::Target;
+use crate::target::{Obstacle, Target};
 
 pub struct Applier<'a> {
     pub(super) client: &'a Client,
@@ -47,7 +48,12 @@ pub struct Applier<'a> {
     /// The end of the last unit that has been applied, committed or not.
     pub(super) applied: Lsn,
     pub(super) committed: Lsn,
-    pub(super) labels_checked: Instant,
+    pub(super) polls: Polls,
+    pub(super) has_reached_end: bool,
+    /// Until it is stored, which waits for the next field.
+    run: Option<&'a Run>,
+    /// Whether the source has accepted the options.
+    pub(super) is_accepted: bool,
     pub(super) retry: Retry,
 }
 
@@ -77,12 +83,14 @@ pub struct Retry {
     /// A table that rejected a value, perhaps for want of an enum label.
     pub rejecting_table: Option<Rc<Relation>>,
     pub has_failed_a_load: bool,
+    /// The last error that a constraint or an index which the source has dropped may have caused.
+    pub obstacle: Option<Obstacle>,
     /// How many times the target has timed out since work was last committed there.
     pub timeouts: u32,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(client: &'a Client, settings: &'a ApplySettings) -> Self {
+    pub fn new(client: &'a Client, settings: &'a ApplySettings, run: &'a Run) -> Self {
         let (dbname, timeout) = (Some(settings.target.clone()), client.settings.receive_timeout);
         Self {
             client,
@@ -107,14 +115,16 @@ impl<'a> Applier<'a> {
             last_commit_time: String::new(),
             applied: Lsn::default(),
             committed: Lsn::default(),
-            labels_checked: Instant::now(),
+            polls: Polls::new(),
+            has_reached_end: false,
+            run: Some(run),
+            is_accepted: false,
             retry: Retry::default(),
         }
     }
 
     pub(super) fn commit(&mut self) -> Result<()> {
         let Some(replica) = &mut self.replica else { return Ok(()) };
-        replica.follow_composites()?;
         if std::mem::take(&mut self.has_new_key) {
             let hashed = replica.target.hashed_tables();
             let mut outdated =
@@ -125,8 +135,11 @@ impl<'a> Applier<'a> {
         if !self.awaits_first_load {
             self.selection.save(|json| metadata.store_selection(session, json))?;
         }
-        let time = if self.batch.is_some() { &self.last_commit_time } else { "now" };
-        replica.commit(self.timeline, self.applied, time)?;
+        let run = self.run.filter(|_| self.is_accepted);
+        run.map_or(Ok(()), |run| metadata.store_run(session, run))?;
+        let last = self.batch.map(|(_, last)| (last, &*self.last_commit_time));
+        replica.commit(self.timeline, self.applied, last)?;
+        self.run.take_if(|_| run.is_some());
         if self.batch.is_some() || self.unit.is_load() {
             self.set_timeouts(0);
         }

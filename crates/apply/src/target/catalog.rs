@@ -1,72 +1,142 @@
 //! Queries on the target's system catalogs.
 
-use walfeed_client::error::Result;
+use walfeed_client::error::{Context, Result};
 use walfeed_client::event::TableName;
-use walfeed_client::pq::identifier;
+use walfeed_client::pq::{Row, identifier};
 
-use crate::schema::description::{TargetColumn, TargetTable};
+use crate::schema::description::{SIGNATURE, TargetColumn, TargetTable};
 use crate::session::Session;
 
+/// Before either of the next two.
+const FAMILY: &str = "
+    WITH RECURSIVE members (oid) AS (
+        SELECT to_regclass($1)::oid UNION SELECT relid FROM pg_partition_tree(to_regclass($1))
+    ), types (attnum, type, modifier, base) AS (
+        SELECT attnum, atttypid, atttypmod, typbasetype FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        WHERE attrelid = to_regclass($1) AND attnum > 0
+        UNION ALL
+        SELECT attnum, t.oid, domain.typtypmod, t.typbasetype
+        FROM types JOIN pg_type domain ON domain.oid = type JOIN pg_type t ON t.oid = base
+    )";
+
 const TABLE: &str = "
-    WITH family AS (
-        SELECT to_regclass($1) AS oid UNION SELECT relid FROM pg_partition_tree(to_regclass($1)))
-    SELECT relkind = 'p',
-        EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = family.oid
-                WHERE tgenabled IN ('A', CASE current_setting('session_replication_role')
-                                         WHEN 'replica' THEN 'R' ELSE 'O' END::\"char\")),
-        -- Through `pg_depend`, since `confrelid` has no index.
-        EXISTS (SELECT FROM family JOIN pg_depend ON refobjid = family.oid
-                JOIN pg_constraint k ON k.oid = objid AND confrelid = refobjid
-                WHERE refclassid = 'pg_class'::regclass AND classid = 'pg_constraint'::regclass),
-        (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
-    FROM pg_class c WHERE c.oid = to_regclass($1)";
+    -- Through `pg_depend`, since `confrelid` has no index.
+    , referring AS (
+        SELECT conrelid, ARRAY[confdeltype, confupdtype] && '{c,n,d}' AS acts
+        FROM members JOIN pg_depend ON refobjid = members.oid
+        JOIN pg_constraint k ON k.oid = objid AND confrelid = refobjid
+        WHERE refclassid = 'pg_class'::regclass AND classid = 'pg_constraint'::regclass
+    ), checks AS (
+        SELECT k.oid FROM members JOIN pg_constraint k ON conrelid = members.oid WHERE contype = 'c'
+        UNION SELECT k.oid FROM types JOIN pg_constraint k ON contypid = type WHERE base <> 0)
+    SELECT c.oid, relkind = 'p', relispartition, role = 'replica',
+        EXISTS (SELECT FROM pg_trigger JOIN members ON tgrelid = members.oid
+                WHERE tgenabled IN ('A', CASE role WHEN 'replica' THEN 'R' ELSE 'O' END::\"char\")),
+        EXISTS (SELECT FROM checks JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = checks.oid
+                JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
+                JOIN pg_language l ON l.oid = prolang WHERE lanname NOT IN ('c', 'internal')),
+        EXISTS (TABLE referring),
+        (SELECT json_agg(DISTINCT jsonb_build_object('schema', nspname, 'table', r.relname))
+         FROM referring JOIN pg_class r ON r.oid = conrelid JOIN pg_namespace n ON n.oid = r.relnamespace
+         WHERE acts AND role <> 'replica'),
+        (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
+        (SELECT json_agg(json_build_object(
+             'is_unique', indisunique OR indisexclusion, 'is_deferrable', NOT indimmediate,
+             'columns', ARRAY(SELECT coalesce(attname, '') FROM unnest(indkey[:indnkeyatts - 1]) AS number
+                              LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+                                   AND NOT indisexclusion)))
+         FROM members JOIN pg_index ON indrelid = members.oid
+         WHERE indisunique OR indisexclusion OR indpred IS NULL),
+        e.oid IS NOT NULL, extcondition[array_position(extconfig, c.oid)], (@signature)
+    FROM current_setting('session_replication_role') AS role, pg_class c
+    LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
+    LEFT JOIN pg_extension e ON e.oid = d.refobjid
+    WHERE c.oid = to_regclass($1)";
 
+/// A column's operator class is that of its best index, or else its type's default one.
 const COLUMNS: &str = "
-    SELECT attname, format_type(atttypid, atttypmod),
-        (WITH RECURSIVE chain AS (
-             SELECT oid, typbasetype FROM pg_type WHERE oid = atttypid
-             UNION ALL SELECT t.oid, t.typbasetype FROM pg_type t JOIN chain ON t.oid = chain.typbasetype)
-         SELECT format_type(oid, -1) FROM chain WHERE typbasetype = 0),
-        attgenerated <> '', attidentity = 'a',
-        EXISTS (SELECT FROM pg_constraint
-                WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))
-    FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
-    ORDER BY attnum";
-
-/// The columns of each index. An expression, or a column of an exclusion constraint, has no name
-/// here, so that it never counts as part of the key.
-const UNIQUE_INDEXES: &str = "
-    SELECT (SELECT json_agg(coalesce(attname, '')) FROM unnest(indkey[:indnkeyatts - 1]) AS number
-            LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number AND NOT indisexclusion)
-    FROM pg_index WHERE (indisunique OR indisexclusion) AND indrelid = ANY (ARRAY(
-        SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))))";
+    , indexed AS MATERIALIZED (
+        SELECT DISTINCT ON (attname) attname, class, nullif(collation_id, attcollation) AS collation_id
+        FROM members JOIN pg_index ON indrelid = members.oid,
+            unnest(indkey::int2[], indclass::oid[], indcollation::oid[]) AS part (number, class, collation_id)
+        JOIN pg_opclass o ON o.oid = class AND opcmethod = 403, pg_attribute
+        WHERE attrelid = indrelid AND attnum = number
+        ORDER BY attname, indisprimary DESC, indisunique DESC, indpred IS NULL DESC)
+    SELECT a.attname, format_type(atttypid, atttypmod), format_type(type, modifier), format_type(type, -1),
+        type, (SELECT typtype = 'e' FROM pg_type WHERE oid = type),
+        (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+         FROM pg_opclass o
+         JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)
+         JOIN pg_operator p ON p.oid = amopopr
+         WHERE o.oid = coalesce(class, CASE WHEN type >= 16384 THEN (
+             SELECT min(oid) FROM pg_opclass WHERE opcmethod = 403 AND opcintype = type AND opcdefault) END)),
+        'COLLATE ' || nullif(collation_id, 0)::regcollation,
+        attgenerated <> '', attidentity, attnotnull, attinhcount > 0,
+        EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))
+    FROM pg_attribute a JOIN types USING (attnum) LEFT JOIN indexed USING (attname)
+    WHERE attrelid = to_regclass($1) AND base = 0 ORDER BY attnum";
 
 /// `None` if there is no such table.
 pub fn describe(session: &mut Session, name: &TableName) -> Result<Option<TargetTable>> {
     let name = name.sql();
-    let table = session.sql()?.query(TABLE, &[&name])?;
+    let table = [FAMILY, &TABLE.replace("@signature", SIGNATURE)].concat();
+    let table = session.query_often(&table, &name)?;
     let Some(table) = table.iter().next() else { return Ok(None) };
-    let mut columns = Vec::new();
-    for row in session.sql()?.query(COLUMNS, &[&name])?.iter() {
-        columns.push(TargetColumn {
-            name: row.parse(0)?,
-            type_name: row.parse(1)?,
-            bare_type: row.parse(2)?,
-            is_generated: row.is_true(3),
-            is_always_identity: row.is_true(4),
-            in_primary_key: row.is_true(5),
-        });
-    }
-    let indexes = session.column(UNIQUE_INDEXES, &[&name])?;
-    let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
+    let columns = session.query_often(&[FAMILY, COLUMNS].concat(), &name)?;
     Ok(Some(TargetTable {
-        only_name: if table.is_true(0) { name } else { format!("ONLY {name}") },
-        columns,
-        has_triggers: table.is_true(1),
-        is_referenced: table.is_true(2),
-        primary_key_name: table.get(3).map(String::from),
-        unique_indexes: indexes.iter().map(parse).collect(),
+        oid: table.parse(0)?,
+        only_name: if table.is_true(1) { name } else { format!("ONLY {name}") },
+        is_partition: table.is_true(2),
+        is_replica: table.is_true(3),
+        has_triggers: table.is_true(4),
+        has_reading_checks: table.is_true(5),
+        is_referenced: table.is_true(6),
+        cascades_to: json_list(table.get(7))?,
+        primary_key_name: table.get(8).map(String::from),
+        indexes: json_list(table.get(9))?,
+        is_extension_member: table.is_true(10),
+        extension_rows: table.get(11).map(String::from),
+        signature: table.parse(12)?,
+        columns: columns.iter().map(column).collect::<Result<_>>()?,
     }))
+}
+
+fn column(row: Row) -> Result<TargetColumn> {
+    let [name, type_name, base_type, bare_type] = row.texts().map(String::from);
+    Ok(TargetColumn {
+        name,
+        type_name,
+        base_type,
+        bare_type,
+        bare_oid: row.parse(4)?,
+        is_enum: row.is_true(5),
+        operator: row.get(6).unwrap_or("=").into(),
+        collation: row.get(7).unwrap_or_default().into(),
+        is_generated: row.is_true(8),
+        is_identity: row.get(9) != Some(""),
+        is_always_identity: row.get(9) == Some("a"),
+        is_not_null: row.is_true(10),
+        is_inherited: row.is_true(11),
+        in_primary_key: row.is_true(12),
+    })
+}
+
+fn json_list<T: serde::de::DeserializeOwned>(json: Option<&str>) -> Result<Vec<T>> {
+    serde_json::from_str(json.unwrap_or("[]"))
+        .context(|| "could not describe a table of the target")
+}
+
+/// Runs `work` under settings that make the target write names and constants as the source's
+/// connection does.
+pub fn with_plain_settings<T>(
+    session: &mut Session,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    session.execute("SET LOCAL search_path = pg_catalog; SET LOCAL TimeZone = UTC")?;
+    let done = work(session)?;
+    session
+        .execute("SET LOCAL search_path TO DEFAULT; SET LOCAL TimeZone TO DEFAULT")
+        .map(|()| done)
 }
 
 pub fn has_table(session: &mut Session, name: &TableName) -> Result<bool> {

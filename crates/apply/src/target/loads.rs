@@ -2,32 +2,49 @@
 
 use std::rc::Rc;
 
-use walfeed_client::error::{Error, Result};
-use walfeed_client::event::{Relation, TableName};
+use walfeed_client::error::{Error, Result, one_line};
+use walfeed_client::event::{Column, Relation, TableName};
 use walfeed_client::pq::identifier;
 use walfeed_core::partial::Bound;
 
-use super::metadata::METADATA_SCHEMA;
 use super::state::Target;
 use crate::schema::columns::Rows;
 use crate::schema::description::{Entry, State, TargetTable, within_bounds};
+use crate::scope::METADATA_SCHEMA;
 
 impl Target<'_> {
     /// Deletes this source's rows, and makes the table fit those that the load will bring. Rows that
     /// were there before this source first wrote to it stay.
     pub fn prepare_first_load(&mut self, relation: &Rc<Relation>) -> Result<()> {
         self.follow_rename(relation, None)?;
+        self.follow_types(relation)?;
         let entry = self.metadata.remove(&mut self.session, &relation.name)?;
         if self.exists(&relation.name)? {
             match &entry {
                 Some(entry) => self.remove_own_rows(&relation.name, entry.row_filter.as_deref())?,
-                None => self.refuse_to_double_rows(relation)?,
+                None => self.keep_rows(relation)?,
             }
             self.fit(entry.and_then(|entry| entry.relation).as_deref(), relation)?;
         } else {
             self.create(relation)?;
         }
-        self.adopt(relation, State::Following)
+        self.requests.remove(&relation.name);
+        self.record(relation, State::Following)
+    }
+
+    /// For the rows that are there before a source's first load.
+    fn keep_rows(&mut self, relation: &Relation) -> Result<()> {
+        let name = &relation.name;
+        self.refuse_to_double_rows(relation)?;
+        if self.has_rows(name)?
+            && self.count_other_sources(name)? == 0
+            && !self.describe(name)?.is_extension_member
+        {
+            self.session.control().warn(one_line(&format!(
+                "table {name} has rows already, and keeps those that the source lacks. [[reload]] removes them."
+            )));
+        }
+        Ok(())
     }
 
     /// Gives a stale table the columns and the key of the rows that its load will bring. Its old rows
@@ -35,19 +52,21 @@ impl Target<'_> {
     pub fn fit_for_load(&mut self, relation: &Rc<Relation>, is_first: bool) -> Result<bool> {
         self.follow_rename(relation, None)?;
         self.refuse_partition_of_copy(&relation.name)?;
+        self.require_grants(std::slice::from_ref(&relation.name))?;
+        self.follow_types(relation)?;
         let (name, entry) = (&relation.name, self.metadata.get(&relation.name).cloned());
         let (old, filter) = entry.map_or((None, None), |entry| (entry.relation, entry.row_filter));
         if !self.exists(name)? {
             self.create(relation)?;
         } else if old.is_none() && is_first {
             self.fit(None, relation)?;
-            self.refuse_to_double_rows(relation)?;
+            self.keep_rows(relation)?;
         } else if self.attempt(|target| target.fit(old.as_deref(), relation))?.is_none() {
             self.remove_own_rows(name, filter.as_deref())?;
             self.fit(old.as_deref(), relation)?;
         }
         self.requests.remove(name);
-        self.adopt(relation, State::Stale).map(|()| old.is_some())
+        self.record(relation, State::Stale).map(|()| old.is_some())
     }
 
     /// The source reports such a table by itself once it is detached. In the target, its rows would
@@ -75,6 +94,7 @@ impl Target<'_> {
 
     fn fit(&mut self, old: Option<&Relation>, new: &Relation) -> Result<()> {
         self.alter(old.filter(|_| self.policy.follows_ddl), new, Rows::Reloaded)?;
+        self.compare_expressions(new, old.is_some() && self.policy.follows_ddl)?;
         old.filter(|_| !self.policy.follows_ddl)
             .map_or(Ok(()), |old| self.change_types_for_load(old, new))
     }
@@ -111,7 +131,8 @@ impl Target<'_> {
         let xid = self.session.column("SELECT pg_current_xact_id()", &[])?.concat();
         let name = format!("written_keys_{}_{xid}", relation.table_id);
         let written = TableName::new(METADATA_SCHEMA, &name);
-        self.session.execute(&create_keys_table(&written, relation)).map(|()| name)
+        let table = self.describe(&relation.name)?;
+        self.session.execute(&create_keys_table(&written, relation, &table)).map(|()| name)
     }
 
     /// Comes after rows were deleted on the word of this many other sources.
@@ -125,13 +146,8 @@ impl Target<'_> {
 
     /// A condition for the rows that a reload replaces.
     pub fn rows_to_replace(&mut self, name: &TableName, table: &TargetTable) -> Result<String> {
-        let fires_keys = "SELECT WHERE current_setting('session_replication_role') <> 'replica'";
-        if table.is_referenced && self.session.finds(fires_keys, &[])? {
-            let problem = "its old rows must be deleted first, and a foreign key in the target would act on that";
-            return Err(Error::new(problem).hint(
-                "Run GRANT SET ON PARAMETER session_replication_role for the target's role, use a \
-                 superuser, or drop the foreign key for the time of the load.",
-            ));
+        if table.fires_foreign_keys() {
+            self.need_replica_role("its old rows must be deleted first, and a foreign key in the target would act on that")?;
         }
         let filter = self.metadata.get(name).and_then(|entry| entry.row_filter.clone());
         Ok(self.own_rows_among_visible(name, table, filter.as_deref())?.unwrap_or("true".into()))
@@ -143,6 +159,7 @@ impl Target<'_> {
             return Ok(());
         }
         let table = self.describe(name)?;
+        self.refuse_cascade(&table)?;
         let filter = self.metadata.get(name).and_then(|entry| entry.row_filter.clone());
         let own = self.own_rows_condition(name, &table, filter.as_deref())?;
         let (rows, own) = (&table.only_name, own.as_deref().unwrap_or("true"));
@@ -173,13 +190,18 @@ impl Target<'_> {
 
 /// SQL for an empty table with the columns of another's key, and an index on them. One in `pg_temp`
 /// lasts until the transaction ends.
-pub fn create_keys_table(name: &TableName, relation: &Relation) -> String {
+pub fn create_keys_table(name: &TableName, relation: &Relation, table: &TargetTable) -> String {
+    let collated = |key: &Column| {
+        let collation = table.column(&key.name).map_or("", |column| &column.collation);
+        format!("{} {collation}", identifier(&key.name))
+    };
+    let indexed = relation.key().map(collated).collect::<Vec<_>>().join(", ");
     let keys = relation.key().map(|key| identifier(&key.name)).collect::<Vec<_>>().join(", ");
     let (kind, end) =
         if name.schema == "pg_temp" { ("TEMPORARY", "ON COMMIT DROP") } else { ("", "") };
     let (name, table) = (name.sql(), relation.name.sql());
     format!(
         "CREATE {kind} TABLE {name} {end} AS SELECT {keys} FROM {table} WITH NO DATA;
-         CREATE INDEX ON {name} ({keys})"
+         CREATE INDEX ON {name} ({indexed})"
     )
 }

@@ -13,10 +13,11 @@ use walfeed_client::event::{Relation, TableName};
 use walfeed_client::pq::{INSUFFICIENT_PRIVILEGE, literal};
 
 use super::catalog::exists_or_reserve;
+use crate::run::Run;
 use crate::schema::description::{Entry, State};
+use crate::scope::METADATA_SCHEMA;
 use crate::session::Session;
 
-pub const METADATA_SCHEMA: &str = "walfeed_apply";
 const VERSION: u32 = 1;
 /// The state of a table that a source selects and has not yet written to. It is there for the other
 /// sources to see, and is not an [`Entry`].
@@ -54,8 +55,23 @@ const DEFINITION: &str = "
 
 /// What release 1.0.0 lacks, and passes over.
 const ADDED_COLUMNS: &str = "
-    ALTER TABLE walfeed_apply.sources ADD IF NOT EXISTS selection jsonb;
-    ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text, ADD IF NOT EXISTS written_keys text;
+    ALTER TABLE walfeed_apply.sources ADD IF NOT EXISTS selection jsonb, ADD IF NOT EXISTS run jsonb,
+        ADD IF NOT EXISTS last_change pg_lsn;
+    ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text, ADD IF NOT EXISTS written_keys text,
+        ADD IF NOT EXISTS repair bool;
+    CREATE TABLE IF NOT EXISTS walfeed_apply.types (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        type_id oid,
+        definition jsonb NOT NULL,
+        PRIMARY KEY (origin, type_id));
+    CREATE TABLE IF NOT EXISTS walfeed_apply.mirrors (
+        origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
+        kind text,
+        relation regclass,
+        domain regtype,
+        name text,
+        source_id oid NOT NULL,
+        PRIMARY KEY (origin, kind, relation, domain, name));
     CREATE TABLE IF NOT EXISTS walfeed_apply.loads (
         origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
         schema_name text,
@@ -126,14 +142,43 @@ impl Metadata {
         Ok(metadata)
     }
 
-    /// Returns the statement that stores it, for the caller to send with its COMMIT.
-    pub fn store_position(&mut self, timeline: u32, position: Lsn) -> String {
+    /// Returns the statement that stores it, for the caller to send with its COMMIT. `last_change` is the
+    /// `commit_lsn` of the last transaction that came with it.
+    pub fn store_position(
+        &mut self,
+        timeline: u32,
+        position: Lsn,
+        last_change: Option<Lsn>,
+    ) -> String {
         (self.timeline, self.position) = (timeline, position);
+        let last_change =
+            last_change.map(|at| format!(", last_change = '{at}'")).unwrap_or_default();
         format!(
-            "UPDATE walfeed_apply.sources SET timeline = {timeline}, position = '{position}'
+            "UPDATE walfeed_apply.sources SET timeline = {timeline}, position = '{position}'{last_change}
              WHERE origin = {}",
             literal(&self.origin)
         )
+    }
+
+    pub fn store_run(&self, session: &mut Session, run: &Run) -> Result<()> {
+        let store = "UPDATE walfeed_apply.sources SET run = $2 WHERE origin = $1";
+        session.sql()?.query(store, &[&self.origin, &serde_json::json!(run).to_string()]).map(drop)
+    }
+
+    /// The tables that `verify` has asked to have loaded again.
+    pub fn take_repairs(&self, session: &mut Session) -> Result<Vec<TableName>> {
+        let any = "SELECT FROM walfeed_apply.tables WHERE origin = $1 AND repair LIMIT 1";
+        if session.peek(any, &[&self.origin])?.one().is_err() {
+            return Ok(Vec::new());
+        }
+        let take = "UPDATE walfeed_apply.tables SET repair = NULL WHERE origin = $1 AND repair
+                    RETURNING schema_name, table_name";
+        let rows = session.sql()?.query(take, &[&self.origin])?;
+        Ok(rows
+            .iter()
+            .map(|row| row.texts())
+            .map(|[schema, table]| TableName::new(schema, table))
+            .collect())
     }
 
     pub fn store_selection(&self, session: &mut Session, json: Option<&str>) -> Result<()> {
@@ -239,7 +284,8 @@ pub fn rename_source(
     timeline: u32,
     position: Lsn,
 ) -> Result<()> {
-    const TABLES: [&str; 5] = ["sources", "tables", "labels", "composites", "loads"];
+    const TABLES: [&str; 7] =
+        ["sources", "tables", "labels", "composites", "loads", "types", "mirrors"];
     add_columns_if_missing(session)?;
     let (old, new) = (literal(old), literal(new));
     // The foreign keys do not cascade under `session_replication_role = replica`.
@@ -273,7 +319,7 @@ fn create_if_missing(session: &mut Session) -> Result<()> {
 
 fn add_columns_if_missing(session: &mut Session) -> Result<()> {
     let has_last = "SELECT FROM pg_attribute
-                    WHERE attrelid = 'walfeed_apply.tables'::regclass AND attname = 'written_keys'";
+                    WHERE attrelid = 'walfeed_apply.tables'::regclass AND attname = 'repair'";
     if session.finds(has_last, &[])? {
         return Ok(());
     }

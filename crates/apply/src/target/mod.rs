@@ -1,15 +1,21 @@
 //! The target database: reads its tables and types, asks `schema` what to do, and does it.
 //!
 //! [`Target`]'s methods are spread over these files, each of which calls only those after it:
-//! `open`, `loads`, `tables`, `alter`, `enums` and `composites`, `types`, `tracking`, `sharing`, `state`.
+//! `open`, `partitions`, `mirrors`, `loads`, `tables`, `alter`, `inheritance`, `new_types`, `types`,
+//! `tracking`, `sharing`, `privileges`, `state`.
 
 mod alter;
 mod catalog;
-mod composites;
-mod enums;
+mod definitions;
+mod inheritance;
+mod known_types;
 mod loads;
 mod metadata;
+mod mirrors;
+mod new_types;
 mod open;
+mod partitions;
+mod privileges;
 mod progress;
 mod sharing;
 mod state;
@@ -19,5 +25,6 @@ mod types;
 mod upgrade;
 
 pub use loads::create_keys_table;
-pub use metadata::METADATA_SCHEMA;
+pub use metadata::origin_name;
+pub use mirrors::Obstacle;
 pub use state::Target;

@@ -8,8 +8,10 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::pq::{
     Connection, Database, INSUFFICIENT_PRIVILEGE, OBJECT_IN_USE, unless_refused,
 };
+use walfeed_client::selection::named_tables;
 use walfeed_client::source::Source;
 
+use super::known_types::KnownTypes;
 use super::metadata::{self, Metadata};
 use super::state::Target;
 use super::upgrade;
@@ -20,16 +22,13 @@ use crate::source::SourceQueries;
 /// The backend of a client that was killed keeps the origin until it notices.
 const ORIGIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The planner's settings make every statement find its rows by an index, whatever it estimates. A
-/// position is confirmed as soon as its commit returns, so `synchronous_commit` must not be off.
+/// The planner's settings make every statement find its rows by an index, whatever it estimates.
 const SETTINGS: &str = "
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
     SET array_nulls = on; SET xmloption = content; SET client_min_messages = warning;
-    SET row_security = off;
-    SELECT set_config('synchronous_commit', 'local', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
+    SET row_security = off";
 
 impl<'a> Target<'a> {
     pub fn open(
@@ -46,18 +45,23 @@ impl<'a> Target<'a> {
         let mut session = Session::new(connection);
         if metadata::exists(&mut session)? {
             upgrade::check(&mut session, &mut queries, source)?;
+            upgrade::succeed_lost_slot(&mut session, &mut queries, source, &client.settings)?;
         }
         let mut connection = session.finish()?;
         take_origin(&mut connection, &origin)?;
         let mut session = Session::new(connection);
         let metadata = Metadata::read(&mut session, origin)?;
+        let types = KnownTypes::read(&mut session, &metadata.origin)?;
         let options = &client.settings.options;
         let policy = Policy {
             follows_ddl: options.is_on("ddl"),
             ignores_missing_names: options.is("missing-names", "ignore"),
             keeps_complete: client.settings.is_incremental(),
+            has_definitions: options.is_on("apply-details"),
         };
-        let (second_session, requests, created_before_ddl, composites) = Default::default();
+        let (second_session, requests, created_before_ddl, skipped_extensions) = Default::default();
+        let named =
+            named_tables(options).into_iter().chain(client.settings.reloaded_tables()?).collect();
         Ok(Self {
             session,
             metadata,
@@ -67,7 +71,10 @@ impl<'a> Target<'a> {
             second_session,
             requests,
             created_before_ddl,
-            composites,
+            types,
+            has_mirrors: false,
+            named,
+            skipped_extensions,
         })
     }
 

@@ -2,6 +2,7 @@
 
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Relation, TableName};
+use walfeed_client::pq::identifier;
 
 use super::catalog;
 use super::metadata::{EXPECTED, parse_relation};
@@ -89,11 +90,16 @@ impl Target<'_> {
             None if table.is_referenced => format!("DELETE FROM {rows}"),
             None => format!("TRUNCATE {rows}"),
         };
+        if !table.cascades_to.is_empty()
+            && self.session.finds(&format!("SELECT FROM {rows} LIMIT 1"), &[])?
+        {
+            let refused = self.refuse_cascade(&table);
+            refused.map_err(|error| error.about(format_args!("could not empty table {name}")))?;
+        }
         self.session.sql()?.query(&statement, &[]).map(drop)
     }
 
-    /// A condition for the rows that came from this source. `None` if it is the table's only
-    /// source.
+    /// A condition for the rows that came from this source. `None` if all did.
     pub(super) fn own_rows_condition(
         &mut self,
         name: &TableName,
@@ -116,7 +122,9 @@ impl Target<'_> {
     ) -> Result<Option<String>> {
         let rows = &table.only_name;
         let sources = self.other_sources(name)?;
-        let Some(first) = sources.first() else { return Ok(None) };
+        let Some(first) = sources.first() else {
+            return Ok(table.is_users_row(name, &format!("{}.*", identifier(&name.table))));
+        };
         if !self.session.finds(&format!("SELECT FROM {rows} LIMIT 1"), &[])? {
             return Ok(Some("false".into()));
         }

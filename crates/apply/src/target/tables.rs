@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use walfeed_client::error::Result;
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::pq::identifier;
 
-use super::catalog::{create_schema_if_missing, exists_or_reserve, has_table};
+use super::catalog::{self, exists_or_reserve, has_table};
 use super::state::Target;
 use crate::schema::columns::Rows;
 use crate::schema::description::{Entry, State, refuse_if_shared};
@@ -16,7 +15,10 @@ impl Target<'_> {
     /// Before the first row after a `relation` event. Returns whether to apply the table's rows.
     pub fn follow_relation(&mut self, relation: &Rc<Relation>) -> Result<bool> {
         self.follow_rename(relation, None)?;
-        let action = tables::on_relation(relation, self.find(relation)?, self.policy)?;
+        let action = match self.awaits_load(relation) || self.follow_types(relation)? {
+            true => tables::on_relation(relation, self.find(relation)?, self.policy)?,
+            false => Action::MarkStale,
+        };
         self.perform(action, relation)?;
         let is_stale = self.metadata.is_stale(&relation.name);
         Ok(!is_stale || self.created_before_ddl == Some(relation.table_id))
@@ -34,35 +36,86 @@ impl Target<'_> {
         // with its old name is then not its copy.
         let previous = previous.filter(|name| !needs_reload || self.metadata.get(name).is_some());
         self.follow_rename(relation, previous)?;
-        let action = match needs_reload {
-            true => Action::MarkStale,
-            false => tables::on_ddl(relation, tag, self.find(relation)?, self.policy),
-        };
+        let action =
+            match needs_reload || !(self.awaits_load(relation) || self.follow_types(relation)?) {
+                true => Action::MarkStale,
+                false => tables::on_ddl(relation, tag, self.find(relation)?, self.policy),
+            };
         self.created_before_ddl.take_if(|id| *id == relation.table_id);
         self.perform(action, relation)
     }
 
-    pub fn truncate(&mut self, name: &TableName) -> Result<()> {
-        let filter = match self.metadata.get(name) {
-            Some(entry) if entry.state.takes_changes() => entry.row_filter.clone(),
-            Some(_) => return self.mark_stale(name, None),
-            None => self.expected_filter(name)?,
-        };
-        self.remove_own_rows(name, filter.as_deref())
+    pub fn truncate(&mut self, names: &[TableName]) -> Result<()> {
+        let (mut filters, mut whole) = (Vec::new(), Vec::new());
+        for name in names {
+            match self.metadata.get(name) {
+                Some(entry) if entry.state.takes_changes() => {
+                    filters.push((name, entry.row_filter.clone()))
+                }
+                Some(_) => self.mark_stale(name, None)?,
+                None => filters.push((name, self.expected_filter(name)?)),
+            }
+        }
+        // Tables that refer to each other can only be truncated together.
+        for (name, filter) in filters.iter().filter(|_| names.len() > 1) {
+            if let Some(table) = catalog::describe(&mut self.session, name)?
+                && self.own_rows_condition(name, &table, filter.as_deref())?.is_none()
+            {
+                whole.push(table.only_name);
+            }
+        }
+        if whole.len() == names.len()
+            && self.session.attempt(&format!("TRUNCATE {}", whole.join(", ")))?.is_some()
+        {
+            return Ok(());
+        }
+        filters.iter().try_for_each(|(name, filter)| self.remove_own_rows(name, filter.as_deref()))
     }
 
-    /// A table that has other sources only loses this one's rows.
-    pub fn drop_table(&mut self, relation: &Relation) -> Result<()> {
-        let Some(name) = self.name_in_target(relation, &relation.name) else { return Ok(()) };
-        let stored = self.stored_filter(&name)?;
-        self.metadata.remove(&mut self.session, &name)?;
-        match stored {
-            _ if self.other_sources(&name)?.is_empty() => {
-                self.session.execute(&format!("DROP TABLE IF EXISTS {}", name.sql()))
+    /// In one statement, since they may depend on each other. A table that has other sources, or is an
+    /// extension's, only loses this source's rows.
+    pub fn drop_tables(&mut self, relations: &[&Relation]) -> Result<()> {
+        let mut dropped = Vec::new();
+        for relation in relations {
+            let Some(name) = self.name_in_target(relation, &relation.name) else { continue };
+            self.session.last_table = Some(Rc::new((*relation).clone()));
+            let stored = self.stored_filter(&name)?;
+            self.metadata.remove(&mut self.session, &name)?;
+            let Some(table) = catalog::describe(&mut self.session, &name)? else { continue };
+            match stored {
+                _ if !table.is_extension_member && self.other_sources(&name)?.is_empty() => {
+                    dropped.push(name.sql())
+                }
+                Some(filter) => self.remove_own_rows(&name, filter.as_deref())?,
+                None => {}
             }
-            Some(filter) => self.remove_own_rows(&name, filter.as_deref()),
-            None => Ok(()),
         }
+        if dropped.is_empty() {
+            Ok(())
+        } else {
+            self.session.execute(&format!("DROP TABLE {}", dropped.join(", ")))
+        }
+    }
+
+    /// For a table whose rows now come under its new parent's name. Returns its name if its copy is
+    /// left empty, for [`Self::drop_unless_attached`].
+    pub fn absorb(&mut self, relation: &Relation) -> Result<Option<TableName>> {
+        let Some(name) = self.metadata.name_of(relation.table_id).cloned() else { return Ok(None) };
+        let filter =
+            self.metadata.remove(&mut self.session, &name)?.and_then(|entry| entry.row_filter);
+        self.remove_own_rows(&name, filter.as_deref())?;
+        Ok(self.other_sources(&name)?.is_empty().then_some(name))
+    }
+
+    /// No event will name it again. It may stay if the user's objects depend on it.
+    pub fn drop_unless_attached(&mut self, name: &TableName) -> Result<()> {
+        if !self
+            .session
+            .finds("SELECT FROM pg_inherits WHERE inhrelid = to_regclass($1)", &[&name.sql()])?
+        {
+            self.session.attempt(&format!("DROP TABLE IF EXISTS {}", name.sql()))?;
+        }
+        Ok(())
     }
 
     /// The table stays as it is, under the name that it had.
@@ -99,7 +152,7 @@ impl Target<'_> {
             }
             Action::ConfirmCreation => {}
             Action::Create => self.create(relation)?,
-            Action::Adopt => return self.adopt(relation, State::Following),
+            Action::Adopt => return self.record(relation, State::Following),
             Action::Alter(old) => self.alter(Some(&old), relation, Rows::Kept)?,
             Action::Tolerate(old) => {
                 self.refuse_unfollowed(&old, relation)?;
@@ -119,13 +172,6 @@ impl Target<'_> {
         };
         self.created_before_ddl != Some(relation.table_id)
             && self.metadata.get(&relation.name).is_some_and(is_stale)
-    }
-
-    /// Takes the table to fit this description, and the source's types as they are now.
-    pub(super) fn adopt(&mut self, relation: &Rc<Relation>, state: State) -> Result<()> {
-        self.remember_labels(relation)?;
-        self.remember_composites(relation)?;
-        self.record(relation, state)
     }
 
     /// The name under which the metadata has this OID, or else `last_name`. `None` if that belongs
@@ -162,14 +208,13 @@ impl Target<'_> {
             refuse_if_shared(&self.other_sources(new)?, new, "replace it")?;
             self.session.execute(&format!("DROP TABLE IF EXISTS {}", new.sql()))?;
         }
+        self.move_table(old, new)
+    }
+
+    pub(super) fn move_table(&mut self, old: &TableName, new: &TableName) -> Result<()> {
         let mut from = old.clone();
         for to in tables::rename_path(old, new) {
-            let action = if to.schema == from.schema {
-                format!("RENAME TO {}", identifier(&to.table))
-            } else {
-                create_schema_if_missing(&mut self.session, &to.schema)?;
-                format!("SET SCHEMA {}", identifier(&to.schema))
-            };
+            let action = self.rename_action(&from, &to)?;
             self.session.execute(&format!("ALTER TABLE {} {action}", from.sql()))?;
             from = to;
         }

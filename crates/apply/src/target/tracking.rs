@@ -11,7 +11,6 @@ use crate::schema::description::{Entry, State};
 impl Target<'_> {
     /// Stores the description that the target's table now matches.
     pub(super) fn record(&mut self, relation: &Rc<Relation>, state: State) -> Result<()> {
-        self.composites.take_if(|_| relation.user_types().next().is_some());
         let (row_filter, written_keys) = match self.metadata.get(&relation.name) {
             Some(entry) => (
                 entry.row_filter.clone(),
@@ -48,17 +47,6 @@ impl Target<'_> {
         }
         let entry = Entry { state: State::Stale, table_id, written_keys: None, ..entry };
         self.metadata.put(&mut self.session, name, entry)
-    }
-
-    /// Marks every selected table that has a column of a changed type. Returns whether any did.
-    pub(super) fn mark_stale_by_type(
-        &mut self,
-        has_changed: impl Fn(&str) -> bool,
-    ) -> Result<bool> {
-        let mut tables = self.metadata.selected_relations();
-        tables.retain(|(_, relation)| relation.user_types().any(&has_changed));
-        tables.iter().try_for_each(|(name, _)| self.mark_stale(name, None))?;
-        Ok(!tables.is_empty())
     }
 
     /// The tables that have hashed columns, with the key that they were last described with.

@@ -1,4 +1,4 @@
-//! A source that has a new system identifier after `pg_upgrade`. If it were taken for a second
+//! A source that has a new system identifier after `pg_upgrade`, or a new slot. If it were taken for a second
 //! source, its tables would count as shared, and their columns and rows would no longer be dropped
 //! or truncated.
 
@@ -6,7 +6,7 @@ use walfeed_client::Lsn;
 use walfeed_client::error::{Error, Result};
 use walfeed_client::event::TableName;
 use walfeed_client::pq::{OBJECT_IN_USE, literal};
-use walfeed_client::settings::SourceReplaced;
+use walfeed_client::settings::{Settings, SourceReplaced};
 use walfeed_client::source::Source;
 
 use super::metadata::{origin_name, rename_source};
@@ -68,8 +68,58 @@ fn carry_over(
     drop_origin(session, &predecessor.origin)?;
     let own = origin_name(source.system, &source.slot);
     rename_source(session, &predecessor.origin, &own, source.timeline, start)?;
+    // `pg_upgrade` keeps the OIDs of tables and types, but not of constraints.
+    let forget = "DELETE FROM walfeed_apply.mirrors WHERE origin = $1 AND kind <> 'partition'";
+    session.sql()?.query(forget, &[&own])?;
     let note = format!("the copy from server {} goes on from the new server", predecessor.system);
     session.control().info(note);
+    Ok(())
+}
+
+/// A new slot takes the place of one that fed the same rows and is gone, so that its load replaces them.
+pub(super) fn succeed_lost_slot(
+    session: &mut Session,
+    queries: &mut SourceQueries,
+    source: &Source,
+    settings: &Settings,
+) -> Result<()> {
+    let (own, prefix) = (origin_name(source.system, &source.slot), origin_name(source.system, ""));
+    let others = session.sql()?.query(
+        "SELECT origin, position, timeline, to_jsonb(other) #>> '{run,database}' FROM walfeed_apply.sources other
+         WHERE starts_with(origin, $2) AND position > '0/0'
+         AND NOT EXISTS (SELECT FROM walfeed_apply.sources WHERE origin = $1 AND position > '0/0')",
+        &[&own, &prefix],
+    )?;
+    for row in others.iter() {
+        let earlier =
+            EarlierSource { system: source.system, origin: row.parse(0)?, position: row.parse(1)? };
+        let slot = &earlier.origin[prefix.len()..];
+        let state =
+            "SELECT database, wal_status = 'lost' FROM pg_replication_slots WHERE slot_name = $1";
+        let state = queries.connection()?.query(state, &[slot])?;
+        let state = state.iter().next();
+        // Databases that were made from one template have the same OIDs.
+        let database = row.get(3).or(state.and_then(|state| state.get(0)));
+        if database.is_some_and(|name| name != source.database)
+            || !has_tables_of(session, queries, &earlier)?
+        {
+            continue;
+        }
+        if database.is_some() && state.is_none_or(|state| state.is_true(1)) {
+            drop_origin(session, &earlier.origin)?;
+            rename_source(session, &earlier.origin, &own, row.parse(2)?, earlier.position)?;
+            session.control().info(format_args!(
+                "slot \"{}\" takes the place of \"{slot}\", which is lost",
+                source.slot
+            ));
+            return Ok(());
+        } else if settings.snapshot.is_some() {
+            return Err(Error::new(format!("the target has these very rows from slot \"{slot}\"")).hint(format!(
+                "To go on from that slot, or to load afresh after it is dropped, use [[slot]] {slot}. For a second \
+                 source, give each a row filter that only its own rows satisfy."
+            )));
+        }
+    }
     Ok(())
 }
 
@@ -107,9 +157,12 @@ fn has_tables_of(
          JOIN pg_namespace ON pg_namespace.oid = relnamespace AND nspname = schema_name",
         &[tables],
     )?;
+    let selected = queries.selected_tables()?;
     for row in same.iter() {
         let name = TableName { schema: row.parse(0)?, table: row.parse(1)? };
-        if queries.row_filter(&name)?.as_deref() == row.get(2) {
+        // The list is empty too if the source would not tell.
+        let is_selected = selected.is_empty() || selected.iter().any(|(each, _)| *each == name);
+        if is_selected && queries.row_filter(&name)?.as_deref() == row.get(2) {
             return Ok(true);
         }
     }

@@ -9,6 +9,7 @@ mod members;
 mod raw;
 mod row;
 mod table;
+mod types;
 
 pub use body::{Begin, Body, Commit, Message, Payload, RowEvent};
 pub use buffer::EventBuffer;
@@ -16,4 +17,5 @@ pub use members::{Members, unquote, write_object};
 pub(crate) use raw::take_number;
 pub use raw::{Event, Op};
 pub use row::{Fields, Text, TextRow};
-pub use table::{Column, Ddl, DdlTable, Relation, Resync, TableName, Truncate};
+pub use table::{Column, Ddl, DdlTable, Partition, Relation, Resync, TableName, Truncate};
+pub use types::{TypeDefinition, TypeKind};

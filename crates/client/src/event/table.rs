@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use walfeed_core::partial::Partial;
 
+use super::types::TypeDefinition;
 use crate::pq::identifier;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,9 +41,12 @@ pub struct Relation {
     pub table_id: u32,
     #[serde(default)]
     pub columns: Vec<Column>,
+    /// Each after those that it is made from. It needs the option `apply-details`.
+    #[serde(default, skip_serializing)]
+    pub types: Option<Vec<TypeDefinition>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub attnum: i16,
@@ -50,6 +54,14 @@ pub struct Column {
     pub type_name: String,
     /// The type under any domains.
     pub base_type: String,
+    /// The OID of a type that is not built in. It needs the option `apply-details`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub type_id: Option<u32>,
+    /// Release 1.0.0 stored neither this nor the next.
+    #[serde(default)]
+    pub nullable: Option<bool>,
+    #[serde(default)]
+    pub generated: Option<bool>,
     /// Whether it is part of the key by which events identify a row.
     pub key: bool,
     /// The method, if it is masked. Release 1.0.0 of the plugin does not tell.
@@ -63,16 +75,33 @@ pub struct Column {
     pub backfill: Option<String>,
 }
 
+impl Column {
+    /// A type can be renamed, and another can take its name.
+    pub fn has_type_of(&self, other: &Self) -> bool {
+        fn modifier(name: &str) -> &str {
+            let unquoted = name.rsplit('"').next().unwrap_or_default();
+            unquoted.find('(').map_or("", |start| &unquoted[start..])
+        }
+        match self.type_id.zip(other.type_id) {
+            Some((one, two)) => {
+                one == two && modifier(&self.type_name) == modifier(&other.type_name)
+            }
+            None => self.type_name == other.type_name && self.base_type == other.base_type,
+        }
+    }
+}
+
 impl Relation {
     pub fn key(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| column.key)
     }
 
     pub fn has_same_columns(&self, other: &Self) -> bool {
-        fn identity(column: &Column) -> (i16, &str, &str) {
-            (column.attnum, &column.name, &column.type_name)
-        }
-        self.columns.iter().map(identity).eq(other.columns.iter().map(identity))
+        let is_same = |(one, two): (&Column, &Column)| {
+            one.attnum == two.attnum && one.name == two.name && one.has_type_of(two)
+        };
+        self.columns.len() == other.columns.len()
+            && self.columns.iter().zip(&other.columns).all(is_same)
     }
 
     pub fn mask_key(&self) -> Option<&str> {
@@ -90,6 +119,21 @@ pub struct Ddl {
     /// The command tag, such as `ALTER TABLE`.
     pub tag: String,
     pub tables: Vec<DdlTable>,
+    /// It needs the option `apply-details`.
+    #[serde(default)]
+    pub partitions: Vec<Partition>,
+}
+
+/// A partition or a partitioned table that a statement changed, as it is afterwards.
+#[derive(Deserialize)]
+pub struct Partition {
+    #[serde(flatten)]
+    pub name: TableName,
+    pub table_id: u32,
+    pub dropped: bool,
+    pub parent_id: Option<u32>,
+    /// `FOR VALUES ...` or `DEFAULT`, unless that would show values of a hidden column.
+    pub bound: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -52,7 +52,8 @@ impl Snapshot {
     ) -> Result<()> {
         const ROWS_PER_REPORT: u64 = 1000;
         let query = format!("SELECT walfeed.snapshot({})", literal_pairs(options.iter()));
-        let mut progress = self.connection.control().reporter().begin_load("the snapshot", 0);
+        let mut progress =
+            self.connection.control().reporter().begin_rows("loading", "the snapshot", 0);
         let mut rows = 0;
         self.connection.copy_events("", &query, |event| {
             match event.op() {

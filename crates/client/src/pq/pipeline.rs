@@ -8,8 +8,8 @@ use std::ptr;
 
 use super::connection::Connection;
 use super::rows::Rows;
-use super::strings::{Strings, c_string};
-use crate::error::Result;
+use super::strings::c_string;
+use crate::error::{Context, Result};
 
 impl Connection {
     /// Until [`Connection::exit_pipeline`], only the methods of this file may be used.
@@ -27,19 +27,24 @@ impl Connection {
         }))
     }
 
-    pub fn queue_prepared(&mut self, name: &str, parameters: &[String]) -> Result<()> {
+    /// The parameters are in binary format.
+    pub fn queue_prepared(&mut self, name: &str, parameters: &[Vec<u8>]) -> Result<()> {
         let name = c_string(name)?;
-        let values = Strings::new(parameters.iter().map(String::as_str))?;
-        // SAFETY: `values` has that many live C strings, which libpq copies. Null for the lengths
-        // and formats means text.
+        let values = Vec::from_iter(parameters.iter().map(|bytes| bytes.as_ptr().cast()));
+        let lengths = parameters.iter().map(|bytes| c_int::try_from(bytes.len()));
+        let lengths: Vec<_> = lengths
+            .collect::<std::result::Result<_, _>>()
+            .context(|| "too much data for one message")?;
+        let formats = vec![1; parameters.len()];
+        // SAFETY: each array has that many entries, and libpq copies the values.
         self.accepted(self.blocking(|raw| unsafe {
             pq_sys::PQsendQueryPrepared(
                 raw,
                 name.as_ptr(),
                 parameters.len() as c_int,
                 values.as_ptr(),
-                ptr::null(),
-                ptr::null(),
+                lengths.as_ptr(),
+                formats.as_ptr(),
                 0,
             )
         }))

@@ -92,7 +92,8 @@ impl<'a> Delivery<'a> {
         if self.is_in_transaction || !self.held.is_empty() {
             return Ok(false);
         }
-        Ok(sink.is_complete() && self.loader.conclude(self.confirmer.reached(), sink)?)
+        sink.reach_end()?;
+        self.loader.conclude(self.confirmer.reached(), sink)
     }
 
     /// Whether a pause would have something to do at once.

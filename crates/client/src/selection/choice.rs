@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use walfeed_core::options::{MaskMethod, Options, Selection};
 
+use crate::event::TableName;
 use crate::options::{PluginOptions, clip};
 
 const NAMES: [&str; 6] =
@@ -38,4 +39,11 @@ pub fn may_hash(options: &PluginOptions) -> bool {
         let mut masks = items.flat_map(|item| &item.masks);
         selection.feed.is_some() || masks.any(|(_, method)| *method == MaskMethod::Hash)
     })
+}
+
+/// Those that the option `tables` names without a wildcard.
+pub fn named_tables(options: &PluginOptions) -> Vec<TableName> {
+    let items = Choice::of(options).and_then(|choice| choice.parse()?.tables).unwrap_or_default();
+    let names = items.iter().filter_map(|item| item.pattern.exact_name());
+    names.map(|name| TableName::new(&name.schema, &name.table)).collect()
 }

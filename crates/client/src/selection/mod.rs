@@ -9,7 +9,7 @@ mod source;
 use std::fmt::Write;
 
 pub(crate) use choice::Choice;
-pub use choice::may_hash;
+pub use choice::{may_hash, named_tables};
 use compare::{Change, Kind};
 pub use listing::{Listed, Listing};
 use serde::{Deserialize, Serialize};

@@ -86,9 +86,10 @@ pub trait Sink: LoadSink {
         Ok(())
     }
 
-    /// While this is false, a reader that has caught up reads on instead of returning.
-    fn is_complete(&self) -> bool {
-        true
+    /// The reader has reached the position at which it is to return, once the loads are done. Called
+    /// between units, until they are.
+    fn reach_end(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// The slot is about to be advanced to here, which may be past the last unit if nothing lies

@@ -61,10 +61,7 @@ fn the_columns_of_a_replaced_table_are_matched_by_name() {
     let table = copy_of(&old);
     assert_eq!(removals_and_renames(&old, &new, &table, &[]).unwrap(), [DropColumn("a")]);
     let (column, present, rows) = (&new.columns[0], &table.columns[1], Rows::Reloaded);
-    assert_eq!(
-        additions(Some(&old), &new, &table, &[], rows),
-        [ChangeType { column, present, rows }]
-    );
+    assert_eq!(additions(Some(&old), &new, &table, &[], rows), [ChangeType { column, present }]);
 }
 
 #[test]
@@ -123,7 +120,7 @@ fn a_load_without_ddl_changes_types_by_name() {
     let table = copy_of(&old);
     assert_eq!(
         type_changes_for_load(&old, &new, &table),
-        [ChangeType { column: &new.columns[1], present: &table.columns[1], rows: Rows::Reloaded }]
+        [ChangeType { column: &new.columns[1], present: &table.columns[1] }]
     );
 }
 

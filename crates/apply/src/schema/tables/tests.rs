@@ -1,8 +1,12 @@
 use super::*;
 use crate::schema::examples::{copy_of, relation, replacement};
 
-const DDL: Policy =
-    Policy { follows_ddl: true, ignores_missing_names: false, keeps_complete: false };
+const DDL: Policy = Policy {
+    follows_ddl: true,
+    ignores_missing_names: false,
+    keeps_complete: false,
+    has_definitions: true,
+};
 const NO_DDL: Policy = Policy { follows_ddl: false, ..DDL };
 const OLD: &str = "1 id int key, 3 note text";
 

@@ -61,8 +61,11 @@ impl Loader<'_> {
             },
         };
         let scanned = entry.progress().map_or(0, |progress| progress.scanned);
-        let meter =
-            self.client.control.reporter().begin_load(&one_line(&format!("table {name}")), scanned);
+        let meter = self.client.control.reporter().begin_rows(
+            "loading",
+            &one_line(&format!("table {name}")),
+            scanned,
+        );
         self.last = Some(name.clone());
         Ok(Some(Job { name, partition, stage, next_turn: Instant::now(), meter }))
     }

@@ -1,0 +1,103 @@
+//! The tables to compare, and where the source has their selected rows.
+
+use std::collections::BTreeMap;
+
+use walfeed_client::error::{Context, Result};
+use walfeed_client::event::{Relation, TableName};
+use walfeed_client::pq::{Row, identifier};
+use walfeed_client::selection::named_tables;
+
+use crate::copy::Copy;
+use crate::scope;
+
+#[derive(Default)]
+pub struct Selected {
+    /// Empty for a table that the copy follows, and that the source no longer has.
+    pub parts: Vec<Part>,
+    pub size: Size,
+    /// What is wrong with its rules.
+    pub problem: Option<String>,
+    /// For an extension's table: a condition for the rows that its script did not make.
+    pub users_rows: Option<String>,
+}
+
+/// The table, or a partition or a child that is sent under its name.
+pub struct Part {
+    /// As SQL. `None` for a partitioned table, which holds no rows.
+    pub holder: Option<String>,
+    pub relation: Relation,
+    pub condition: String,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    /// An estimate.
+    pub rows: u64,
+    pub pages: u64,
+    pub most_pages_of_a_part: u64,
+}
+
+pub fn read(copy: &mut Copy) -> Result<BTreeMap<TableName, Selected>> {
+    // A table that was never analysed has no count. Its rows are then taken to be short.
+    let query = format!(
+        "SELECT schema_name, table_name, holder, relation, condition, problem, pages,
+                CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages * pages ELSE 60 * pages END::bigint,
+                e.oid IS NOT NULL, extcondition[array_position(extconfig, c.oid)]
+         FROM walfeed.selected_rows({}) LEFT JOIN pg_class c ON c.oid = to_regclass(holder)
+         LEFT JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'
+         LEFT JOIN pg_extension e ON e.oid = refobjid,
+         LATERAL (SELECT coalesce(pg_relation_size(c.oid), 0) / current_setting('block_size')::int) AS size (pages)",
+        copy.settings().options.as_arguments()
+    );
+    let (rows, mut tables) =
+        (copy.source.execute_for("to list the selected tables", &query)?, BTreeMap::new());
+    let tracked = "SELECT schema_name, table_name FROM walfeed_apply.tables
+                   WHERE origin = $1 AND state NOT IN ('unselected', 'expected')";
+    let tracked: Vec<_> =
+        copy.target.query(tracked, &[&copy.origin])?.iter().map(name_in).collect();
+    let named = named_tables(&copy.settings().options);
+    for row in rows.iter() {
+        let name = name_in(row);
+        let may_be_skipped = row.is_true(8) && !(tracked.contains(&name) || named.contains(&name));
+        if scope::is_excluded(&name)
+            || may_be_skipped
+                && scope::extension_to_skip(&mut copy.source, &mut copy.target, &name)?.is_some()
+        {
+            continue;
+        }
+        let alias = identifier(&name.table);
+        let table: &mut Selected = tables.entry(name).or_default();
+        let (Some(relation), Some(condition)) = (row.get(3), row.get(4)) else {
+            table.problem = row.get(5).map(String::from);
+            continue;
+        };
+        let relation =
+            serde_json::from_str(relation).context(|| "could not read a table's description")?;
+        table.parts.push(Part {
+            holder: row.get(2).map(String::from),
+            relation,
+            condition: condition.into(),
+        });
+        table.users_rows = row
+            .get(9)
+            .map(|clause| format!("EXISTS (SELECT FROM (SELECT {alias}.*) AS {alias} {clause}\n)"));
+        let (size, pages) = (&mut table.size, row.parse(6)?);
+        (size.rows, size.pages) = (size.rows + row.parse::<u64>(7)?, size.pages + pages);
+        size.most_pages_of_a_part = size.most_pages_of_a_part.max(pages);
+    }
+    for name in tracked {
+        let exists = "SELECT WHERE to_regclass($1) IS NOT NULL";
+        if !tables.contains_key(&name)
+            && copy.source.query(exists, &[&name.sql()])?.one().is_err()
+            && copy.target.query(exists, &[&name.sql()])?.one().is_ok()
+        {
+            tables.insert(name, Selected::default());
+        }
+    }
+    Ok(tables)
+}
+
+fn name_in(row: Row) -> TableName {
+    let [schema, table] = row.texts();
+    TableName::new(schema, table)
+}
