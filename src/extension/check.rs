@@ -62,7 +62,9 @@ impl RowSource for CheckOptions {
             let examined = call.attempt(|| {
                 let plan = planner.plan(&Draft::new(entry.oid), &lineage, catalogs)?;
                 plan.map_or(Ok(()), |plan| {
-                    examine(findings, &plan, (!entry.is_partitioned).then_some(entry.oid))
+                    let table = (!entry.is_partitioned).then_some(entry.oid);
+                    // `walfeed apply` can find a row by its old values.
+                    examine(findings, &plan, table, !(options.apply_details && plan.has_old_row))
                 })
             });
             if let Err(error) = examined? {
@@ -116,7 +118,12 @@ fn lack_of_key(plan: &Plan, table: Oid) -> Result<String> {
 }
 
 /// `table` is the table itself, unless it is partitioned and so has no changes of its own.
-fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<()> {
+fn examine(
+    findings: &mut Findings,
+    plan: &Plan,
+    table: Option<Oid>,
+    needs_key: bool,
+) -> Result<()> {
     if findings.columns.is_none() {
         findings.columns =
             Some(plan.columns.iter().map(|column| column.name.to_string()).collect());
@@ -125,7 +132,9 @@ fn examine(findings: &mut Findings, plan: &Plan, table: Option<Oid>) -> Result<(
     }
     plan.warnings.iter().for_each(|warning| findings.add(explain(warning)));
     let Some(table) = table else { return Ok(()) };
-    if plan.key.is_none() && (plan.actions.has(Action::Update) || plan.actions.has(Action::Delete))
+    if needs_key
+        && plan.key.is_none()
+        && (plan.actions.has(Action::Update) || plan.actions.has(Action::Delete))
     {
         findings.add(lack_of_key(plan, table)?);
     }

@@ -37,6 +37,11 @@ pub trait Format: Sized {
 
     fn truncates(&self) -> Truncates;
 
+    /// Whether a `ddl` event lists partitioned tables, even if no rows are sent under their names.
+    fn lists_partitions(&self) -> bool {
+        false
+    }
+
     /// Whether a table is described before a truncate too, and not only before a row.
     fn describes_truncated(&self) -> bool {
         false

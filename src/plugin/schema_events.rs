@@ -107,7 +107,8 @@ impl<F: Format> Framer<F> {
         for error in std::mem::take(&mut effect.errors) {
             self.leave_out(context, source, error)?;
         }
-        if !effect.tables.is_empty() {
+        let has_partitions = self.output.format.lists_partitions() && !effect.partitions.is_empty();
+        if has_partitions || !effect.tables.is_empty() {
             let tag = self.open(context, source)?;
             let position = context.position().last(effect.resyncs.is_empty());
             let event = Event::Ddl(&tag, record, &effect, context.scratch());

@@ -160,6 +160,14 @@ impl<'a> Replica<'a> {
         }
     }
 
+    /// As [`Target::add_labels_early`].
+    pub fn add_labels_early(&mut self, relation: &Relation) -> Result<bool> {
+        if self.target.would_alter_types(relation) {
+            self.make_way()?;
+        }
+        self.target.add_labels_early(relation)
+    }
+
     /// Comes before anything that a second connection could hold a lock on, or would not see, is altered.
     pub fn make_way(&mut self) -> Result<()> {
         self.close_tables()?;

@@ -21,7 +21,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
-    let copy = &mut arguments.copy.open(&console.control())?;
+    let control = console.control();
+    let copy = &mut arguments.copy.open(&control)?;
     let cutover = Cutover::begin(copy)?;
     let status = report(&verify(copy, &[])?, as_text)?;
     let mut lacks_any = false;
@@ -36,6 +37,11 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
                 if is_surplus { "surplus" } else { "lacks" }
             )))?;
         }
+    }
+    if lacks_any {
+        control.info(
+            "run this again once the target has what it needs, so that any new sequence is set",
+        );
     }
     if let Some(writes) = cutover.writes(copy)? {
         console.error(

@@ -89,6 +89,9 @@ pub(super) fn partitions(out: &mut Buffer, changes: &[PartitionChange], charset:
             fields.number("parent_id", (*parent).into());
             if let Some(bound) = Catalogs::NOW.bound_sql(table.oid).filter(|_| *shows_bound) {
                 fields.lossy_text("bound", &bound, charset);
+                if let Some(key) = Catalogs::NOW.key_sql(table.oid) {
+                    fields.lossy_text("key", &key, charset);
+                }
             }
         }
         fields.end();

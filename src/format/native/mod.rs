@@ -92,6 +92,10 @@ impl Format for Native {
         Truncates::Together
     }
 
+    fn lists_partitions(&self) -> bool {
+        self.apply_details
+    }
+
     fn describes_truncated(&self) -> bool {
         self.debezium_details
     }

@@ -12,6 +12,7 @@ use walfeed_core::partial::Bound;
 use walfeed_core::value::binary::bytes_at;
 
 use super::defaults::deparse;
+use super::relation;
 use super::scan::{Catalogs, Row};
 use super::tables::{CLASSES, COLUMNS, INHERITS_BY_PARENT, PARTITION_KEYS, TableEntry};
 use crate::pg::charset::Charset;
@@ -82,6 +83,32 @@ impl Catalogs<'_> {
     pub fn bound_sql(self, table: Oid) -> Option<Vec<u8>> {
         let tree = self.find(CLASSES, [table], |row| row.text("relpartbound")).pop()?;
         Some(with_default_styles(|| deparse(&tree)))
+    }
+
+    /// What follows `PARTITION BY`. `None` unless that is plain columns: to deparse an expression would
+    /// lock the table.
+    pub fn key_sql(self, table: Oid) -> Option<Vec<u8>> {
+        let read = |row: &Row| Some((row.byte("partstrat"), row.numbers("partattrs")?));
+        let (strategy, numbers) = self.find(PARTITION_KEYS, [table], read).pop()?;
+        let columns = relation::attributes(table).ok()?;
+        let quoted = |number: &i16| {
+            let name = &columns.iter().find(|column| column.number == *number)?.name;
+            Some(
+                [
+                    &b"\""[..],
+                    &name.split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\"\""[..]),
+                    b"\"",
+                ]
+                .concat(),
+            )
+        };
+        let names = numbers.iter().map(quoted).collect::<Option<Vec<_>>>()?.join(&b',');
+        let strategy: &[u8] = match strategy {
+            b'r' => b"RANGE (",
+            b'l' => b"LIST (",
+            _ => b"HASH (",
+        };
+        Some([strategy, &names, b")"].concat())
     }
 
     fn bound(self, partition: Oid, parent: Oid, charset: &Charset) -> Option<Bound> {

@@ -160,8 +160,7 @@ def test_pg_partman_needs_partitions_leaf(source, target, apply, make_apply, ins
     source.run("UPDATE p SET n = 1 WHERE id = 1")
     hint = apply.fails().partition("hint: ")[2]
     assert "partitions=leaf" in hint
-    named = re.findall(r"--reload (?:public\.)?p\w*|--[a-z-]+(?:=\w+)?", hint)
-    flags = [word for flag in named for word in flag.split()]
+    flags = re.findall(r"--snapshot\S*", hint)
     by_leaf = make_apply(source, target, "-o", "ddl=on", "-o", "partitions=leaf")
     leaves = "SELECT relid::text FROM pg_partition_tree('p') WHERE isleaf"
     by_leaf.run(*flags)

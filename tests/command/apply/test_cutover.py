@@ -178,7 +178,7 @@ def test_a_sequence_is_matched_by_its_column_before_its_name(source, target, app
     )
     load(apply)
     lines(apply)
-    assert target.rows("SELECT nextval('ids'), nextval('t_id_seq')") == [(43, 1)]
+    assert target.rows("SELECT nextval('ids'), nextval('t_id_seq')") == [(43, 43)]
 
 
 def test_a_sequence_that_only_the_target_has_is_left_alone(source, target, apply):
@@ -223,7 +223,6 @@ def test_the_statements_complete_a_target_that_apply_made(source, make_target, m
     [
         ("trigger", TRIGGER, "quiet"),
         ("sequence", "CREATE SEQUENCE tickets", "tickets"),
-        ("label", "ALTER TYPE mood ADD VALUE 'elated'", "elated"),
         ("partitioning", PARTITIONED, "events"),
         ("large objects", "SELECT lo_from_bytea(0, 'contents')", ""),
         ("unlogged table", "CREATE UNLOGGED TABLE cache AS SELECT 1 AS n", "cache"),
@@ -233,10 +232,10 @@ def test_the_statements_complete_a_target_that_apply_made(source, make_target, m
             "totals",
         ),
     ],
-    ids=["trigger", "sequence", "label", "partitioning", "large objects", "unlogged", "view"],
+    ids=["trigger", "sequence", "partitioning", "large objects", "unlogged", "view"],
 )
 def test_it_lists_what_apply_does_not_copy(source, apply, kind, statement, subject):
-    source.run(TABLE, "CREATE TYPE mood AS ENUM ('glad'); ALTER TABLE t ADD m mood")
+    source.run(TABLE)
     load(apply)
     source.run(statement)
     printed = lines(apply)

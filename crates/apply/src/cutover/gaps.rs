@@ -34,9 +34,6 @@ const OF_TABLES: &str = "
         SELECT DISTINCT t.oid, t.oid::regtype AS name FROM columns JOIN pg_type own ON own.oid = atttypid
         JOIN pg_type t ON t.oid IN (own.oid, own.typelem, own.typbasetype) WHERE t.oid >= 16384
     ), objects (rank, kind, definition, text) AS (
-        SELECT 1, 'label', name || enumlabel, format('ALTER TYPE %s ADD VALUE %L;', name, enumlabel)
-        FROM types JOIN pg_enum ON enumtypid = types.oid
-        UNION ALL
         SELECT 2, 'sequence', alter, format('CREATE SEQUENCE %s AS %s INCREMENT %s OWNED BY %s.%I;',
             (sequence).seqrelid::regclass, (sequence).seqtypid::regtype, (sequence).seqincrement, name, attname)
         FROM columns WHERE (sequence).seqrelid IS NOT NULL AND attidentity = ''

@@ -11,7 +11,7 @@ mod table;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use walfeed_client::error::{Error, Result};
+use walfeed_client::error::{Error, Result, one_line};
 use walfeed_client::event::{Op, Relation, TableName, TextRow};
 
 use crate::session::Session;
@@ -283,16 +283,15 @@ impl Writer {
 
 fn no_identity(target: &mut Target, Relation { name, table_id, .. }: &Relation) -> Result<Error> {
     let hint = match target.source.has_children(*table_id)? {
-        true => {
-            "The key of a partition or a child counts only if it is unique across the table. To copy \
-             each by its own key, drop the slot and start again with [[snapshot]] [[options]] \
-             partitions=leaf. Or give each of them REPLICA IDENTITY FULL at the source, and run once \
-             with [[reload]] for the table."
-        }
-        false => {
-            "Give the table a primary key or REPLICA IDENTITY FULL at the source, and run once with \
-             [[reload]] for it."
-        }
+        true => one_line(&format!(
+            "The key of a partition or a child counts only if it is unique across the table. To copy each \
+             by its own key, run with [[snapshot]]=incremental [[options]] partitions=leaf from now on. Or \
+             give each REPLICA IDENTITY FULL at the source, and run once with [[reload]] {}.{}",
+            name.schema, name.table
+        )),
+        false => "Give the table a primary key or REPLICA IDENTITY FULL at the source, and run once with \
+                  [[reload]] for it."
+            .into(),
     };
     Ok(Error::new(format!("a change to table {name} does not say which row it is for")).hint(hint))
 }

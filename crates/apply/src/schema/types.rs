@@ -62,13 +62,15 @@ pub fn transition(
         }
         (TypeKind::Enum(known), TypeKind::Enum(new), _) => Some(rename_labels(known, new, &[])),
         (TypeKind::Composite(known), TypeKind::Composite(new), present) => {
-            let is_as_known =
-                matches!(present, Some(TypeKind::Composite(it)) if names(it).eq(names(known)));
+            let has = |fields| matches!(present, Some(TypeKind::Composite(it)) if names(it).eq(names(fields)));
             let transition = alter_fields(known, new)?;
-            Some(if is_as_known {
+            // What has been added by hand is as good. After a drop, the names do not tell what was done.
+            let is_faithful =
+                has(new) && known.iter().zip(new).all(|(old, new)| old.is_some() == new.is_some());
+            Some(if has(known) {
                 transition
             } else {
-                Transition { actions: Vec::new(), is_faithful: false, ..transition }
+                Transition { actions: Vec::new(), is_faithful, ..transition }
             })
         }
         _ => Some(Transition::default()),

@@ -44,11 +44,11 @@ impl Applier<'_> {
     }
 
     fn prepare(&mut self, relation: Rc<Relation>, reason: Reason) -> Result<bool> {
-        let target = &mut connected(&mut self.replica)?.target;
-        if !target.is_copied(&relation.name)? {
+        let replica = connected(&mut self.replica)?;
+        if !replica.target.is_copied(&relation.name)? {
             return Ok(true);
         }
-        target.add_labels_early(&relation)?;
+        replica.add_labels_early(&relation)?;
         self.commit()?;
         self.unit = Unit::Step;
         let mut is_ready = false;

@@ -71,7 +71,7 @@ impl Applier<'_> {
             _ => Vec::new(),
         };
         for relation in relations {
-            if connected(&mut self.replica)?.target.add_labels_early(&relation)? {
+            if connected(&mut self.replica)?.add_labels_early(&relation)? {
                 self.awaits_first_load = false;
                 self.commit()?;
             }

@@ -22,6 +22,9 @@ impl Target<'_> {
         if self.exists(&relation.name)? {
             match &entry {
                 Some(entry) => self.remove_own_rows(&relation.name, entry.row_filter.as_deref())?,
+                None if self.leave_parents_copy(&relation.name)? => {
+                    self.remove_own_rows(&relation.name, None)?
+                }
                 None => self.keep_rows(relation)?,
             }
             self.fit(entry.and_then(|entry| entry.relation).as_deref(), relation)?;
@@ -51,14 +54,14 @@ impl Target<'_> {
     /// stay, unless they cannot be made to fit. Returns whether this source had written to it.
     pub fn fit_for_load(&mut self, relation: &Rc<Relation>, is_first: bool) -> Result<bool> {
         self.follow_rename(relation, None)?;
-        self.refuse_partition_of_copy(&relation.name)?;
+        let was_in_parent = self.leave_parents_copy(&relation.name)?;
         self.require_grants(std::slice::from_ref(&relation.name))?;
         self.follow_types(relation)?;
         let (name, entry) = (&relation.name, self.metadata.get(&relation.name).cloned());
         let (old, filter) = entry.map_or((None, None), |entry| (entry.relation, entry.row_filter));
         if !self.exists(name)? {
             self.create(relation)?;
-        } else if old.is_none() && is_first {
+        } else if old.is_none() && is_first && !was_in_parent {
             self.fit(None, relation)?;
             self.keep_rows(relation)?;
         } else if self.attempt(|target| target.fit(old.as_deref(), relation))?.is_none() {
@@ -66,25 +69,29 @@ impl Target<'_> {
             self.fit(old.as_deref(), relation)?;
         }
         self.requests.remove(name);
-        self.record(relation, State::Stale).map(|()| old.is_some())
+        self.record(relation, State::Stale).map(|()| old.is_some() || was_in_parent)
     }
 
-    /// The source reports such a table by itself once it is detached. In the target, its rows would
-    /// still be its parent's too.
-    fn refuse_partition_of_copy(&mut self, name: &TableName) -> Result<()> {
+    /// Returns whether it is a partition whose rows have come under an ancestor's name so far, as before a
+    /// switch to `partitions=leaf`. Fails if that is still selected: the source has then detached the
+    /// table, and in the target its rows would be the ancestor's too.
+    fn leave_parents_copy(&mut self, name: &TableName) -> Result<bool> {
         let ancestors = "SELECT nspname, relname FROM pg_partition_ancestors(to_regclass($1))
                          JOIN pg_class c ON c.oid = relid AND relid <> to_regclass($1)
                          JOIN pg_namespace n ON n.oid = relnamespace";
         let ancestors = self.session.sql()?.query(ancestors, &[&name.sql()])?;
-        let is_copied = |each: &TableName| {
-            self.metadata.get(each).is_some_and(|entry| entry.state != State::Unselected)
-        };
+        let is_copied = |each: &TableName| self.metadata.get(each).is_some();
         let names = ancestors.iter().map(|row| row.texts());
         let Some(parent) =
             names.map(|[schema, table]| TableName::new(schema, table)).find(is_copied)
         else {
-            return Ok(());
+            return Ok(false);
         };
+        if self.metadata.get(&parent).is_some_and(|entry| entry.state == State::Unselected)
+            || self.source.selected_tables()?.iter().all(|(each, _)| *each != parent)
+        {
+            return self.mark_unselected(&parent).map(|()| true);
+        }
         let parent_sql = parent.sql();
         Err(Error::new(format!("in the target it is a partition of {parent}, which is copied too")).hint(format!(
             "If the source has detached it, do so in the target, and run again: ALTER TABLE {parent_sql} DETACH PARTITION {};",

@@ -66,7 +66,7 @@ impl Target<'_> {
         }
         let parent = self.mirror(change.parent_id)?.filter(|parent| !parent.has_own_partitions);
         let (Some(parent), Some(bound)) = (parent, &change.bound) else { return Ok(()) };
-        if !self.attach(name, &parent.name, bound, mirror.is_some())? {
+        if !self.attach(change, &parent.name, bound, mirror.is_some())? {
             let note =
                 format!("could not make {name} a partition of {} in the target", parent.name);
             self.session.control().warn(one_line(&note));
@@ -80,13 +80,14 @@ impl Target<'_> {
     /// under its own name and so has them.
     fn attach(
         &mut self,
-        name: &TableName,
+        Partition { name, key, .. }: &Partition,
         parent: &TableName,
         bound: &str,
         was_partition: bool,
     ) -> Result<bool> {
         let (own, parent) = (name.sql(), parent.sql());
-        let create = format!("CREATE TABLE {own} PARTITION OF {parent} {bound}");
+        let key = key.as_ref().map(|key| format!("PARTITION BY {key}")).unwrap_or_default();
+        let create = format!("CREATE TABLE {own} PARTITION OF {parent} {bound} {key}");
         let Some(table) = catalog::describe(&mut self.session, name)? else {
             create_schema_if_missing(&mut self.session, &name.schema)?;
             return Ok(self.session.attempt(&create)?.is_some());

@@ -55,6 +55,11 @@ impl Target<'_> {
             let name = match self.types.get(new.id) {
                 Some(known) if !renames(known) => known.sql(),
                 None if self.types.holder_of_name(new).is_none() => new.sql(),
+                // A new label may take the text that a renamed one had.
+                Some(_) if relation.types.is_some() => {
+                    has_added |= self.follow_type(new, true)?;
+                    continue;
+                }
                 _ => continue,
             };
             let likeness =
@@ -95,7 +100,10 @@ impl Target<'_> {
                 self.follow_type(definition, self.policy.has_definitions)?;
             }
         }
-        for id in self.dropped_types(&current) {
+        // A type is made from older ones, and must go before them.
+        let mut dropped = self.dropped_types(&current);
+        dropped.sort_by_key(|&id| std::cmp::Reverse(id));
+        for id in dropped {
             let Some(known) = self.types.get(id).cloned() else { continue };
             if !self.is_in_use(&known.sql())? {
                 let is_ours = self.policy.follows_ddl || known.name[1].starts_with(REPLACED);

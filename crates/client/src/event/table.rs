@@ -134,6 +134,8 @@ pub struct Partition {
     pub parent_id: Option<u32>,
     /// `FOR VALUES ...` or `DEFAULT`, unless that would show values of a hidden column.
     pub bound: Option<String>,
+    /// What follows `PARTITION BY`, if it is partitioned by plain columns.
+    pub key: Option<String>,
 }
 
 #[derive(Deserialize)]
