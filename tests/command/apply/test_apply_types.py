@@ -194,7 +194,7 @@ LABEL_CHANGES = {
     ],
     "used late in a large transaction": [
         "ALTER TYPE mood ADD VALUE 'meh' BEFORE 'sad'",
-        "INSERT INTO t SELECT generate_series(10, 20000); INSERT INTO t VALUES (3, 'meh')",
+        "INSERT INTO t SELECT generate_series(10, 70000); INSERT INTO t VALUES (3, 'meh')",
     ],
     "renamed": ["ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'"],
     "renamed between rows": [

@@ -123,7 +123,7 @@ impl Side {
 
     pub fn commit(mut self, target: &mut Target) -> Result<()> {
         self.flush(target)?;
-        self.session.refuse_duplicates()?;
+        self.session.refuse_duplicates(None)?;
         self.end(target, "COMMIT")
     }
 

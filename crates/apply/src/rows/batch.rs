@@ -1,7 +1,5 @@
 //! Changes to one table with the same action and columns, gathered for a single statement.
 
-use std::ops::Range;
-
 use super::binary::{Encoder, array_header};
 
 /// A table's batches are sent in this order, so one row can be deleted, inserted and updated
@@ -26,6 +24,8 @@ pub struct Row<'a> {
     pub values: &'a [Cell<'a>],
 }
 
+const NULL: [u32; 2] = [1, 0];
+
 pub struct Batch {
     pub action: Action,
     /// This and the next field are indexes into the source's columns.
@@ -33,8 +33,9 @@ pub struct Batch {
     pub values: Vec<usize>,
     pub row_count: usize,
     text: String,
-    /// Row by row, the key first.
-    cells: Vec<Option<Range<usize>>>,
+    /// Row by row, the key first: where each value starts and ends in `text`, or [`NULL`]. An event has
+    /// at most 1 GB, and a batch is sent long before it has another.
+    cells: Vec<[u32; 2]>,
 }
 
 impl Batch {
@@ -65,21 +66,34 @@ impl Batch {
         self.row_count - 1
     }
 
-    /// Overwrites an earlier change of the same row with a later one. Returns false if the keys
-    /// differ, as after a collision of their hashes.
-    pub fn replace(&mut self, number: usize, row: Row) -> bool {
-        let start = number * self.width();
-        if !row.key.iter().zip(start..).all(|(&(_, value), cell)| self.value(cell) == value) {
+    /// Writes a later change of the same row over an earlier one. Returns false if it has further
+    /// columns, or the keys differ, as after a collision of their hashes.
+    pub fn merge(&mut self, number: usize, row: Row) -> bool {
+        let (start, values) = (number * self.width(), number * self.width() + self.key.len());
+        let place = |columns: &[usize], index| columns.binary_search(index).ok();
+        let keys = if self.action == Action::Insert { &self.values } else { &self.key };
+        let is_same = |(index, value): &Cell| {
+            keys.iter()
+                .position(|each| each == index)
+                .is_some_and(|at| self.value(start + at) == *value)
+        };
+        if !row.key.iter().all(is_same)
+            || row.values.iter().any(|(index, _)| place(&self.values, index).is_none())
+        {
             return false;
         }
-        for (&(_, value), cell) in row.values.iter().zip(start + row.key.len()..) {
-            self.cells[cell] = self.store(value);
+        for (index, value) in row.values {
+            let cell = values + place(&self.values, index).unwrap_or_default();
+            if self.value(cell) != *value {
+                self.cells[cell] = self.store(*value);
+            }
         }
         true
     }
 
+    /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.text.len()
+        self.text.len() + size_of_val(&self.cells[..])
     }
 
     /// Each column's index in the source's description, the key first.
@@ -110,11 +124,11 @@ impl Batch {
     /// In the text format of COPY.
     pub fn lines(&self) -> String {
         let mut lines = String::with_capacity(self.text.len() + 3 * self.cells.len());
-        for row in self.cells.chunks(self.width()) {
-            for cell in row {
-                match cell {
+        for row in 0..self.row_count {
+            for cell in row * self.width()..(row + 1) * self.width() {
+                match self.value(cell) {
                     None => lines.push_str("\\N"),
-                    Some(range) => push_escaped(&mut lines, &self.text[range.clone()]),
+                    Some(text) => push_escaped(&mut lines, text),
                 }
                 lines.push('\t');
             }
@@ -129,13 +143,14 @@ impl Batch {
     }
 
     fn value(&self, cell: usize) -> Option<&str> {
-        self.cells[cell].clone().map(|range| &self.text[range])
+        let [start, end] = self.cells[cell];
+        self.text.get(start as usize..end as usize)
     }
 
-    fn store(&mut self, value: Option<&str>) -> Option<Range<usize>> {
-        let start = self.text.len();
-        self.text.push_str(value?);
-        Some(start..self.text.len())
+    fn store(&mut self, value: Option<&str>) -> [u32; 2] {
+        let (Some(value), start) = (value, self.text.len()) else { return NULL };
+        self.text.push_str(value);
+        [start as u32, self.text.len() as u32]
     }
 }
 

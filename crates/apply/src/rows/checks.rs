@@ -9,6 +9,7 @@ use super::statement::Given;
 use super::table::Table;
 use crate::schema::description::{SIGNATURE, TargetTable};
 use crate::schema::values::changed_value;
+use crate::session::Statement;
 
 /// For each column whose type may round, cut or pad a value.
 pub fn changed_values(
@@ -62,8 +63,7 @@ pub fn duplicate_key(
     ))
 }
 
-/// With its binary parameters.
-pub fn altered_table(table: &TargetTable) -> (String, [Vec<u8>; 2]) {
+pub fn altered_table(table: &TargetTable) -> Statement {
     let sql = format!("SELECT '' FROM (SELECT $1::oid) c (oid) WHERE ({SIGNATURE}) <> $2::text");
-    (sql, [table.oid.to_be_bytes().into(), table.signature.clone().into()])
+    (sql, vec![table.oid.to_be_bytes().into(), table.signature.clone().into()])
 }

@@ -9,6 +9,7 @@ mod statement;
 mod table;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use walfeed_client::error::{Error, Result, one_line};
@@ -20,9 +21,9 @@ use batch::{Action, Cell, Row};
 use queue::Queue;
 use table::Table;
 
-const MAX_WAITING_BYTES: usize = 1 << 20;
-/// The memory that a waiting value takes besides its text.
-const CELL_BYTES: usize = 24;
+/// Changes gather for as long as the target is busy, between these two sizes. The longer they do, the more
+/// of them are to the same rows, and become one.
+const WAITING_BYTES: RangeInclusive<usize> = 64 << 10..=8 << 20;
 
 #[derive(Default)]
 pub struct Writer {
@@ -267,16 +268,14 @@ impl Writer {
             if self.queues[queue].is_idle() {
                 self.busy.push(queue);
             }
-            if self.queues[queue].try_add(row) {
+            if let Some(bytes) = self.queues[queue].try_add(row) {
+                self.waiting_bytes += bytes;
                 break;
             }
             self.send(session)?;
         }
-        let bytes = |(_, value): &Cell| CELL_BYTES + value.map_or(0, str::len);
-        self.waiting_bytes += row.key.iter().chain(row.values).map(bytes).sum::<usize>();
-        // Pieces that fit the socket's buffer keep the target at work while the next is prepared.
-        let is_due = self.waiting_bytes >= MAX_WAITING_BYTES
-            || self.busy.len() == 1 && self.queues[queue].has_only_a_copy_waiting();
+        let is_due = self.waiting_bytes > *WAITING_BYTES.end()
+            || WAITING_BYTES.contains(&self.waiting_bytes) && session.is_idle();
         if goes_alone || is_due { self.send(session) } else { Ok(()) }
     }
 }

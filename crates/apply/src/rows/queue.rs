@@ -13,7 +13,10 @@ use super::table::Table;
 use crate::session::{Returned, Session};
 
 /// COPY is the quickest way to insert, but to begin one means waiting for the pipeline to drain.
-const BYTES_WORTH_A_COPY: usize = 64 << 10;
+const BYTES_WORTH_A_COPY: usize = 16 << 10;
+
+/// The memory that a waiting row takes besides its values.
+const ROW_BYTES: usize = 48;
 
 pub struct Queue {
     pub table: Table,
@@ -27,32 +30,34 @@ impl Queue {
         Self { table, batches: Vec::new(), waiting: HashMap::new() }
     }
 
-    pub fn has_only_a_copy_waiting(&self) -> bool {
-        matches!(&self.batches[..], [batch] if self.is_worth_a_copy(batch))
-    }
-
     pub fn is_idle(&self) -> bool {
         self.batches.is_empty()
     }
 
-    /// Returns false if the change must wait until those before it have been sent.
-    pub fn try_add(&mut self, row: Row) -> bool {
-        let suitable = self.batches.iter().position(|batch| batch.suits(row));
+    /// Returns by how many bytes the queue has grown. `None` if the change must wait until those before
+    /// it have been sent.
+    pub fn try_add(&mut self, row: Row) -> Option<usize> {
         let hash = self.table.has_key().then(|| self.hash_key(row));
-        if let Some(&(batch, number)) = hash.and_then(|hash| self.waiting.get(&hash))
-            && self.batches[batch].action >= row.action
-        {
-            return suitable == Some(batch)
-                && matches!(row.action, Action::Update | Action::Upsert)
-                && self.batches[batch].replace(number, row);
+        if let Some(&(batch, number)) = hash.and_then(|hash| self.waiting.get(&hash)) {
+            let (batch, is_change) =
+                (&mut self.batches[batch], matches!(row.action, Action::Update | Action::Upsert));
+            let before = batch.bytes();
+            let merges = is_change && batch.action == row.action
+                || (batch.action, row.action) == (Action::Insert, Action::Update);
+            if merges && batch.merge(number, row) {
+                return Some(batch.bytes() - before);
+            } else if batch.action >= row.action {
+                return None;
+            }
         }
-        let batch = suitable.unwrap_or_else(|| {
+        let batch = self.batches.iter().position(|batch| batch.suits(row)).unwrap_or_else(|| {
             self.batches.push(Batch::new(row));
             self.batches.len() - 1
         });
+        let before = self.batches[batch].bytes();
         let number = self.batches[batch].push(row);
         self.waiting.extend(hash.map(|hash| (hash, (batch, number))));
-        true
+        Some(self.batches[batch].bytes() - before + ROW_BYTES)
     }
 
     pub fn send(&mut self, session: &mut Session) -> Result<()> {
@@ -66,16 +71,17 @@ impl Queue {
     /// in silence. Once it is written, the transaction's lock keeps it as it is.
     pub fn check_definition(&self, session: &mut Session) -> Result<()> {
         let Table { relation, target, .. } = &self.table;
-        let (sql, parameters) = checks::altered_table(target);
-        session.queue(relation, &sql, &parameters, Returned::AlteredTable)
+        session.queue(relation, checks::altered_table(target), Returned::AlteredTable)
     }
 
     fn send_batch(&self, session: &mut Session, batch: &Batch) -> Result<()> {
         let (table, relation) = (&self.table, &self.table.relation);
-        let given = LazyCell::new(|| Given::new(table, batch));
+        let mut given = LazyCell::new(|| Given::new(table, batch));
         for sql in checks::changed_values(table, batch, &given) {
-            session.queue(relation, &sql, &given.arrays, Returned::ChangedValue)?;
+            session.queue(relation, (sql, given.arrays.clone()), Returned::ChangedValue)?;
         }
+        let duplicate_check =
+            checks::duplicate_key(table, batch, &given).map(|sql| (sql, given.arrays.clone()));
         if self.is_worth_a_copy(batch) {
             let encoders: Option<Vec<_>> = batch.columns().map(|at| table.encoders[at]).collect();
             let tuples = encoders.and_then(|encoders| batch.tuples(&encoders));
@@ -84,7 +90,7 @@ impl Queue {
                 relation,
                 sql,
                 is_binary,
-                &tuples.unwrap_or_else(|| batch.lines().into()),
+                tuples.unwrap_or_else(|| batch.lines().into()),
             )?;
         } else {
             let returned = match batch.action {
@@ -92,21 +98,16 @@ impl Queue {
                 Action::Delete if !table.upserts => Returned::MissingRow { verb: "delete" },
                 _ => Returned::Harmless,
             };
-            session.queue(
-                relation,
-                &statement::change(table, batch, &given),
-                &given.arrays,
-                returned,
-            )?;
+            let sql = statement::change(table, batch, &given);
+            let arrays = std::mem::take(&mut LazyCell::force_mut(&mut given).arrays);
+            session.queue(relation, (sql, arrays), returned)?;
         }
-        match checks::duplicate_key(table, batch, &given) {
-            Some(sql) => session.queue_duplicate_check(relation, sql, given.arrays.clone()),
-            None => Ok(()),
-        }
+        duplicate_check.map_or(Ok(()), |check| session.queue_duplicate_check(relation, check))
     }
 
     fn is_worth_a_copy(&self, batch: &Batch) -> bool {
         batch.action == Action::Insert
+            && !batch.values.is_empty()
             && batch.bytes() >= BYTES_WORTH_A_COPY
             && self.table.target.extension_rows.is_none()
     }

@@ -3,7 +3,7 @@
 
 use walfeed_client::error::Error;
 use walfeed_client::event::{Column, TableName};
-use walfeed_client::pq::{Row, identifier, literal};
+use walfeed_client::pq::{identifier, literal};
 
 use super::description::TargetColumn;
 
@@ -85,8 +85,7 @@ pub fn changed_value(
 }
 
 /// For the row that [`changed_value`] found.
-pub fn refusal(found: Row) -> Error {
-    let [column, of_type, value, stored, cure] = found.texts();
+pub fn refusal([column, of_type, value, stored, cure]: [&str; 5]) -> Error {
     Error::new(format!(
         "column \"{column}\" is {of_type} in the target, where {value:?} would be stored as {stored:?}"
     ))

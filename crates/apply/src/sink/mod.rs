@@ -23,7 +23,7 @@ pub use state::Applier;
 use state::{Unit, connected};
 pub use timers::POLL_INTERVAL;
 
-const MAX_BUFFERED_BYTES: usize = 1 << 20;
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
 impl Applier<'_> {
     fn accept(&mut self, event: Event) -> Result<()> {
@@ -110,6 +110,8 @@ impl Applier<'_> {
 }
 
 impl Sink for Applier<'_> {
+    const FLUSHES_WHILE_BEHIND: bool = false;
+
     fn open(&mut self, source: &Source) -> Result<Lsn> {
         self.resume(source)
     }

@@ -144,7 +144,7 @@ impl Target<'_> {
         rows: Rows,
     ) -> Result<()> {
         if !steps.is_empty() {
-            self.session.refuse_duplicates_in(new.table_id)?;
+            self.session.refuse_duplicates(Some(new.table_id))?;
         }
         steps.into_iter().try_for_each(|step| self.take_step(new, table, step, rows))
     }
@@ -245,7 +245,7 @@ impl Target<'_> {
                 values::changed_value(name, column, present, doubt)
             );
             let found = self.session.sql()?.query(&check, &parameters)?;
-            found.iter().try_for_each(|row| Err(values::refusal(row)))?;
+            found.iter().try_for_each(|row| Err(values::refusal(row.texts())))?;
         }
         let value = if parameters.is_empty() { "NULL" } else { "$1" };
         let value = format!("{value}::{}", present.bare_type);

@@ -53,26 +53,25 @@ const TABLE: &str = "
     LEFT JOIN pg_extension e ON e.oid = d.refobjid
     WHERE c.oid = to_regclass($1)";
 
-/// A column's operator class is that of its best index, or else its type's default one.
+/// A column's operator class is that of its best B-tree index, or else its type's default one. A built-in
+/// type without an index needs none, since `pg_catalog` is always in the search path.
 const COLUMNS: &str = "
     , indexed AS MATERIALIZED (
         SELECT DISTINCT ON (attname) attname, class, nullif(collation_id, attcollation) AS collation_id
-        FROM members JOIN pg_index ON indrelid = members.oid,
-            unnest(indkey::int2[], indclass::oid[], indcollation::oid[]) AS part (number, class, collation_id)
-        JOIN pg_opclass o ON o.oid = class AND opcmethod = 403, pg_attribute
-        WHERE attrelid = indrelid AND attnum = number
+        FROM pg_index, unnest(indkey::int2[], indclass::oid[], indcollation::oid[]) AS part (number, class, collation_id),
+            LATERAL (SELECT attname, attcollation FROM pg_attribute WHERE attrelid = indrelid AND attnum = number LIMIT 1) a
+        WHERE indrelid = ANY (ARRAY(TABLE members)) AND (SELECT opcmethod = 403 FROM pg_opclass WHERE oid = class)
         ORDER BY attname, indisprimary DESC, indisunique DESC, indpred IS NULL DESC)
     SELECT a.attname, format_type(atttypid, atttypmod), format_type(type, modifier), format_type(type, -1),
         type, (SELECT typtype = 'e' FROM pg_type WHERE oid = type),
-        (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
-         FROM pg_opclass o
-         JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)
-         JOIN pg_operator p ON p.oid = amopopr
-         WHERE o.oid = coalesce(class, CASE WHEN type >= 16384 THEN (
-             SELECT min(oid) FROM pg_opclass WHERE opcmethod = 403 AND opcintype = type AND opcdefault) END)),
+        (SELECT (SELECT (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) FROM pg_operator WHERE oid = amopopr)
+                 FROM pg_amop
+                 WHERE (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3))
+         FROM pg_opclass WHERE oid = coalesce(class, CASE WHEN type >= 16384 THEN (
+             SELECT oid FROM pg_opclass WHERE opcmethod = 403 AND opcintype = type AND opcdefault LIMIT 1) END)),
         'COLLATE ' || nullif(collation_id, 0)::regcollation,
         attgenerated <> '', attidentity, attnotnull, attinhcount > 0,
-        EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))
+        attnum = ANY ((SELECT conkey FROM pg_constraint WHERE conrelid = to_regclass($1) AND contype = 'p')::int2[])
     FROM pg_attribute a JOIN types USING (attnum) LEFT JOIN indexed USING (attname)
     WHERE attrelid = to_regclass($1) AND base = 0 ORDER BY attnum";
 

@@ -53,7 +53,7 @@ impl Target<'_> {
         if !self.session.has_work() && position == self.metadata.position {
             return Ok(());
         }
-        self.session.refuse_duplicates()?;
+        self.session.refuse_duplicates(None)?;
         let store = self.metadata.store_position(timeline, position, last.map(|(lsn, _)| lsn));
         // Deferred constraints are checked first. From PostgreSQL 16, `RecordTransactionAbort`
         // advances the origin too, once `pg_replication_origin_xact_setup` has given it a position.

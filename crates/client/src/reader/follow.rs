@@ -52,6 +52,8 @@ pub struct Follower<'a, S> {
     durable: Lsn,
     to_confirm: Option<Lsn>,
     unflushed_since: Option<Instant>,
+    /// Since the last flush.
+    has_caught_up: bool,
     last_sync: Instant,
 }
 
@@ -64,7 +66,7 @@ impl<'a, S: Sink> Follower<'a, S> {
         stall: Stall,
         stop: &'a StopToken,
     ) -> Self {
-        let (durable, to_confirm, unflushed_since) = Default::default();
+        let (durable, to_confirm, unflushed_since, has_caught_up) = Default::default();
         let last_sync = Instant::now();
         Self {
             stream,
@@ -76,6 +78,7 @@ impl<'a, S: Sink> Follower<'a, S> {
             durable,
             to_confirm,
             unflushed_since,
+            has_caught_up,
             last_sync,
         }
     }
@@ -169,11 +172,12 @@ impl<'a, S: Sink> Follower<'a, S> {
         }
         // The server sends a keepalive when it has caught up.
         let has_paused = !matches!(message, Some(Message::XLogData { .. }));
-        if self
-            .unflushed_since
-            .is_some_and(|since| message.is_none() || now - since >= FLUSH_INTERVAL)
+        self.has_caught_up |= matches!(message, Some(Message::Keepalive { .. }));
+        let is_due = |since| message.is_none() || now - since >= FLUSH_INTERVAL;
+        if self.unflushed_since.is_some_and(is_due)
+            && (self.has_caught_up || S::FLUSHES_WHILE_BEHIND)
         {
-            self.unflushed_since = None;
+            (self.unflushed_since, self.has_caught_up) = (None, false);
             self.sink.flush()?;
         }
         let interval = if has_paused && !self.is_all_durable() { TICK } else { SYNC_INTERVAL };
@@ -196,6 +200,10 @@ impl<'a, S: Sink> Follower<'a, S> {
 
     fn sync(&mut self) -> Result<()> {
         self.durable = self.sink.sync()?;
+        self.unflushed_since.take_if(|_| {
+            !S::FLUSHES_WHILE_BEHIND
+                && self.assembler.delivery.confirmer.is_all_durable(self.durable)
+        });
         if let Some(position) = self.advance(self.durable)? {
             self.stream.confirm(position);
         }

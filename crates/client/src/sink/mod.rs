@@ -27,6 +27,9 @@ use crate::source::Source;
 /// a transient error the reader calls [`Sink::abandon`], waits, and begins again with
 /// [`Sink::open`]. After any other it calls [`Sink::salvage`], confirms that much, and stops.
 pub trait Sink: LoadSink {
+    /// False for a sink whose [`Sink::flush`] is too dear to be worth it before the stream has caught up.
+    const FLUSHES_WHILE_BEHIND: bool = true;
+
     /// Whether [`Sink::open`] must wait until this reader holds the slot, because it takes the
     /// destination away from any other. The server then sends again what the sink already has, and
     /// the reader skips it.
