@@ -13,8 +13,8 @@ AS 'MODULE_PATHNAME', 'walfeed_mask';
 
 COMMENT ON FUNCTION walfeed.mask IS 'internal: a value as the mask hash or last4 gives it';
 
-CREATE FUNCTION walfeed.visible_position() RETURNS text
-LANGUAGE C
+CREATE FUNCTION walfeed.visible_position(must_wait boolean) RETURNS text
+LANGUAGE C STRICT
 AS 'MODULE_PATHNAME', 'walfeed_visible_position';
 
 COMMENT ON FUNCTION walfeed.visible_position IS 'internal: a position past every commit that a query can see';

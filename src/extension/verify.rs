@@ -106,9 +106,11 @@ pub fn mask(call: &Call) -> Result<Option<Vec<u8>>> {
     Ok(Some(quoted[1..quoted.len() - 1].to_vec()))
 }
 
-/// `walfeed.visible_position`: waits until every commit in the log is visible, and returns a position
-/// past all that are, which a stream will reach without further writes.
-pub fn visible_position(_: &Call) -> Result<Option<Vec<u8>>> {
-    commits::await_visibility();
+/// `walfeed.visible_position`: a position past all visible commits, which a stream will reach without
+/// further writes. If asked to, it first waits until every commit in the log is visible.
+pub fn visible_position(call: &Call) -> Result<Option<Vec<u8>>> {
+    if call.arguments()?[0].as_deref() == Some(b"t") {
+        commits::await_visibility();
+    }
     Ok(Some(commits::flush_visible().to_string().into()))
 }

@@ -8,10 +8,17 @@ ROWS = "SELECT id, region FROM orders ORDER BY id"
 COPY = "walfeed apply -d centre -S east --snapshot --target"
 
 
+@examples(PAGE, create=CREATE, copy="--target copy")
+def test_the_usual_path(user, example):
+    user.create_databases("centre", "copy")
+    user.sql(example.create, "centre")
+    assert "public.orders: equal, 2 rows" in user.sh(example.copy)
+
+
 @examples(
     PAGE,
     create=CREATE,
-    regions="-d centre",
+    regions="--target west",
     masked="-S masked",
     move="UPDATE orders",
     shown="****1111",

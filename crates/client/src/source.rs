@@ -3,7 +3,7 @@
 use walfeed_core::Lsn;
 
 use crate::error::{Error, Result};
-use crate::pq::{Connection, OBJECT_IN_USE, literal};
+use crate::pq::{Connection, OBJECT_IN_USE, literal, unless_refused};
 use crate::settings::SourceReplaced;
 
 #[derive(Clone, Default)]
@@ -124,9 +124,20 @@ impl Source {
     }
 
     /// A position that is past every commit so far, and that the stream will reach without help.
-    pub(crate) fn end_of_commits(&self, connection: &mut Connection) -> Result<Lsn> {
+    pub(crate) fn end_of_commits(
+        &self,
+        connection: &mut Connection,
+        has_functions: bool,
+    ) -> Result<Lsn> {
         if self.is_standby {
             return Ok(self.wal_end);
+        }
+        // The extension flushes the log at once, which saves the wait for the WAL writer.
+        if has_functions
+            && let Some(flushed) =
+                unless_refused(connection.execute("SELECT walfeed.visible_position(false)"))?
+        {
+            return flushed.one()?.parse(0);
         }
         // Under `synchronous_commit = off` a commit returns before it is flushed, so the flush
         // position is too early. But the insert position may end in an open transaction's records,

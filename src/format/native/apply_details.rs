@@ -7,8 +7,8 @@ use walfeed_core::plan::columns::Column;
 use walfeed_core::value::number::unsigned;
 use walfeed_core::{Oid, Result};
 
+use super::names::identify;
 use super::object::Object;
-use super::table::identify;
 use crate::pg::catalog::Catalogs;
 use crate::pg::catalog::definitions::{Definition, definition, qualified_name};
 use crate::pg::catalog::types::type_name;

@@ -4,6 +4,7 @@ mod apply_details;
 mod details;
 pub mod incremental;
 mod message;
+mod names;
 mod object;
 mod row;
 pub mod table;

@@ -8,8 +8,8 @@ use walfeed_core::plan::columns::Column;
 use walfeed_core::{Action, Error, Interner, Result, SqlState};
 
 use super::Native;
+use super::names::name_fields;
 use super::object::Object;
-use super::table::name_fields;
 use crate::format::{Change, Tag};
 use crate::pg::charset::Charset;
 use crate::pg::row::Cell;

@@ -10,11 +10,11 @@ use walfeed_core::plan::columns::Column;
 use walfeed_core::{NamedTable, Oid};
 
 use super::details::Details;
+use super::names::{identify, name, name_fields};
 use super::object::Object;
 use super::{Native, apply_details};
 use crate::format::{Description, Reason, Tag};
 use crate::pg::catalog::types::{base_type, type_name};
-use crate::pg::charset::Charset;
 use crate::pg::decoding::Truncation;
 use crate::pg::row::{Cell, Scratch};
 use crate::plan::{DdlEffect, DdlTable, Plan};
@@ -212,27 +212,4 @@ pub fn relation(out: &mut Buffer, tag: &Tag, description: &Description) {
     event.tag(tag).0.push(b',');
     event.0.extend(&description.bytes);
     event.end();
-}
-
-/// `"schema":"...","table":"..."`
-pub(super) fn name_fields(out: &mut Buffer, table: &NamedTable, charset: &Charset) {
-    out.extend(b"\"schema\":");
-    json::string(out, &table.name.schema, charset.escapes());
-    json::string(Object(out).field("table"), &table.name.table, charset.escapes());
-}
-
-fn name(out: &mut Buffer, table: &NamedTable, charset: &Charset) {
-    out.push(b'{');
-    name_fields(out, table, charset);
-    out.push(b'}');
-}
-
-pub(super) fn identify<'a>(
-    out: &'a mut Buffer,
-    table: &NamedTable,
-    charset: &Charset,
-) -> Object<'a> {
-    name_fields(out, table, charset);
-    Object(out).number("table_id", table.oid.into());
-    Object(out)
 }

@@ -46,7 +46,7 @@ def test_a_large_transaction_is_neither_split_nor_confirmed_early(source, target
     apply.run()
     blocker = target.connect()
     blocker.run("BEGIN", "LOCK last IN SHARE MODE")
-    source.run(insert(0, 0), f"{insert(1, 10000)}; INSERT INTO last VALUES (1)")
+    source.run(insert(0, 0), f"{insert(1, 20000)}; INSERT INTO last VALUES (1)")
     end = source.flush_wal()
     apply.start()
     apply.wait_until(lambda: target.rows("SELECT FROM pg_locks WHERE NOT granted"), "it waits")

@@ -175,7 +175,7 @@ def test_a_reload_leaves_the_rows_that_refer_to_its_own(source, applied, copier,
     source.run(table_of(4))
     applied.flags, target = [flag], applied.target
     applied.run()
-    target.run("CREATE TABLE notes (id int REFERENCES t ON DELETE CASCADE)")
+    target.run("CREATE TABLE notes (id int REFERENCES t)")
     copier.run("BEGIN", "SELECT FROM t WHERE id = 20 FOR KEY SHARE")
     running = applied.start("--reload", "t", "--load-rate", 2)
     running.wait_until(applied.scanned, "a chunk is stored")
@@ -189,10 +189,11 @@ def test_a_reload_leaves_the_rows_that_refer_to_its_own(source, applied, copier,
 
 
 def test_a_detached_partition_is_not_loaded_into_its_parent(source, applied):
-    for db in (source, applied.target):
+    # The target's partition has other bounds, so it is its owner's to detach.
+    for db, start in ((source, 0), (applied.target, -5)):
         db.run(
             "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id)",
-            "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5)",
+            f"CREATE TABLE low PARTITION OF t FOR VALUES FROM ({start}) TO (5)",
             "CREATE TABLE high PARTITION OF t FOR VALUES FROM (5) TO (9)",
         )
     source.run("INSERT INTO t VALUES (1), (6)")

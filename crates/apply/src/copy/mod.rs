@@ -105,7 +105,7 @@ impl Copy {
 
     /// Past every commit that a query on the source has seen, and all before it can be seen.
     pub(crate) fn source_position(&mut self) -> Result<Lsn> {
-        let query = "SELECT walfeed.visible_position()";
+        let query = "SELECT walfeed.visible_position(true)";
         self.source.execute_for("to make its commits visible", query)?.one()?.parse(0)
     }
 

@@ -7,8 +7,6 @@ use walfeed_client::event::{Column, Relation, TableName};
 use walfeed_client::pq::{identifier, literal};
 use walfeed_core::partial::Bound;
 
-use super::values::{self, Doubt};
-
 /// A query for text that changes with the columns of the table whose OID is `c.oid`.
 pub const SIGNATURE: &str = "
     SELECT coalesce(sum(hashtextextended(concat_ws(' ', attname, atttypid, atttypmod, attgenerated), attnum)), 0)::text
@@ -80,12 +78,6 @@ impl TargetColumn {
     pub fn equals(&self, one: &str, other: &str) -> String {
         let Self { bare_type, operator, collation, .. } = self;
         format!("{one}::{bare_type} {collation} {operator} {other}::{bare_type}")
-    }
-
-    /// For a source column whose type is not the same. An enum refuses a label that it lacks.
-    pub fn doubt(&self, source: &Column) -> Option<Doubt> {
-        values::doubt(&source.base_type, &self.base_type)
-            .filter(|_| !self.is_enum && !self.is_generated)
     }
 }
 

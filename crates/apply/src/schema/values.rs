@@ -20,8 +20,15 @@ pub enum Doubt {
     Text,
 }
 
+impl TargetColumn {
+    /// For a source column whose type is not the same. An enum refuses a label that it lacks.
+    pub fn doubt(&self, source: &Column) -> Option<Doubt> {
+        doubt(&source.base_type, &self.base_type).filter(|_| !self.is_enum && !self.is_generated)
+    }
+}
+
 /// For types that are not the same. `None` if the target's keeps each value, or else refuses it.
-pub fn doubt(source: &str, target: &str) -> Option<Doubt> {
+fn doubt(source: &str, target: &str) -> Option<Doubt> {
     const INTEGERS: [&str; 3] = ["smallint", "integer", "bigint"];
     let is_limited = target.contains('(');
     let ((source, is_array), (target, are_arrays)) = (element(source), element(target));

@@ -246,9 +246,18 @@ impl<T: Clone> State<T> {
                 for (tag, is_new) in awaited {
                     let prepared = if is_new { connection.next_result().map(drop) } else { Ok(()) };
                     match prepared.and_then(|()| connection.next_result()) {
-                        Ok(rows) => self.outcomes.extend(
-                            rows.iter().next().map(|row| (tag, Ok(row.texts().map(String::from)))),
-                        ),
+                        Ok(rows) => self.outcomes.extend(rows.iter().next().map(|row| {
+                            (
+                                tag,
+                                Ok(std::array::from_fn(|at| {
+                                    rows.has_column(at)
+                                        .then(|| row.get(at))
+                                        .flatten()
+                                        .unwrap_or_default()
+                                        .into()
+                                })),
+                            )
+                        })),
                         Err(error) => return Err((tag, error)),
                     }
                 }

@@ -30,6 +30,12 @@ impl Rows {
         (0..count).map(|number| Row { rows: self, number })
     }
 
+    /// libpq prints a notice for a column that is asked for and is not there.
+    pub fn has_column(&self, column: usize) -> bool {
+        // SAFETY: the result is live.
+        column < unsafe { pq_sys::PQnfields(self.raw.as_ptr()) } as usize
+    }
+
     /// The first row, where there must be one.
     pub fn one(&self) -> Result<Row<'_>> {
         self.iter().next().ok_or_else(|| Error::new("the server answered with no row"))

@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             (self.should_mention_new_slot, self.last_source) = (true, Some(source.clone()));
         }
         if settings.until_caught_up && self.end_position.is_none() {
-            self.end_position = Some(source.end_of_commits(&mut connection)?);
+            self.end_position = Some(source.end_of_commits(&mut connection, can_load)?);
         }
         let opened = match sink.needs_slot_first() {
             true => None,
