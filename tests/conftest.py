@@ -97,7 +97,8 @@ def _no_backend_crashed(server):
     offset = server.log_path.stat().st_size
     yield
     log = server.log(offset)
-    assert not TROUBLE.search(log), log[-4000:]
+    trouble = TROUBLE.search(log)
+    assert not trouble, log[max(trouble.start() - 1000, 0) :][:4000]
 
 
 @pytest.fixture

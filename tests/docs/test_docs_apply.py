@@ -12,7 +12,7 @@ COPY = "walfeed apply -d centre -S east --snapshot --target"
 def test_the_usual_path(user, example):
     user.create_databases("centre", "copy")
     user.sql(example.create, "centre")
-    assert "public.orders: equal, 2 rows" in user.sh(example.copy)
+    assert "public.orders: equal, 2 rows" in user.sh(example.copy, {" --until-caught-up": ""})
 
 
 @examples(

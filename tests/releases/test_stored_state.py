@@ -188,6 +188,22 @@ def test_the_target_of_apply(db, make_db, old, new, upgrade):
     assert table(target) == table(db)
 
 
+def test_types_that_changed_since_the_last_run_of_the_release(db, make_db, old, new, upgrade):
+    target = make_db()
+    apply = ("apply", "copy", "--snapshot", "--target", target.dsn, "-oddl=on")
+    db.run("CREATE TYPE mood AS ENUM ('calm')", "CREATE TYPE pair AS (a int, b text)")
+    db.run("CREATE TABLE moods (id int PRIMARY KEY, v mood); INSERT INTO moods VALUES (1, 'calm')")
+    db.run("CREATE TABLE pairs (id int PRIMARY KEY, v pair); INSERT INTO pairs VALUES (1, '(1,x)')")
+    old.catch_up(db, *apply)
+    db.run("ALTER TYPE mood RENAME VALUE 'calm' TO 'still'")
+    db.run("ALTER TYPE pair DROP ATTRIBUTE b, ADD ATTRIBUTE b text")
+
+    upgrade()
+    new.catch_up(db, *apply)
+    query = "SELECT moods.v::text, pairs.v::text FROM moods, pairs"
+    assert target.rows(query) == db.rows(query) == [("still", "(1,)")]
+
+
 def test_a_file_and_a_target_switch_to_incremental_loads(db, make_db, old, new, tmp_path):
     target, path = make_db(), tmp_path / "events"
     commands = [("tail", "filed", "--file", path), ("apply", "copy", "--target", target.dsn)]

@@ -5,13 +5,14 @@ import ctypes
 import json
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     KafkaError,
+    KafkaException,
     Producer,
     TopicPartition,
 )
@@ -102,8 +103,13 @@ class Cluster:
         """The topic's records, in order within each partition."""
         return self.read_all([topic], isolation)[topic]
 
+    def _list_topics(self):
+        """None if the client has asked a broker that is stopped."""
+        with suppress(KafkaException):
+            return self.admin.list_topics(timeout=2)
+
     def read_all(self, topics, isolation="read_committed"):
-        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        known = wait_until(self._list_topics, "a broker lists the topics").topics
         records = {self.name(topic): [] for topic in topics}
         unread = {
             (name, each) for name in records if name in known for each in known[name].partitions

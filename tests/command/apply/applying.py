@@ -139,6 +139,19 @@ def restore_schema(source, target):
     target.server.psql(re.sub(ours, "", dump, flags=re.MULTILINE), target.name)
 
 
+def follow_hint(db, error):
+    """Run the statements in an error's hint, and return them."""
+    found = re.search(r"hint: .*?run: (.*?;)(?!\s+[A-Z]{2})", error, re.DOTALL)
+    assert found, error
+    db.server.psql(found[1], db.name)
+    return found[1]
+
+
+def assert_verified(apply):
+    result = apply.verify()
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def contents(db, query):
     """The column names, and the rows in their text form."""
     with db.raw.cursor() as cursor:

@@ -5,8 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from command.apply.applying import contents, restore_schema, table_names
-from command.apply.test_apply_narrowing import assert_verified, follow_hint
+from command.apply.applying import (
+    assert_verified,
+    contents,
+    follow_hint,
+    restore_schema,
+    table_names,
+)
 from support import wait_until
 
 OWN_SRID = "INSERT INTO spatial_ref_sys (srid, auth_name) VALUES ({}, 'mine')"

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from command.apply.applying import definition, prepare_source, table_names
+from command.apply.applying import assert_verified, definition, prepare_source, table_names
 from command.apply.random_workload import Workload, kill_and_restart
 from scripts.scratch import Server
 from support import Database
@@ -79,3 +79,4 @@ def test_the_copy_survives_random_changes_and_kills(databases, make_apply, mode,
     assert apply.kill(), apply.stderr()
     apply.run()
     assert_equal()
+    assert_verified(apply)

@@ -1,10 +1,9 @@
 """A value arrives as it is, or the command stops."""
 
-import re
 
 import pytest
 
-from command.apply.applying import contents
+from command.apply.applying import assert_verified, contents, follow_hint
 
 # The source's type, the target's, a value that fits, and one that would change.
 NARROWER = {
@@ -80,23 +79,10 @@ EDGES = {
 }
 
 
-def follow_hint(db, error):
-    """Run the statements in an error's hint, and return them."""
-    found = re.search(r"hint: .*?run: (.*?;)(?!\s+[A-Z]{2})", error, re.DOTALL)
-    assert found, error
-    db.server.psql(found[1], db.name)
-    return found[1]
-
-
 def assert_equal(apply):
     query = "SELECT id, v::text FROM t"
     assert contents(apply.target, query) == contents(apply.source, query)
     assert_verified(apply)
-
-
-def assert_verified(apply):
-    result = apply.verify()
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def create_prices(source, target):

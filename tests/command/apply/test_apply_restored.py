@@ -23,6 +23,12 @@ DETACH = "ALTER TABLE p DETACH PARTITION p2"
 # The tables, and then a transaction for each string.
 PARTITION_CHANGES = {
     "created": (RANGE, f"CREATE TABLE p3 PARTITION OF p {THIRD}", "INSERT INTO p VALUES (21)"),
+    "detached while its table awaits a load": (
+        RANGE,
+        "ALTER TABLE p ADD v jsonb DEFAULT '{}'",
+        "ALTER TABLE p ALTER v DROP DEFAULT, ALTER v TYPE text USING 'no json'",
+        DETACH,
+    ),
     "created with partitions": (
         RANGE,
         f"CREATE TABLE p3 PARTITION OF p {THIRD} PARTITION BY LIST (id)",

@@ -4,8 +4,7 @@ import copy
 
 import pytest
 
-from command.apply.applying import PlainDatabase, contents, restore_schema, table_names
-from command.apply.test_apply_narrowing import follow_hint
+from command.apply.applying import PlainDatabase, contents, follow_hint, restore_schema, table_names
 from scripts.scratch import Server
 from support import wait_until
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from command.apply.applying import contents, prepare_source, restore_schema
-from command.apply.test_apply_narrowing import follow_hint
+from command.apply.applying import contents, follow_hint, prepare_source, restore_schema
 
 PRICE = "CREATE DOMAIN price AS numeric(10, 2)"
 WIDER_PRICE = "ALTER DOMAIN price RENAME TO old; CREATE DOMAIN price AS numeric(12, 4)"

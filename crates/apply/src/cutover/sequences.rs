@@ -1,5 +1,7 @@
 //! Sequences, which logical decoding leaves out.
 
+use std::collections::HashMap;
+
 use walfeed_client::error::{Error, Result, one_line};
 
 use crate::copy::Copy;
@@ -16,14 +18,16 @@ const SEQUENCES: &str = "
 /// a sequence.
 pub fn set(copy: &mut Copy) -> Result<Vec<(String, i64)>> {
     let (theirs, ours) = (copy.source.execute(SEQUENCES)?, copy.target.execute(SEQUENCES)?);
-    let mut set = Vec::new();
+    let index = |column| {
+        HashMap::<_, _>::from_iter(theirs.iter().filter_map(|row| Some((row.get(column)?, row))))
+    };
+    let (by_name, by_column, mut set) = (index(0), index(1), Vec::new());
     for row in ours.iter() {
-        let by = |column| {
-            theirs
-                .iter()
-                .find(|each| row.get(column).is_some() && each.get(column) == row.get(column))
+        let Some(twin) =
+            row.get(1).and_then(|it| by_column.get(it)).or_else(|| by_name.get(row.get(0)?))
+        else {
+            continue;
         };
-        let Some(twin) = by(1).or_else(|| by(0)) else { continue };
         let ([name], [own]) = (twin.texts(), row.texts());
         let explain = |error: Error| {
             let error = error.about(one_line(&format!("could not set sequence {own}")));

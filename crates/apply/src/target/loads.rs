@@ -76,17 +76,7 @@ impl Target<'_> {
     /// switch to `partitions=leaf`. Fails if that is still selected: the source has then detached the
     /// table, and in the target its rows would be the ancestor's too.
     fn leave_parents_copy(&mut self, name: &TableName) -> Result<bool> {
-        let ancestors = "SELECT nspname, relname FROM pg_partition_ancestors(to_regclass($1))
-                         JOIN pg_class c ON c.oid = relid AND relid <> to_regclass($1)
-                         JOIN pg_namespace n ON n.oid = relnamespace";
-        let ancestors = self.session.sql()?.query(ancestors, &[&name.sql()])?;
-        let is_copied = |each: &TableName| self.metadata.get(each).is_some();
-        let names = ancestors.iter().map(|row| row.texts());
-        let Some(parent) =
-            names.map(|[schema, table]| TableName::new(schema, table)).find(is_copied)
-        else {
-            return Ok(false);
-        };
+        let Some(parent) = self.copied_ancestor(name)? else { return Ok(false) };
         if self.metadata.get(&parent).is_some_and(|entry| entry.state == State::Unselected)
             || self.source.selected_tables()?.iter().all(|(each, _)| *each != parent)
         {
@@ -97,6 +87,19 @@ impl Target<'_> {
             "If the source has detached it, do so in the target, and run again: ALTER TABLE {parent_sql} DETACH PARTITION {};",
             name.sql()
         )))
+    }
+
+    /// The nearest table that it is a partition of, and that has been copied.
+    pub(super) fn copied_ancestor(&mut self, name: &TableName) -> Result<Option<TableName>> {
+        let ancestors = "SELECT nspname, relname FROM pg_partition_ancestors(to_regclass($1))
+                         JOIN pg_class c ON c.oid = relid AND relid <> to_regclass($1)
+                         JOIN pg_namespace n ON n.oid = relnamespace";
+        let ancestors = self.session.sql()?.query(ancestors, &[&name.sql()])?;
+        let mut names = ancestors
+            .iter()
+            .map(|row| row.texts())
+            .map(|[schema, table]| TableName::new(schema, table));
+        Ok(names.find(|each| self.metadata.get(each).is_some()))
     }
 
     fn fit(&mut self, old: Option<&Relation>, new: &Relation) -> Result<()> {

@@ -16,25 +16,27 @@ use super::state::Target;
 const UNDEFINED_FUNCTION: &str = "42883";
 
 /// Each object's kind, its table or domain, its name and its definition; its OID; and what is needed to
-/// store it or to drop it. Foreign keys come first, since they depend on unique indexes.
+/// store it or to drop it. Foreign keys come first, since they depend on unique indexes. `@wanted` picks those whose definition is wanted.
 const OBJECTS: &str = "
     SELECT 'constraint', coalesce(nullif(conrelid, 0)::regclass::text, contypid::regtype::text), conname,
-        pg_get_constraintdef(oid), oid, conrelid, contypid, confrelid,
+        CASE WHEN oid @wanted THEN pg_get_constraintdef(oid) END, oid, conrelid, contypid, confrelid,
         format('ALTER %s DROP CONSTRAINT IF EXISTS %I',
                coalesce('TABLE ' || nullif(conrelid, 0)::regclass, 'DOMAIN ' || contypid::regtype), conname),
         contype <> 'f'
     FROM pg_constraint WHERE contype IN ('c', 'f', 'u', 'x') AND conislocal AND conparentid = 0 AND oid >= 16384
         AND connamespace <> coalesce(to_regnamespace('walfeed_apply'), 0)
     UNION ALL
-    SELECT 'index', indrelid::regclass::text, relname, pg_get_indexdef(indexrelid), indexrelid, indrelid, 0, 0,
+    SELECT 'index', indrelid::regclass::text, relname, CASE WHEN indexrelid @wanted THEN pg_get_indexdef(indexrelid) END,
+        indexrelid, indrelid, 0, 0,
         'DROP INDEX IF EXISTS ' || indexrelid::regclass, true
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     WHERE indexrelid >= 16384 AND NOT (relispartition OR indisprimary) AND relpersistence = 'p'
         AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'i')
     UNION ALL
     SELECT 'partition', oid::regclass::text, '',
-        concat_ws(' ', (SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = oid AND relispartition),
-                  pg_get_expr(relpartbound, 0), pg_get_partkeydef(oid)), oid, oid, 0, 0, '', true
+        CASE WHEN oid @wanted THEN concat_ws(' ', pg_get_expr(relpartbound, 0), pg_get_partkeydef(oid),
+            (SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = oid AND relispartition)) END,
+        oid, oid, 0, 0, '', true
     FROM pg_class WHERE relkind = 'p' OR relkind = 'r' AND relispartition
     ORDER BY 10";
 
@@ -59,8 +61,9 @@ impl Target<'_> {
             return Ok(());
         }
         let origin = self.metadata.origin.clone();
-        let ours =
-            with_plain_settings(&mut self.session, |session| session.sql()?.execute(OBJECTS))?;
+        let ours = with_plain_settings(&mut self.session, |session| {
+            session.sql()?.execute(&OBJECTS.replace("@wanted", "> 0"))
+        })?;
         let stored = self.session.sql()?.query(
             "SELECT kind, relation::oid, domain::oid, name, source_id FROM walfeed_apply.mirrors WHERE origin = $1",
             &[&origin],
@@ -68,12 +71,7 @@ impl Target<'_> {
         let stored: HashMap<[&str; 4], _> =
             stored.iter().map(|row| (row.texts(), row.texts::<5>()[4])).collect();
         self.has_mirrors = !stored.is_empty();
-        // Deparsing takes locks, and a migration at the source must not hold up the stream.
-        let theirs = match ours.iter().next() {
-            Some(_) => self.source.unless_locked(OBJECTS)?,
-            None => None,
-        };
-        let Some(theirs) = theirs else { return Ok(()) };
+        let Some(theirs) = self.source_objects(&ours, &stored)? else { return Ok(()) };
         let by_name: HashMap<[&str; 4], _> =
             theirs.iter().map(|row| (row.texts(), row.texts::<5>()[4])).collect();
         let alive: HashSet<_> = theirs
@@ -106,6 +104,32 @@ impl Target<'_> {
         self.has_mirrors |= !found.is_empty();
         self.store_mirrors(&found)?;
         self.forget_dropped_mirrors(&ours, &stored)
+    }
+
+    /// `None` if the target has nothing to compare, or the source is busy. Deparsing waits for a
+    /// migration's locks, and fails on what that drops, so it is done only for the new namesakes of ours.
+    fn source_objects(
+        &mut self,
+        ours: &Rows,
+        stored: &HashMap<[&str; 4], &str>,
+    ) -> Result<Option<Rows>> {
+        let names: HashSet<[&str; 3]> = ours.iter().map(|row| row.texts()).collect();
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let listed = self.source.connection()?.execute(&OBJECTS.replace("@wanted", "= 0"))?;
+        let known: HashSet<_> = stored.iter().map(|([kind, ..], id)| (*kind, *id)).collect();
+        let is_new = |&[kind, owner, name, _, id]: &[&str; 5]| {
+            names.contains(&[kind, owner, name]) && !known.contains(&(kind, id))
+        };
+        let wanted: Vec<_> =
+            listed.iter().map(|row| row.texts()).filter(is_new).map(|[.., id]| id).collect();
+        if wanted.is_empty() {
+            return Ok(Some(listed));
+        }
+        self.source.unless_locked(
+            &OBJECTS.replace("@wanted", &format!("= ANY ('{{{}}}'::oid[])", wanted.join(","))),
+        )
     }
 
     /// A constraint or an index on a column of an old type fails for want of an operator, in a message

@@ -1,11 +1,12 @@
 //! The target database: reads its tables and types, asks `schema` what to do, and does it.
 //!
 //! [`Target`]'s methods are spread over these files, each of which calls only those after it:
-//! `open`, `partitions`, `mirrors`, `loads`, `tables`, `alter`, `inheritance`, `new_types`, `types`,
+//! `open`, `partitions`, `mirrors`, `loads`, `tables`, `alter`, `steps`, `inheritance`, `new_types`, `current_types`, `types`,
 //! `tracking`, `sharing`, `privileges`, `state`.
 
 mod alter;
 mod catalog;
+mod current_types;
 mod definitions;
 mod inheritance;
 mod known_types;
@@ -19,6 +20,7 @@ mod privileges;
 mod progress;
 mod sharing;
 mod state;
+mod steps;
 mod tables;
 mod tracking;
 mod types;

@@ -6,6 +6,7 @@ use walfeed_client::event::{Partition, TableName};
 
 use super::catalog::{self, create_schema_if_missing};
 use super::state::Target;
+use crate::schema::description::Entry;
 
 /// The table that mirrors the source's `$2`, unless another source feeds it or an ancestor. With its
 /// parent, and whether it has partitions but none that mirrors one.
@@ -51,9 +52,7 @@ impl Target<'_> {
                 _ if change.dropped => {
                     return self.session.execute(&format!("DROP TABLE {}", present.sql()));
                 }
-                Some(parent) if change.parent_id.is_none() => self
-                    .session
-                    .execute(&format!("ALTER TABLE {parent} DETACH PARTITION {}", present.sql()))?,
+                Some(parent) if change.parent_id.is_none() => self.detach(present, parent)?,
                 _ => {}
             }
             // The copy of a selected table has followed by its own rules.
@@ -74,6 +73,16 @@ impl Target<'_> {
         }
         let oid = self.describe(name)?.oid.to_string();
         self.store_mirrors(&[["partition", &oid, "0", "", &change.table_id.to_string()]])
+    }
+
+    /// Its load must start from the columns that it has. Those are its parent's, which may be stale.
+    fn detach(&mut self, name: &TableName, parent: &str) -> Result<()> {
+        let columns =
+            self.copied_ancestor(name)?.and_then(|it| self.metadata.get(&it)?.relation.clone());
+        if let Some(entry) = self.metadata.get(name).filter(|it| it.relation.is_none()).cloned() {
+            self.metadata.put(&mut self.session, name, Entry { relation: columns, ..entry })?;
+        }
+        self.session.execute(&format!("ALTER TABLE {parent} DETACH PARTITION {}", name.sql()))
     }
 
     /// Returns false if the target refuses. A load brings the partition's rows, unless it is copied

@@ -1,8 +1,6 @@
 //! Makes the target's enums, domains, ranges and composites follow the source's.
 //!
-//! Before a table's rows are written, its types are given the definitions in its `relation` event. A
-//! change that no event follows is found in the source's catalogs. That may be ahead of the stream, and
-//! the next event then takes the type back, or else has its table reloaded.
+//! Before a table's rows are written, its types are given the definitions in its `relation` event.
 
 use std::borrow::Cow;
 
@@ -72,64 +70,6 @@ impl Target<'_> {
         Ok(has_added)
     }
 
-    /// Whether the source's catalogs have a change that [`Self::follow_current_types`] would follow.
-    pub fn has_outdated_types(&mut self) -> Result<bool> {
-        let current = self.current_types()?;
-        let is_new =
-            |each: &TypeDefinition| self.types.get(each.id).is_some_and(|known| known != each);
-        if current.iter().any(is_new) {
-            return Ok(true);
-        }
-        for id in self.dropped_types(&current) {
-            if !self
-                .types
-                .get(id)
-                .map(TypeDefinition::sql)
-                .map_or(Ok(true), |name| self.is_in_use(&name))?
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    pub fn follow_current_types(&mut self) -> Result<()> {
-        let current = self.current_types()?;
-        for definition in &current {
-            if self.types.get(definition.id) != Some(definition) {
-                self.follow_type(definition, self.policy.has_definitions)?;
-            }
-        }
-        // A type is made from older ones, and must go before them.
-        let mut dropped = self.dropped_types(&current);
-        dropped.sort_by_key(|&id| std::cmp::Reverse(id));
-        for id in dropped {
-            let Some(known) = self.types.get(id).cloned() else { continue };
-            if !self.is_in_use(&known.sql())? {
-                let is_ours = self.policy.follows_ddl || known.name[1].starts_with(REPLACED);
-                if is_ours && !self.types.is_shared(&mut self.session, &known)? {
-                    self.session.attempt(&format!("DROP TYPE IF EXISTS {}", known.sql()))?;
-                }
-                self.types.remove(&mut self.session, id)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// For the tables that were last described without definitions, as by release 1.0.0.
-    pub fn follow_undefined_types(&mut self) -> Result<()> {
-        let relations = self.metadata.selected_relations();
-        let columns = relations.iter().flat_map(|(_, relation)| &relation.columns);
-        let names: Vec<_> =
-            columns.filter(|column| column.type_id.is_none()).filter_map(type_of).collect();
-        for definition in definitions::read(self.source.connection()?, &names)? {
-            if !self.policy.has_definitions || self.types.get(definition.id).is_none() {
-                self.follow_type(&definition, false)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Whether the target's column has the very type of the source's, under any domains.
     pub fn has_type_of(
         &mut self,
@@ -148,7 +88,7 @@ impl Target<'_> {
 
     /// `is_in_step` says that rows come with their definitions, so that none can be older than `new`
     /// without saying so. Returns false if `new` is too old to go back to.
-    fn follow_type(&mut self, new: &TypeDefinition, is_in_step: bool) -> Result<bool> {
+    pub(super) fn follow_type(&mut self, new: &TypeDefinition, is_in_step: bool) -> Result<bool> {
         if self.types.is_compared(new) {
             return Ok(true);
         }
@@ -340,22 +280,13 @@ impl Target<'_> {
         }
     }
 
-    fn current_types(&mut self) -> Result<Vec<TypeDefinition>> {
-        let ids: Vec<_> = self.types.ids().map(|id| id.to_string()).collect();
-        definitions::read(self.source.connection()?, &ids)
-    }
-
-    fn dropped_types(&self, current: &[TypeDefinition]) -> Vec<u32> {
-        self.types.ids().filter(|id| current.iter().all(|each| each.id != *id)).collect()
-    }
-
     /// The target's.
     fn read_type(&mut self, name: &str) -> Result<Option<TypeDefinition>> {
         let read = |session: &mut Session| definitions::read(session.sql()?, &[name.into()]);
         Ok(with_plain_settings(&mut self.session, read)?.pop().filter(|found| found.sql() == name))
     }
 
-    fn is_in_use(&mut self, name: &str) -> Result<bool> {
+    pub(super) fn is_in_use(&mut self, name: &str) -> Result<bool> {
         let query = "SELECT FROM pg_type t JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, typarray)
                      WHERE t.oid = to_regtype($1) AND deptype = 'n' AND classid <> 'pg_proc'::regclass LIMIT 1";
         Ok(self.session.peek(query, &[name])?.one().is_ok())
@@ -372,7 +303,7 @@ impl Target<'_> {
 }
 
 /// The OID of the column's type, or else its name, unless it is built in.
-fn type_of(column: &Column) -> Option<String> {
+pub(super) fn type_of(column: &Column) -> Option<String> {
     let name = || column.type_name.contains('.').then(|| column.type_name.clone());
     column.type_id.map(|id| id.to_string()).or_else(name)
 }

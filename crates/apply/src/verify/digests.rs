@@ -7,7 +7,8 @@ use walfeed_client::control::LoadProgress;
 use walfeed_client::error::Result;
 use walfeed_client::pq::Connection;
 
-use super::query::{Detail, Pair, Side};
+use super::pair::Pair;
+use super::query::{Detail, Side};
 use super::readings::{Content, joined};
 use super::selection::Size;
 use crate::copy::Copy;

@@ -2,7 +2,7 @@
 //! so shares nothing with the way that values took into the target.
 //!
 //! ```text
-//! selection (what to read) -> query -> digests (of groups of keys) -> suspects (of single keys) -> verdict
+//! selection (what to read) -> pair, query -> digests (of groups of keys) -> suspects (of single keys) -> verdict
 //! ```
 //!
 //! A row is equal once both sides have been seen to hold the same version of it, at whatever moments.
@@ -10,6 +10,7 @@
 mod digests;
 mod forms;
 mod hasher;
+mod pair;
 mod query;
 mod readings;
 pub(crate) mod selection;
@@ -24,7 +25,7 @@ use walfeed_client::event::TableName;
 use crate::copy::Copy;
 use digests::Digests;
 use hasher::Hasher;
-use query::Pair;
+use pair::Pair;
 use readings::refusal_as_verdict;
 use selection::Selected;
 use suspects::{MAX_SUSPECTS, Suspects};

@@ -6,7 +6,8 @@ use std::thread;
 use walfeed_client::error::{Error, Result, one_line};
 use walfeed_client::pq::{Connection, Row};
 
-use super::query::{Detail, Pair};
+use super::pair::Pair;
+use super::query::Detail;
 use super::verdict::Verdict;
 use crate::copy::Copy;
 

@@ -11,7 +11,8 @@ use walfeed_client::event::TableName;
 use walfeed_client::pq::{identifier, literal};
 
 use super::digests::Digests;
-use super::query::{Detail, Pair};
+use super::pair::Pair;
+use super::query::Detail;
 use super::readings::{self, Content, Reading, refusal_as_verdict};
 use super::verdict::{Key, Status, Verdict};
 use crate::copy::Copy;
