@@ -63,9 +63,10 @@ pub fn definition(oid: Oid) -> Result<Definition> {
             Definition::Composite(fields)
         }
         Class::Array { element } => Definition::Other(Some(element)),
-        // SAFETY: only reads the catalogs.
         Class::Multirange => {
-            Definition::Other(Some(unsafe { pg_sys::get_multirange_range(oid.into()) }.into()))
+            // SAFETY: only reads the catalogs.
+            let range = unsafe { pg_sys::get_multirange_range(oid.into()) };
+            Definition::Other(Some(range.into()))
         }
         Class::Composite { .. } | Class::Base => Definition::Other(None),
     })

@@ -1,6 +1,5 @@
 """A value arrives as it is, or the command stops."""
 
-
 import pytest
 
 from command.apply.applying import assert_verified, contents, follow_hint
