@@ -132,4 +132,4 @@ def test_verifying_repairing_and_cutting_over(user, example):
     finds_a_difference(example.repair)
     first, *_, last = user.sh(example.cutover).splitlines()
     assert first == "public.orders: equal, 1000 rows"
-    assert last == "the rows are equal; see above for what the target lacks"
+    assert last == "the rows are equal; see above for what else differs"

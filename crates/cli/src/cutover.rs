@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use walfeed_apply::cutover::{Cutover, Gap};
+use walfeed_apply::cutover::{Cutover, Gap, Value};
 use walfeed_apply::verify::{Status, verify};
 use walfeed_client::error::{Error, Result, one_line};
 
@@ -25,23 +25,22 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
     let copy = &mut arguments.copy.open(&control)?;
     let cutover = Cutover::begin(copy)?;
     let status = report(&verify(copy, &[])?, as_text)?;
-    let mut lacks_any = false;
+    let mut has_gaps = false;
     if status == Status::Equal {
-        for (name, value) in cutover.set_sequences(copy)? {
-            print(&one_line(&format!("sequence {name}: set to {value}")))?;
+        let (values, gaps) = cutover.set_sequences(copy)?;
+        for Value { sequence, value } in values {
+            print(&one_line(&format!("sequence {sequence}: set to {value}")))?;
         }
-        for Gap { is_surplus, kind, text } in cutover.gaps(copy)? {
-            lacks_any |= !is_surplus;
+        for Gap { is_surplus, kind, text } in &gaps {
             print(&one_line(&format!(
                 "{} {kind}: {text}",
-                if is_surplus { "surplus" } else { "lacks" }
+                if *is_surplus { "surplus" } else { "lacks" }
             )))?;
         }
-    }
-    if lacks_any {
-        control.info(
-            "run this again once the target has what it needs, so that any new sequence is set",
-        );
+        if gaps.iter().any(|gap| matches!(&*gap.kind, "sequence" | "default")) {
+            control.info("run this again after those statements, so that every sequence is set");
+        }
+        has_gaps = !gaps.is_empty();
     }
     if let Some(writes) = cutover.writes(copy)? {
         console.error(
@@ -51,9 +50,7 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
         return Ok(DIFFERENT.into());
     }
     match status {
-        Status::Equal if lacks_any => {
-            print("the rows are equal; see above for what the target lacks")?
-        }
+        Status::Equal if has_gaps => print("the rows are equal; see above for what else differs")?,
         Status::Equal => print("the target is ready")?,
         _ => console.error(
             Error::new("the copy is not known to be equal, so no sequence was set")

@@ -44,14 +44,11 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
     let mut copy = arguments.copy.open(&control)?;
     let verdicts = verify::verify(&mut copy, &only)?;
     let status = report(&verdicts, if arguments.json { as_json } else { as_text })?;
-    if verdicts.is_empty() {
-        control.warn("the options select no table");
-    }
     if arguments.repair && status == Status::Different {
         let different =
             verdicts.into_iter().filter(|(_, verdict)| verdict.status() == Status::Different);
         control.info(match copy.repair(&Vec::from_iter(different.map(|(name, _)| name)))? {
-            true => "the tables that differed have been loaded again",
+            true => "the tables that differed have been loaded again, if the source has them; verify once more",
             false => "the tables that differ are marked stale, and the running walfeed apply loads them again",
         });
     }

@@ -29,6 +29,11 @@ PARTITION_CHANGES = {
         "ALTER TABLE p ALTER v DROP DEFAULT, ALTER v TYPE text USING 'no json'",
         DETACH,
     ),
+    "swapped under its old name": (
+        RANGE,
+        f"{DETACH}; ALTER TABLE p2 RENAME TO old",
+        "CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (10) TO (20); INSERT INTO p VALUES (11)",
+    ),
     "created with partitions": (
         RANGE,
         f"CREATE TABLE p3 PARTITION OF p {THIRD} PARTITION BY LIST (id)",

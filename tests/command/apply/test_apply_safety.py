@@ -62,7 +62,11 @@ def test_a_removal_that_would_cascade_is_refused(source, target, apply, copier, 
     assert_refused_until_granted(apply)
 
 
-@pytest.mark.parametrize("rule", [TRIGGER, CASCADE], ids=["trigger", "foreign key"])
+@pytest.mark.parametrize(
+    "rule",
+    [TRIGGER, "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b"],
+    ids=["trigger", "foreign key"],
+)
 def test_a_first_load_that_would_fire_triggers_is_refused(source, target, apply, copier, rule):
     source.run(TABLES, ROWS)
     target.run(f"SET ROLE {copier}", TABLES, rule, "RESET ROLE")

@@ -325,3 +325,21 @@ def test_a_label_renamed_in_one_source_leaves_the_others_rows(source, target, ma
     for region, db in sources.items():
         query = f"SELECT * FROM t WHERE region = '{region}'"
         assert contents(target, query) == contents(db, query)
+
+
+@pytest.mark.parametrize("rule", ["MASK (v last4)", "EXCEPT (v) WHERE (v <> 'alpha')"])
+def test_a_label_behind_a_mask_or_a_filter_is_renamed(source, target, make_apply, rule):
+    source.run(
+        "CREATE TYPE word AS ENUM ('alpha'); CREATE TABLE t (id int PRIMARY KEY, v word)",
+        "INSERT INTO t VALUES (1, 'alpha')",
+    )
+    apply = make_apply(source, target, "--snapshot", "-o", f"tables=t {rule}")
+    apply.run()
+    source.run("ALTER TYPE word ADD VALUE 'other'")
+    assert "reloading" not in apply.run()
+    source.run("ALTER TYPE word RENAME VALUE 'alpha' TO 'omega'")
+    apply.run()
+    assert target.rows("TABLE t") == [(1, "****mega") if "MASK" in rule else (1,)]
+    assert "omega" not in target.server.run(
+        "pg_dump", "--data-only", "-Twalfeed_apply.sources", target.dsn
+    )

@@ -10,7 +10,7 @@ from support import wait_until
 from support.waiting import PATIENCE_SECONDS
 
 READY = "the target is ready"
-LACKING = "the rows are equal; see above for what the target lacks"
+LACKING = "the rows are equal; see above for what else differs"
 TABLE = """CREATE TABLE t (id int PRIMARY KEY, note text);
            INSERT INTO t SELECT g, 'n' || g FROM generate_series(1, 10) g"""
 SHOP = """
@@ -239,9 +239,8 @@ def test_it_lists_what_apply_does_not_copy(source, apply, kind, statement, subje
     load(apply)
     source.run(statement)
     printed = lines(apply)
-    [(found, text)] = findings(printed)
-    assert (found, printed[-1]) == (kind, LACKING)
-    assert subject in text
+    assert (kinds(printed), printed[-1]) == ({kind}, LACKING)
+    assert all(subject in text for _, text in findings(printed))
 
 
 def test_a_dump_leaves_views_to_refresh_and_unlogged_tables_to_fill(source, apply):
@@ -326,3 +325,50 @@ def test_an_unfinished_write_to_a_partition_is_noticed(source, apply):
     load(apply)
     source.connect().run("BEGIN; INSERT INTO all_events VALUES (1)")
     assert_refused_as_written(apply.cutover())
+
+
+@pytest.mark.parametrize(
+    ("at_source", "in_target", "line"),
+    [
+        ("ALTER SEQUENCE u_id_seq AS bigint", "", "lacks sequence: ALTER SEQUENCE"),
+        ("ALTER SEQUENCE u_id_seq INCREMENT 10", "", "lacks sequence: ALTER SEQUENCE"),
+        ('ALTER TABLE u ALTER v TYPE text COLLATE "POSIX"', "", "lacks type:"),
+        ("", "ALTER TABLE u ALTER v TYPE varchar(3)", "lacks type:"),
+        ("ALTER TABLE u ALTER v DROP DEFAULT", "", "surplus default:"),
+        ("ALTER TABLE child NO INHERIT u", "", "surplus partitioning:"),
+        ("", "ALTER TABLE u ADD own int NOT NULL", "surplus column:"),
+        ("", "ALTER TABLE u DISABLE TRIGGER ALL", "surplus disabled trigger:"),
+    ],
+)
+def test_a_target_that_would_behave_otherwise_is_not_ready(
+    source, target, apply, at_source, in_target, line
+):
+    source.run(
+        "CREATE TABLE u (id serial PRIMARY KEY, v text DEFAULT 'x', up int REFERENCES u)",
+        "CREATE TABLE child () INHERITS (u)",
+    )
+    load_into_a_dump(apply)
+    (source if at_source else target).run(at_source or in_target)
+    printed = lines(apply)
+    assert printed[-1] == LACKING
+    found = next(each for each in printed if each.startswith(line))
+    if line.startswith("lacks"):
+        target.run(found.partition(": ")[2])
+        assert lines(apply)[-1] == READY
+
+
+def test_a_sequence_of_the_targets_own_rows_does_not_go_back(source, target, make_apply):
+    source.run(TABLE, "CREATE TABLE own (id serial PRIMARY KEY)")
+    apply = make_apply(source, target, "--snapshot", "-o", "exclude-tables=own")
+    load_into_a_dump(apply)
+    target.run("INSERT INTO own VALUES (DEFAULT), (DEFAULT)")
+    assert "stays at 2" in apply.cutover().stderr
+    assert target.value("SELECT nextval('own_id_seq')") == 3
+
+
+def test_an_open_transaction_that_creates_a_table_counts_as_a_write(source, apply):
+    source.run(TABLE)
+    load(apply)
+    source.connect().run("BEGIN", "CREATE TABLE later AS SELECT 1 AS n")
+    result = apply.cutover()
+    assert (result.returncode, "written" in result.stderr) == (3, True)

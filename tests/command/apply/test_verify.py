@@ -629,3 +629,27 @@ def test_the_source_needs_the_extension(db, target, make_apply):
     apply = make_apply(db, target, "--create")
     apply.run()
     assert "CREATE EXTENSION walfeed" in error(apply)
+
+
+def test_a_partition_that_only_the_target_has_is_a_difference(source, target, make_apply):
+    for db in (source, target):
+        db.run(
+            "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+            "CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (5)",
+        )
+    target.run("CREATE TABLE rest PARTITION OF p DEFAULT")
+    apply = make_apply(source, target, "--snapshot", "-o", "partitions=leaf")
+    apply.run()
+    assert apply.verify().returncode == 0
+    target.run("INSERT INTO p VALUES (9)")
+    result = apply.verify()
+    assert result.returncode == 3
+    assert "public.rest: differs: its rows are part of public.p only" in result.stdout
+
+
+@pytest.mark.parametrize("tables", ["ordres", "ordres, orders", "ord*x"])
+def test_a_name_that_matches_no_table_is_not_equal(source, target, make_apply, tables):
+    source.run("CREATE TABLE orders (id int PRIMARY KEY)")
+    apply = make_apply(source, target, "--snapshot", "-o", f"tables={tables}")
+    apply.run()
+    assert (apply.verify().returncode, apply.cutover().returncode) == (1, 1)

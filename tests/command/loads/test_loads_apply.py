@@ -200,6 +200,6 @@ def test_a_detached_partition_is_not_loaded_into_its_parent(source, applied):
     applied.run()
     source.run("ALTER TABLE t DETACH PARTITION low")
     applied.target.run(re.search("ALTER TABLE .*;", applied.fails())[0])
-    applied.run()
+    applied.run("--reload", "t")
     applied.assert_equal("t", "TABLE t")
     applied.assert_equal("low")

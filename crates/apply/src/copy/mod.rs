@@ -72,6 +72,7 @@ impl Copy {
         walfeed_client::load::require_functions(&mut source, "a comparison")?;
         let time_zone = target.execute("SHOW TimeZone")?.one()?.parse(0)?;
         let money: String = source.execute("SHOW lc_monetary")?.one()?.parse(0)?;
+        let timeout_ms = timeout.as_millis().to_string();
         let set = |to: &mut Connection, name, value| {
             unless_refused(to.query("SELECT set_config($1, $2, false)", &[name, value]))
         };
@@ -80,6 +81,7 @@ impl Copy {
             connection.execute(SETTINGS)?;
             set(connection, "client_connection_check_interval", "1s")?;
         }
+        set(&mut source, "lock_timeout", &timeout_ms)?;
         // A masked amount is masked as it is written there.
         if set(&mut target, "lc_monetary", &money)?.is_some() {
             set(&mut source, "lc_monetary", &money)?;

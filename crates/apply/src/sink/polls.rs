@@ -9,11 +9,10 @@ use super::timers::Polls;
 impl Applier<'_> {
     pub(super) fn poll(&mut self) -> Result<()> {
         let (replica, polls) = (connected(&mut self.replica)?, &mut self.polls);
-        let mut has_changed = false;
-        for name in replica.target.metadata.take_repairs(&mut replica.target.session)? {
-            replica.mark_stale(&name)?;
-            has_changed = true;
-        }
+        let mut outdated = replica.target.metadata.take_repairs(&mut replica.target.session)?;
+        outdated.extend(replica.target.follow_hidden_types(None)?);
+        outdated.iter().try_for_each(|name| replica.mark_stale(name))?;
+        let mut has_changed = !outdated.is_empty();
         // A change is followed once the stream has reached it, so that no event takes it back.
         if polls.types_due.take_if(|due| *due <= self.applied).is_some() {
             replica.make_way()?;

@@ -54,6 +54,9 @@ impl Applier<'_> {
         self.compare_with_last_run()?;
         let rejecting = self.retry.rejecting_table.clone();
         let replica = connected(&mut self.replica)?;
+        if source.slot_position.is_none() {
+            replica.target.forget_mirrored_partitions()?;
+        }
         replica.target.follow_mirrors(self.retry.obstacle.as_ref())?;
         // If no label was missing, the rejected value has one that only a reload gets past.
         if let Some(relation) = rejecting

@@ -19,34 +19,35 @@ const FAMILY: &str = "
         FROM types JOIN pg_type domain ON domain.oid = type JOIN pg_type t ON t.oid = base
     )";
 
+/// It has subqueries in place of joins, for which the planner may choose to read a whole catalog.
 const TABLE: &str = "
+    , family AS MATERIALIZED (SELECT ARRAY(TABLE members) AS oids)
     -- Through `pg_depend`, since `confrelid` has no index.
-    , referring AS (
-        SELECT conrelid, ARRAY[confdeltype, confupdtype] && '{c,n,d}' AS acts
-        FROM members JOIN pg_depend ON refobjid = members.oid
-        JOIN pg_constraint k ON k.oid = objid AND confrelid = refobjid
-        WHERE refclassid = 'pg_class'::regclass AND classid = 'pg_constraint'::regclass
-    ), checks AS (
-        SELECT k.oid FROM members JOIN pg_constraint k ON conrelid = members.oid WHERE contype = 'c'
-        UNION SELECT k.oid FROM types JOIN pg_constraint k ON contypid = type WHERE base <> 0)
+    , referring AS MATERIALIZED (
+        SELECT conrelid, ARRAY[confdeltype, confupdtype] && '{c,n,d}' AS acts FROM pg_constraint
+        WHERE confrelid = ANY ((TABLE family)::oid[]) AND oid = ANY (ARRAY(
+            SELECT objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY ((TABLE family)::oid[])))
+    ), checks AS MATERIALIZED (
+        SELECT oid FROM pg_constraint WHERE conrelid = ANY ((TABLE family)::oid[]) AND contype = 'c'
+        UNION SELECT oid FROM pg_constraint WHERE contypid = ANY (ARRAY(SELECT type FROM types WHERE base <> 0)))
     SELECT c.oid, relkind = 'p', relispartition, role = 'replica',
-        EXISTS (SELECT FROM pg_trigger JOIN members ON tgrelid = members.oid
-                WHERE tgenabled IN ('A', CASE role WHEN 'replica' THEN 'R' ELSE 'O' END::\"char\")),
-        EXISTS (SELECT FROM checks JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = checks.oid
-                JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-                JOIN pg_language l ON l.oid = prolang WHERE lanname NOT IN ('c', 'internal')),
+        (SELECT count(*) > 0 FROM pg_trigger WHERE tgrelid = ANY ((TABLE family)::oid[])
+         AND tgenabled IN ('A', CASE role WHEN 'replica' THEN 'R' ELSE 'O' END::\"char\")),
+        (SELECT bool_or((SELECT lanname NOT IN ('c', 'internal') FROM pg_language WHERE oid = prolang))
+         FROM pg_proc WHERE oid = ANY (ARRAY(
+             SELECT CASE refclassid WHEN 'pg_proc'::regclass THEN refobjid END FROM pg_depend
+             WHERE classid = 'pg_constraint'::regclass AND objid = ANY (ARRAY(TABLE checks))))),
         EXISTS (TABLE referring),
-        (SELECT json_agg(DISTINCT jsonb_build_object('schema', nspname, 'table', r.relname))
-         FROM referring JOIN pg_class r ON r.oid = conrelid JOIN pg_namespace n ON n.oid = r.relnamespace
-         WHERE acts AND role <> 'replica'),
+        (SELECT json_agg(json_build_object('schema', (SELECT nspname FROM pg_namespace WHERE oid = r.relnamespace), 'table', r.relname))
+         FROM pg_class r WHERE r.oid = ANY (ARRAY(SELECT conrelid FROM referring WHERE acts AND role <> 'replica'))),
         (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
         (SELECT json_agg(json_build_object(
              'is_unique', indisunique OR indisexclusion, 'is_deferrable', NOT indimmediate,
              'columns', ARRAY(SELECT coalesce(attname, '') FROM unnest(indkey[:indnkeyatts - 1]) AS number
                               LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
                                    AND NOT indisexclusion)))
-         FROM members JOIN pg_index ON indrelid = members.oid
-         WHERE indisunique OR indisexclusion OR indpred IS NULL),
+         FROM pg_index WHERE indrelid = ANY ((TABLE family)::oid[])
+         AND (indisunique OR indisexclusion OR indpred IS NULL)),
         e.oid IS NOT NULL, extcondition[array_position(extconfig, c.oid)], (@signature)
     FROM current_setting('session_replication_role') AS role, pg_class c
     LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'

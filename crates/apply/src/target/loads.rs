@@ -32,7 +32,14 @@ impl Target<'_> {
             self.create(relation)?;
         }
         self.requests.remove(&relation.name);
-        self.record(relation, State::Following)
+        self.record(relation, State::Following)?;
+        self.note_hidden_types(relation)
+    }
+
+    /// The load that begins has them as they are now.
+    fn note_hidden_types(&mut self, relation: &Relation) -> Result<()> {
+        self.hidden_types.remove(&relation.table_id);
+        self.follow_hidden_types(Some(&relation.name)).map(drop)
     }
 
     /// For the rows that are there before a source's first load.
@@ -69,7 +76,8 @@ impl Target<'_> {
             self.fit(old.as_deref(), relation)?;
         }
         self.requests.remove(name);
-        self.record(relation, State::Stale).map(|()| old.is_some() || was_in_parent)
+        self.record(relation, State::Stale)?;
+        self.note_hidden_types(relation).map(|()| old.is_some() || was_in_parent)
     }
 
     /// Returns whether it is a partition whose rows have come under an ancestor's name so far, as before a
@@ -84,7 +92,7 @@ impl Target<'_> {
         }
         let parent_sql = parent.sql();
         Err(Error::new(format!("in the target it is a partition of {parent}, which is copied too")).hint(format!(
-            "If the source has detached it, do so in the target, and run again: ALTER TABLE {parent_sql} DETACH PARTITION {};",
+            "If the source has detached it, do so in the target, and run once with [[reload]] for {parent}, some of whose rows may be in it: ALTER TABLE {parent_sql} DETACH PARTITION {};",
             name.sql()
         )))
     }

@@ -58,7 +58,7 @@ const ADDED_COLUMNS: &str = "
     ALTER TABLE walfeed_apply.sources ADD IF NOT EXISTS selection jsonb, ADD IF NOT EXISTS run jsonb,
         ADD IF NOT EXISTS last_change pg_lsn;
     ALTER TABLE walfeed_apply.tables ADD IF NOT EXISTS cause text, ADD IF NOT EXISTS written_keys text,
-        ADD IF NOT EXISTS repair bool;
+        ADD IF NOT EXISTS hidden_types jsonb, ADD IF NOT EXISTS repair bool;
     CREATE TABLE IF NOT EXISTS walfeed_apply.types (
         origin text REFERENCES walfeed_apply.sources ON UPDATE CASCADE ON DELETE CASCADE,
         type_id oid,

@@ -87,7 +87,9 @@ impl Target<'_> {
             let twin = by_name.get(&row.texts()).copied();
             let source_id = match stored.get(&[kind, relation, domain, name]) {
                 Some(id) if alive.contains(&(kind, id)) => continue,
-                Some(_) if kind != "partition" => {
+                // Its events say what becomes of it. A namesake may be a later table.
+                Some(_) if kind == "partition" => continue,
+                Some(_) => {
                     let is_obstacle = suspect.as_deref() == Some(relation)
                         || obstacle.is_some_and(|Obstacle(error, _)| error.message.contains(name));
                     if (twin.is_none() || is_obstacle)
@@ -97,13 +99,19 @@ impl Target<'_> {
                     }
                     continue;
                 }
-                _ => twin,
+                None => twin,
             };
             found.extend(source_id.map(|id| [kind, relation, domain, name, id]));
         }
         self.has_mirrors |= !found.is_empty();
         self.store_mirrors(&found)?;
         self.forget_dropped_mirrors(&ours, &stored)
+    }
+
+    /// For a new slot, which has missed the events.
+    pub fn forget_mirrored_partitions(&mut self) -> Result<()> {
+        let forget = "DELETE FROM walfeed_apply.mirrors WHERE origin = $1 AND kind = 'partition'";
+        self.session.sql()?.query(forget, &[&self.metadata.origin]).map(drop)
     }
 
     /// `None` if the target has nothing to compare, or the source is busy. Deparsing waits for a

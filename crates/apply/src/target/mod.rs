@@ -2,12 +2,13 @@
 //!
 //! [`Target`]'s methods are spread over these files, each of which calls only those after it:
 //! `open`, `partitions`, `mirrors`, `loads`, `tables`, `alter`, `steps`, `inheritance`, `new_types`, `current_types`, `types`,
-//! `tracking`, `sharing`, `privileges`, `state`.
+//! `hidden_types`, `tracking`, `sharing`, `privileges`, `state`.
 
 mod alter;
 mod catalog;
 mod current_types;
 mod definitions;
+mod hidden_types;
 mod inheritance;
 mod known_types;
 mod loads;

@@ -72,6 +72,7 @@ impl<'a> Target<'a> {
             requests,
             created_before_ddl,
             types,
+            hidden_types: Default::default(),
             has_mirrors: false,
             named,
             skipped_extensions,

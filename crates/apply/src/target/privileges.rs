@@ -45,8 +45,9 @@ impl Target<'_> {
         for name in names {
             let Some(table) = catalog::describe(&mut self.session, name)? else { continue };
             let has_old_rows = self.metadata.get(name).is_some() && self.has_rows(name)?;
-            let refused = self
-                .refuse_side_effects(name, &table, has_old_rows, &|other| names.contains(other));
+            let refused = self.refuse_side_effects(name, &table, has_old_rows, &|other| {
+                other >= name && names.contains(other)
+            });
             refused.map_err(|error| error.about(format_args!("could not load table {name}")))?;
         }
         Ok(())

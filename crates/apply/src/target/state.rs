@@ -1,6 +1,6 @@
 //! What lasts as long as one connection to the target.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use walfeed_client::Lsn;
@@ -31,6 +31,8 @@ pub struct Target<'a> {
     /// source transaction.
     pub created_before_ddl: Option<u32>,
     pub(super) types: KnownTypes,
+    /// What this connection has stored in the column of that name, by the table's OID.
+    pub(super) hidden_types: HashMap<u32, String>,
     /// Whether it has any of the source's constraints, indexes or partitions.
     pub has_mirrors: bool,
     /// The tables that the user has asked for by name.

@@ -40,6 +40,10 @@ pub fn verify(copy: &mut Copy, only: &[TableName]) -> Result<BTreeMap<TableName,
     let mut unsettled = HashMap::<TableName, Verdict>::new();
     for attempt in 1..=ATTEMPTS {
         let mut tables = selection::read(copy)?;
+        if tables.is_empty() && attempt == 1 {
+            return Err(Error::new("the options select no table, so there is nothing to compare")
+                .hint("Check the options of walfeed apply; walfeed.check_options() lists what they select."));
+        }
         if let Some(name) = only.iter().find(|name| attempt == 1 && !tables.contains_key(name)) {
             return Err(Error::new(one_line(&format!("[[table]]: the copy has no table {name}")))
                 .hint("Name it as the events do; its schema is public unless given. Leave the flag out to list them all."));

@@ -9,7 +9,7 @@ use walfeed_client::pq::{identifier, literal, unless_refused};
 use super::forms::common_forms;
 use super::hasher::Hasher;
 use super::query::{Side, SidePart};
-use super::selection::{Selected, Size};
+use super::selection::{Part, Selected, Size};
 use super::verdict::Verdict;
 use crate::copy::Copy;
 use crate::schema::values::element;
@@ -49,6 +49,7 @@ pub struct Pair {
     pub key: Vec<String>,
     /// The places in `key` of the columns that an index can be searched for, with their types.
     pub searchable: Vec<(usize, String)>,
+    /// Or may have, behind a mask or a filter.
     pub has_user_types: bool,
     /// Whether the target's side may take in another source's rows.
     pub is_ambiguous: bool,
@@ -63,12 +64,10 @@ impl Pair {
         table: Selected,
     ) -> Result<std::result::Result<Self, Verdict>> {
         let differs = |problem: String| Ok(Err(Verdict::of_difference(problem)));
-        let first =
-            match (&table.problem, table.parts.iter().max_by_key(|part| part.holder.is_some())) {
-                (Some(problem), _) => return Ok(Err(Verdict::of_failure(problem.clone()))),
-                (_, None) => return differs("the source no longer has it".into()),
-                (_, Some(part)) => &part.relation,
-            };
+        let first = table.parts.iter().max_by_key(|part| part.holder.is_some());
+        let (None, Some(Part { relation: first, .. })) = (&table.problem, first) else {
+            return Ok(Err(table.problem.unwrap_or_default()));
+        };
         let present = copy.target.query(TARGET_COLUMNS, &[&name.sql()])?;
         let Some(kind) = present.iter().next() else {
             return differs("it is not in the target".into());
@@ -127,6 +126,9 @@ impl Pair {
                 let is_alike = is_alike && hasher.declared_encoding.is_empty();
                 (is_alike && !is_array && SEARCHABLE.contains(&&*bare)).then_some((place, bare))
             });
+        let is_restricted = |part: &Part| {
+            part.condition != "true" || part.relation.columns.iter().any(|it| it.mask.is_some())
+        };
         let is_long = |column: &Column| {
             LONG.contains(&&*column.base_type) && types[&*column.name] == column.base_type
         };
@@ -142,7 +144,8 @@ impl Pair {
             size: table.size,
             searchable: searchable.collect(),
             key: key.iter().map(|&at| first.columns[at].name.clone()).collect(),
-            has_user_types: first.user_types().next().is_some(),
+            has_user_types: first.user_types().next().is_some()
+                || table.parts.iter().any(is_restricted),
             is_ambiguous,
         }))
     }

@@ -1,22 +1,22 @@
 //! The tables to compare, and where the source has their selected rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use walfeed_client::error::{Context, Result};
 use walfeed_client::event::{Relation, TableName};
-use walfeed_client::pq::{Row, identifier};
+use walfeed_client::pq::{Connection, Row, identifier};
 use walfeed_client::selection::named_tables;
 
+use super::verdict::Verdict;
 use crate::copy::Copy;
 use crate::scope;
 
 #[derive(Default)]
 pub struct Selected {
-    /// Empty for a table that the copy follows, and that the source no longer has.
     pub parts: Vec<Part>,
     pub size: Size,
-    /// What is wrong with its rules.
-    pub problem: Option<String>,
+    /// What keeps its rows from being compared.
+    pub problem: Option<Verdict>,
     /// For an extension's table: a condition for the rows that its script did not make.
     pub users_rows: Option<String>,
 }
@@ -68,7 +68,7 @@ pub fn read(copy: &mut Copy) -> Result<BTreeMap<TableName, Selected>> {
         let alias = identifier(&name.table);
         let table: &mut Selected = tables.entry(name).or_default();
         let (Some(relation), Some(condition)) = (row.get(3), row.get(4)) else {
-            table.problem = row.get(5).map(String::from);
+            table.problem = row.get(5).map(|it| Verdict::of_failure(it.into()));
             continue;
         };
         let relation =
@@ -85,16 +85,62 @@ pub fn read(copy: &mut Copy) -> Result<BTreeMap<TableName, Selected>> {
         (size.rows, size.pages) = (size.rows + row.parse::<u64>(7)?, size.pages + pages);
         size.most_pages_of_a_part = size.most_pages_of_a_part.max(pages);
     }
-    for name in tracked {
-        let exists = "SELECT WHERE to_regclass($1) IS NOT NULL";
-        if !tables.contains_key(&name)
-            && copy.source.query(exists, &[&name.sql()])?.one().is_err()
-            && copy.target.query(exists, &[&name.sql()])?.one().is_ok()
-        {
-            tables.insert(name, Selected::default());
+    let exists = |database: &mut Connection, name: &TableName| {
+        database
+            .query("SELECT WHERE to_regclass($1) IS NOT NULL", &[&name.sql()])
+            .map(|rows| rows.one().is_ok())
+    };
+    let is_expected = !copy.settings().options.is("missing-names", "ignore");
+    for name in tracked.iter().chain(named.iter().filter(|_| is_expected)) {
+        if !tables.contains_key(name) && !exists(&mut copy.source, name)? {
+            let verdict = match tracked.contains(name) {
+                true if !exists(&mut copy.target, name)? => continue,
+                true => {
+                    Verdict::of_difference("the source has no table of this name any more".into())
+                }
+                false => Verdict::of_failure(
+                    "the options name it, and the source has no such table".into(),
+                ),
+            };
+            tables.entry(name.clone()).or_default().problem = Some(verdict);
+        }
+    }
+    if copy.settings().options.is("partitions", "leaf") {
+        for (name, parent) in surplus_partitions(copy, &tables)? {
+            let problem = format!(
+                "its rows are part of {parent} only in the target; detach or drop it there"
+            );
+            tables.entry(name).or_default().problem = Some(Verdict::of_difference(problem));
         }
     }
     Ok(tables)
+}
+
+/// Where partitions are compared one by one: those with rows that only the target has under a parent
+/// of the selected ones. Each comes with that parent.
+fn surplus_partitions(
+    copy: &mut Copy,
+    tables: &BTreeMap<TableName, Selected>,
+) -> Result<Vec<(TableName, String)>> {
+    let query = "
+        SELECT nspname, relname, inhparent::regclass FROM pg_inherits
+        JOIN pg_class c ON c.oid = inhrelid AND relispartition JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE inhparent IN (SELECT relid FROM json_array_elements_text($1) AS name, pg_partition_ancestors(to_regclass(name)))";
+    let names = serde_json::json!(Vec::from_iter(tables.keys().map(TableName::sql))).to_string();
+    let (theirs, ours) =
+        (copy.source.query(query, &[&names])?, copy.target.query(query, &[&names])?);
+    let links: HashSet<[&str; 3]> = theirs.iter().map(|row| row.texts()).collect();
+    let (parents, mut surplus) =
+        (HashSet::<&str>::from_iter(links.iter().map(|[.., parent]| *parent)), Vec::new());
+    for row in ours.iter().filter(|row| !links.contains(&row.texts())) {
+        let (name, [.., parent]) = (name_in(row), row.texts::<3>());
+        if parents.contains(parent)
+            && copy.target.execute(&format!("SELECT FROM {} LIMIT 1", name.sql()))?.one().is_ok()
+        {
+            surplus.push((name, parent.into()));
+        }
+    }
+    Ok(surplus)
 }
 
 fn name_in(row: Row) -> TableName {
