@@ -343,3 +343,15 @@ def test_a_label_behind_a_mask_or_a_filter_is_renamed(source, target, make_apply
     assert "omega" not in target.server.run(
         "pg_dump", "--data-only", "-Twalfeed_apply.sources", target.dsn
     )
+
+
+def test_a_label_that_came_while_its_table_was_stale_is_renamed(source, apply, load):
+    load(MOODS)
+    source.run(
+        "ALTER TABLE t ADD r float8 DEFAULT random()",
+        "ALTER TYPE mood ADD VALUE 'brief'",
+        "INSERT INTO t VALUES (3, 'brief')",
+        "ALTER TYPE mood RENAME VALUE 'brief' TO 'lasting'",
+    )
+    apply.run()
+    assert_same(apply)

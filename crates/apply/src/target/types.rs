@@ -65,6 +65,14 @@ impl Target<'_> {
             if let Some(Likeness::Same(actions)) = likeness {
                 has_added |= !actions.is_empty();
                 self.alter_type(&name, &actions)?;
+                // The label may be renamed before any row brings this definition.
+                if let Some(known) = self.types.get(new.id) {
+                    let grown = TypeDefinition {
+                        name: known.name.clone(),
+                        ..types::merged(Some(known), new)
+                    };
+                    self.types.put(&mut self.session, grown)?;
+                }
             }
         }
         Ok(has_added)
