@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from docs.pages import examples
+from docs.pages import examples, find
 from docs.user import events, new_rows
 from scripts.scratch import commands
 
@@ -13,7 +13,6 @@ SLOT = "analytics"
 @pytest.mark.usefixtures("alter_system")  # It undoes the example's setting.
 @examples(
     PAGE,
-    key="urandom",
     grant="CREATE ROLE",
     psql="gset",
     program="granted_reader.py",
@@ -24,7 +23,8 @@ SLOT = "analytics"
 def test_from_an_empty_database_to_an_analyst(user, example, server):
     key = server.folder / "sharing.key"
     replace = {"/var/lib/postgresql/walfeed.key": key}
-    user.sh(example.key, replace, cwd=server.folder, **commands.server_account())
+    set_key = find("docs/guides/filtering.md", "urandom")
+    user.sh(set_key, replace, cwd=server.folder, **commands.server_account())
     user.wait_for_setting("walfeed.mask_key_file", str(key))
     user.adopt_role("analyst")
     user.sql(example.grant)
