@@ -145,7 +145,7 @@ regress: setup-server $(call unless_prebuilt,build-dev)
 
 e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	$(call unless_command_prebuilt,build-command-dev)
-	@scripts/setup.sh clients peers $(if $(IS_DEBIAN),extensions)
+	@scripts/setup.sh clients peers service $(if $(IS_DEBIAN),extensions)
 	@scripts/peers/fetch.sh kafka >/dev/null
 	@scripts/node-modules.sh >/dev/null
 	$(call unless_prebuilt,@[ ! -e .git ] || scripts/build-release.sh >/dev/null)

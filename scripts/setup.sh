@@ -9,6 +9,7 @@
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
+#   service   what tests the service: systemd-analyze, man, libfaketime, and Prometheus in target/
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
 #   wal2json  the plugin that the benchmark compares with
@@ -111,6 +112,24 @@ install_python_tools() {
     cp scripts/requirements.txt .venv/requirements.txt
 }
 
+# Installing Debian's package would start a daemon on every address, now and at each boot.
+unpack_prometheus() {
+    have prometheus && have promtool && return
+    [[ ! -d target/prometheus ]] || return 0
+    echo "setup: unpacking Debian's prometheus in target/prometheus"
+    local work=target/prometheus.part
+    rm -rf "$work" && mkdir -p "$work"
+    download() { (cd "$work" && apt-get download -qq prometheus); }
+    download 2>/dev/null || { update_package_lists prometheus && download; }
+    # In later releases of Debian, promtool is a package of its own.
+    if apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null; then
+        (cd "$work" && apt-get download -qq promtool)
+    fi
+    for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/root"; done
+    mv "$work/root/usr/bin" target/prometheus
+    rm -r "$work"
+}
+
 for need in "$@"; do
     case $need in
     build)
@@ -170,6 +189,13 @@ for need in "$@"; do
         have dpkg-shlibdeps || packages+=(dpkg-dev)
         have python3 || packages+=(python3)
         ;;
+    service)
+        # Without systemd-sysv, this package does not become the machine's init.
+        have systemd-analyze || packages+=(systemd)
+        have mandb || packages+=(man-db)
+        have fakeroot || packages+=(fakeroot)
+        compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || packages+=(libfaketime)
+        ;;
     clippy) need_rust_component clippy clippy ;;
     python) python3 -c 'import ensurepip' &>/dev/null || packages+=(python3-venv) ;;
     wal2json)
@@ -185,3 +211,4 @@ for need in "$@"; do
 done
 ((${#packages[@]} == 0)) || install_packages
 [[ " $* " != *" python "* ]] || install_python_tools
+[[ " $* " != *" service "* ]] || unpack_prometheus
