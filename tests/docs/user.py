@@ -11,6 +11,7 @@ from pathlib import Path
 from docs.pages import Block
 from scripts.scratch import CHECKOUT
 from support import Connection, wait_until
+from support.schema import check_if_native
 from support.waiting import PATIENCE_SECONDS
 
 # For the pages that speak of a table `orders` without creating it.
@@ -153,7 +154,8 @@ def _text(script, replacements):
 
 def events(printed):
     """The lines that are JSON objects; psql also prints what other statements return."""
-    return [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    lines = [line for line in printed.splitlines() if line.startswith("{")]
+    return [check_if_native(json.loads(line)) for line in lines]
 
 
 def new_rows(printed):

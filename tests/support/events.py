@@ -1,9 +1,12 @@
-"""Parsing events strictly, so that every test also checks the format's ground rules."""
+"""Parsing events strictly, so that every test also checks the format's ground rules and schema."""
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+
+from .schema import check_event
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _LINE_BREAK = re.compile("[\n\r\x85\u2028\u2029]")
@@ -18,10 +21,11 @@ class Number:
 
 def parse_event(line):
     """One line as a dict, with numbers as `int` or `Decimal`."""
-    check_line(line)
-    return json.loads(
+    _check_spelling(line)
+    event = json.loads(
         line, parse_float=Decimal, parse_constant=_refuse, object_pairs_hook=_unique_keys
     )
+    return check_event(event)
 
 
 def parse_exact(text):
@@ -35,9 +39,11 @@ def parse_exact(text):
 
 
 def check_line(line):
-    assert line.startswith('{"op":"'), f"op is not first: {line[:200]}"
-    assert not _LINE_BREAK.search(line), f"a raw line break: {line[:200]!r}"
-    assert not re.search(r"\s", _STRING.sub("", line)), f"space between tokens: {line[:200]}"
+    """For a line that stays text, perhaps because it is too long or too deep to parse."""
+    _check_spelling(line)
+    if len(line) < 1 << 20:
+        with suppress(RecursionError):
+            check_event(json.loads(line, parse_int=Decimal))  # `int` takes only 4,300 digits.
 
 
 def ops(events):
@@ -46,6 +52,12 @@ def ops(events):
 
 def without_framing(events):
     return [event for event in events if event["op"] not in ("begin", "commit")]
+
+
+def _check_spelling(line):
+    assert line.startswith('{"op":"'), f"op is not first: {line[:200]}"
+    assert not _LINE_BREAK.search(line), f"a raw line break: {line[:200]!r}"
+    assert not re.search(r"\s", _STRING.sub("", line)), f"space between tokens: {line[:200]}"
 
 
 def _refuse(constant):

@@ -18,6 +18,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
+from support.schema import check_if_native
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 # From the Kafka protocol.
@@ -43,7 +44,7 @@ class Record:
 
     @property
     def value(self):
-        return json.loads(self.raw_value or "null")
+        return check_if_native(json.loads(self.raw_value or "null"))
 
 
 class Cluster:

@@ -30,7 +30,7 @@ class Frame(NamedTuple):
         return lines
 
     def events(self):
-        return [parse_event(line) for line in self.lines()]
+        return [parse_event(line) for line in self.payload.decode().split("\n")]
 
 
 class Reader:
@@ -49,7 +49,7 @@ class Reader:
         return [line for frame in self.frames(*pairs, **options) for line in frame.lines()]
 
     def events(self, *pairs, **options):
-        return [parse_event(line) for line in self.lines(*pairs, **options)]
+        return [event for frame in self.frames(*pairs, **options) for event in frame.events()]
 
     def changes(self, *pairs, **options):
         """The events other than begin and commit."""

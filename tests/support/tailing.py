@@ -7,6 +7,7 @@ import subprocess
 from contextlib import suppress
 
 from support import wait_until
+from support.schema import check_if_native
 from support.waiting import PATIENCE_SECONDS
 
 
@@ -84,7 +85,7 @@ class Running:
 
 def parse_lines(text):
     assert text == "" or text.endswith("\n"), f"a torn line: {text[-200:]}"
-    return [json.loads(line) for line in text.split("\n")[:-1]]
+    return [check_if_native(json.loads(line)) for line in text.split("\n")[:-1]]
 
 
 def read_files(path):
