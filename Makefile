@@ -148,6 +148,7 @@ e2e: setup-server setup-python $(call unless_prebuilt,build-dev) \
 	@scripts/setup.sh clients peers service $(if $(IS_DEBIAN),extensions)
 	@scripts/peers/fetch.sh kafka >/dev/null
 	@scripts/node-modules.sh >/dev/null
+	@scripts/go-example.sh >/dev/null
 	$(call unless_prebuilt,@[ ! -e .git ] || scripts/build-release.sh >/dev/null)
 	WALFEED_LIBRARY=$(call library,debug) WALFEED_COMMAND=$(call command,debug) \
 		.venv/bin/pytest -q $(PYTEST_ARGS)

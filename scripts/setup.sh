@@ -3,7 +3,7 @@
 #
 #   build     a C toolchain, libclang, rustfmt and the server's headers
 #   command   a C toolchain, rustfmt, libpq and what librdkafka is built with; nothing of the server's
-#   clients   what the tests read with: kcat, Node, Java and pgJDBC
+#   clients   what the tests read with: kcat, Node, Go, Java and pgJDBC
 #   peers     Java and Maven, for Kafka, Debezium and Flink
 #   extensions  PostGIS, pg_repack and pg_partman, which the tests copy from
 #   server    PostgreSQL's programs, and Python to run scratch servers
@@ -157,6 +157,7 @@ for need in "$@"; do
         ;;
     clients)
         have kcat || packages+=(kcat)
+        have go || packages+=(golang-go)
         have npm || packages+=(npm)
         have javac || packages+=(default-jdk-headless)
         have pkg-config || packages+=(pkg-config)

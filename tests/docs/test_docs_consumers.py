@@ -28,7 +28,7 @@ def assert_is_the_order(line, amount=5):
     assert insert["new"] == {"order_id": 1, "region": "east", "amount": amount}
 
 
-@examples(PAGE, create=CREATE, read="consumer.py")
+@examples(PAGE, create=CREATE, read="examples/consumer.py")
 def test_python(user, example):
     user.sh(example.create)
     user.sql(ORDERS + WRITES)
@@ -54,6 +54,24 @@ def test_node(user, example):
     modules = run(CHECKOUT / "scripts/node-modules.sh").rstrip("\n")
     replace = {"npm install --prefix examples": f"export NODE_PATH='{modules}'"}
     assert_is_the_order(user.first_line(example.read, replace), amount="5")
+
+
+@examples(PAGE, create=CREATE, read="consumer.go")
+def test_go(user, example):
+    user.sh(example.create)
+    user.sql(ORDERS + WRITES)
+    run(CHECKOUT / "scripts/go-example.sh")  # `go run` then finds the libraries built.
+    assert_is_the_order(user.first_line(example.read))
+
+
+@examples(PAGE, create=CREATE, read="polling_consumer.py")
+def test_psycopg_3(user, example):
+    user.create_role("analyst")
+    user.sql(ORDERS)
+    user.sh(example.create)
+    user.sql(WRITES)
+    with user.running(example.read) as lines:
+        assert_is_the_order(next(line for line in lines if line.startswith("[")))
 
 
 @examples(PAGE, start="START_REPLICATION")

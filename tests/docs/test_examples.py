@@ -1,19 +1,14 @@
 """The consumers in examples/, and what docs/guides/consumers.md says of their libraries."""
 
-import os
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
 
-from scripts.scratch import CHECKOUT
-from scripts.scratch.commands import run
+from docs.programs import edited, go, java, node, python
 from support import ops, parse_lsn, wait_until
 from support.tailing import Running, ids, insert, parse_lines, unconfirmed_ids, wait_for_statuses
 
-JDBC = os.environ.get("WALFEED_JDBC_JAR", "/usr/share/java/postgresql.jar")
-NODE_EXAMPLE = CHECKOUT / "examples/consumer.js"
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, note text)"
 # More than a pipe holds, so a consumer whose output is not read never has it stored.
 LARGE = 1 << 20
@@ -24,35 +19,8 @@ def server(loopback_server):
     return loopback_server
 
 
-def python(db):
-    return [sys.executable, CHECKOUT / "examples/consumer.py", db.dsn]
-
-
-def java(db):
-    url = f"jdbc:postgresql://127.0.0.1:{db.server.port}/{db.name}?user={db.server.user}"
-    return [
-        "java",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        JDBC,
-        CHECKOUT / "examples/Consumer.java",
-        url,
-    ]
-
-
-def node(db, script=NODE_EXAMPLE):
-    modules = run(CHECKOUT / "scripts/node-modules.sh").rstrip("\n")
-    url = f"postgresql://{db.server.user}@127.0.0.1:{db.server.port}/{db.name}"
-    return ["env", f"NODE_PATH={modules}", "node", script, url]
-
-
 def edited_node(db, folder, edits):
-    text = NODE_EXAMPLE.read_text()
-    for old, new in edits.items():
-        assert text.count(old) == 1, old
-        text = text.replace(old, new)
-    (folder / "edited.js").write_text(text)
-    return node(db, folder / "edited.js")
+    return node(db, edited("consumer.js", folder, edits))
 
 
 @contextmanager
@@ -93,7 +61,7 @@ def kill_between_them(db, command, folder, confirms=0):
         running.wait_until(lambda: db.confirmed_lsn() >= confirms, "the first is confirmed")
 
 
-@pytest.mark.parametrize("language", [python, java, node])
+@pytest.mark.parametrize("language", [python, java, node, go])
 def test_it_confirms_what_it_stored_and_advances_while_idle(db, tmp_path, language):
     command = [*language(db), db.slot, "tables=t WHERE (note <> 'é')", "messages=*"]
     db.run(TABLE, "CREATE TABLE other (a int)")
@@ -119,7 +87,7 @@ def test_it_confirms_what_it_stored_and_advances_while_idle(db, tmp_path, langua
     assert ops(small) == ["begin", "insert", "commit"]
 
 
-@pytest.mark.parametrize("language", [python, java, node])
+@pytest.mark.parametrize("language", [python, java, node, go])
 def test_a_kill_between_adjacent_commits_loses_nothing(db, tmp_path, language):
     between = commit_back_to_back(db)
     # The others send their status at intervals, and not while they store.
