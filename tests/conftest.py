@@ -7,6 +7,7 @@ def test_insert(db, reader):  # Runs twice: through SQL and through a walsender.
 
 import os
 import re
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -15,7 +16,7 @@ import pytest
 pytest.register_assert_rewrite("support", "plugin.filtering.checks", "extension.calls")
 
 from scripts.peers import Brokers, free_port  # noqa: E402
-from scripts.scratch import Server  # noqa: E402
+from scripts.scratch import CHECKOUT, Server, commands  # noqa: E402
 from support import Connection, Database, ReplicationReader, SqlReader, wait_until  # noqa: E402
 from support.health import Health  # noqa: E402
 from support.kafka_cluster import Cluster, MockCluster  # noqa: E402
@@ -83,6 +84,18 @@ def walfeed_command():
     path = os.environ.get("WALFEED_COMMAND", "")
     assert os.path.isfile(path), "WALFEED_COMMAND must name a built command; `make e2e` sets it"
     return os.path.abspath(path)
+
+
+@pytest.fixture(scope="session")
+def real_wal2json(server):
+    """Puts wal2json 2.6 in the server's private installation, in place of any other version."""
+    if not shutil.which("apt-get"):
+        pytest.skip("the source of wal2json comes from apt")
+    built = commands.run(CHECKOUT / "tests/plugin/wal2json/build-wal2json.sh").strip()
+    installed = server.installation.pkglibdir / "wal2json.so"
+    installed.unlink(missing_ok=True)  # It is a link into the real installation.
+    shutil.copyfile(built, installed)
+    installed.chmod(0o755)
 
 
 @pytest.fixture(autouse=True)

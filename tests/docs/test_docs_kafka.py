@@ -59,12 +59,11 @@ def test_debeziums_format(user, example, kafka):
     assert (record.key, record.value["op"]) == ({"id": 1}, "r")
 
 
-@examples(DEBEZIUM, copy="pg_copy_logical", tail="-S takeover", drop="pg_drop_replication_slot")
+@examples(DEBEZIUM, tail="-S feed")
 def test_taking_over_a_slot(user, example, kafka):
     user.sql(ORDERS)
     user.create_slot("debezium", "pgoutput")
     user.sql("INSERT INTO orders VALUES (2)")
-    user.sql(example.copy)
+    user.sql("SELECT pg_copy_logical_replication_slot('debezium', 'feed', false, 'walfeed')")
     run(user, example.tail, kafka)
-    user.sql(example.drop)
     assert [each.key for each in kafka.read("/shop.public.orders")] == [{"id": 2}]

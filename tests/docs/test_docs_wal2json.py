@@ -1,5 +1,5 @@
 from docs.pages import examples
-from docs.user import ORDERS, events, new_rows
+from docs.user import ORDERS, events
 
 PAGE = "docs/guides/wal2json.md"
 INSERT = "INSERT INTO orders VALUES (1, 'east', 5)"
@@ -18,14 +18,12 @@ def test_moving_by_name(user, example):
     assert inserted(user.sh(example.read, writes=writes)) == [[1, "east", 5]]
 
 
-@examples(PAGE, copy="'old_feed'", native="'native_feed'")
-def test_copies_keep_the_position(user, example):
+@examples("docs/guides/switching.md", copy="pg_copy_logical")
+def test_a_copy_under_the_other_name(user, example):
     user.create_slot("old_feed", "pgoutput")  # Any plugin will do, and wal2json may be absent.
     user.sql(ORDERS + INSERT)
-    user.sql(example.copy)
-    user.sql(example.native)
+    user.sql(example.copy, replace={"'walfeed'": "'walfeed_wal2json'"})
     assert inserted(user.changes("feed", "format-version", "2")) == [[1, "east", 5]]
-    assert new_rows(user.changes("native_feed")) == [{"order_id": 1, "region": "east", "amount": 5}]
 
 
 @examples(PAGE, take="cdc SET", hand_back="cdc RESET")
