@@ -36,15 +36,36 @@ stage_plugin() {
  an extension for the initial load, stored feeds, DDL capture and slot health."
 }
 
+stage_service() {
+    install -D -m 644 -t "$root/usr/lib/systemd/system" packaging/service/walfeed@.service
+    # Not among the documents, which small images leave out.
+    install -D -m 644 -t "$root/usr/share/walfeed" packaging/service/{example.toml,alerts.yml}
+    install -D -m 755 -t "$root/DEBIAN" packaging/maintainer/{postinst,prerm,postrm}
+}
+
+stage_help() {
+    local share=$root/usr/share
+    mkdir -p "$share"/{man/man1,bash-completion/completions,zsh/vendor-completions} \
+        "$share/fish/vendor_completions.d"
+    "$binary" manual "$share/man/man1"
+    gzip -9n "$share"/man/man1/*.1
+    "$binary" completions bash >"$share/bash-completion/completions/walfeed"
+    "$binary" completions zsh >"$share/zsh/vendor-completions/_walfeed"
+    "$binary" completions fish >"$share/fish/vendor_completions.d/walfeed.fish"
+}
+
 stage_command() {
     stage install-command PREFIX=/usr
     binary=$root/usr/bin/walfeed
     name=walfeed
     crate=(-p walfeed-cli)
-    relations=
+    relations=passwd # For useradd.
+    stage_service
+    stage_help
     description="command that follows the changes in a PostgreSQL database
  It reads the replication slots of the walfeed plugin, prepares a server for
- them and checks their health. It needs no server on the same machine."
+ them and checks their health. It needs no server on the same machine. The unit
+ walfeed@.service runs it under systemd."
 }
 
 # dpkg-shlibdeps insists on a source package's control file, though it needs nothing from it.
@@ -63,7 +84,7 @@ strip --strip-unneeded "$binary"
 documents=$root/usr/share/doc/$name
 mkdir -p "$documents" "$root/DEBIAN" "$folder"
 { cat LICENSE && python3 packaging/notices.py "${crate[@]}"; } >"$documents/copyright"
-cp -r docs/. "$documents"
+cp -r docs/. CHANGELOG.md "$documents"
 
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)-${DEB_REVISION:-1}
 libraries=$(library_dependencies)

@@ -41,7 +41,17 @@ def test_the_packages_work_together(tmp_path, walfeed_command):
     [command] = tmp_path.glob("walfeed_*.deb")
 
     needs, files = unpack(command, tmp_path / "command")
-    assert {"libc6", "libpq5", "libssl3"} <= needs and files == {"/usr/bin/walfeed"}
+    assert {"libc6", "libpq5", "libssl3", "passwd"} <= needs
+    assert {file for file in files if not file.startswith("/usr/share/man/man1/walfeed")} == {
+        "/usr/bin/walfeed",
+        "/usr/lib/systemd/system/walfeed@.service",
+        "/usr/share/bash-completion/completions/walfeed",
+        "/usr/share/fish/vendor_completions.d/walfeed.fish",
+        "/usr/share/walfeed/alerts.yml",
+        "/usr/share/walfeed/example.toml",
+        "/usr/share/zsh/vendor-completions/_walfeed",
+    }
+    assert (tmp_path / "command/usr/share/doc/walfeed/CHANGELOG.md").is_file()
     assert not any(need.startswith("postgresql") for need in needs)
     notices = (tmp_path / "command/usr/share/doc/walfeed/copyright").read_text()
     assert "\nclap v" in notices and "Permission is hereby granted" in notices
