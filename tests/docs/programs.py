@@ -10,8 +10,8 @@ EXAMPLES = CHECKOUT / "examples"
 JDBC = os.environ.get("WALFEED_JDBC_JAR", "/usr/share/java/postgresql.jar")
 
 
-def python(db):
-    return [sys.executable, EXAMPLES / "consumer.py", db.dsn]
+def python(db, script=EXAMPLES / "consumer.py"):
+    return [sys.executable, script, db.dsn]
 
 
 def java(db):
@@ -41,7 +41,7 @@ def go(db):
     return [run(CHECKOUT / "scripts/go-example.sh").rstrip("\n"), db.dsn]
 
 
-def granted(db, role, script=EXAMPLES / "polling_consumer.py"):
+def granted(db, role, script):
     """Grants the slot, with its table `orders`, to the role."""
     db.run("CREATE EXTENSION walfeed")
     db.rows("SELECT walfeed.grant_reader(%s, %s, 'tables', 'orders')", db.slot, role)

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -52,17 +53,19 @@ def run_until_killed(db, command, folder, chance, must_confirm):
 
 def copy_under_kills(db, command, folder):
     command, chance, events = [*command, db.slot], random.Random(SEED), []
-    with writing(db) as writers:
-        for number in range(KILLS):
-            writers.wait_for(60)
-            # Some confirm only once a second, and a run that confirms nothing can lose nothing.
-            events += run_until_killed(db, command, folder, chance, must_confirm=number % 2)
-    with (folder / "output").open("wb") as output:
-        running = Running(command, folder / "stderr", stdout=output)
-    try:
+    with ExitStack() as stack:
+        with writing(db) as writers:
+            for number in range(KILLS):
+                writers.wait_for(60)
+                # Some confirm only once a second, and most kills would come before that.
+                events += run_until_killed(db, command, folder, chance, must_confirm=number % 2)
+            # The last run meets writes too, or a reader that starts with a load would need no more.
+            output = stack.enter_context((folder / "output").open("wb"))
+            running = Running(command, folder / "stderr", stdout=output)
+            stack.callback(running.kill)
+            running.wait_until(lambda: (folder / "output").stat().st_size, "it has started")
+            writers.wait_for(30)
         running.wait_until_confirmed(db)
-    finally:
-        running.kill()
     return replay(events + stored((folder / "output").read_bytes()))
 
 
@@ -79,10 +82,9 @@ def test_a_granted_reader_loses_nothing(db, tmp_path, plain_role, script):
     assert copy_under_kills(db, command, tmp_path) == table(db)
 
 
-def test_one_that_confirms_before_it_stores_is_caught(db, tmp_path, plain_role):
+def test_one_that_confirms_a_transaction_early_is_caught(db, tmp_path):
     db.run(TABLE)
-    confirm = 'connection.execute("SELECT walfeed.confirm(%s, %s)", (slot, reached))'
-    loop = "for _, line in rows:"
-    script = edited("polling_consumer.py", tmp_path, {loop: f"{confirm}\n    {loop}"})
-    copy = copy_under_kills(db, granted(db, plain_role, script), tmp_path)
+    confirm = "message.cursor.send_feedback(flush_lsn=message.data_start, force=True)"
+    script = edited("consumer.py", tmp_path, {"store(pending)": f"{confirm}; store(pending)"})
+    copy = copy_under_kills(db, python(db, script), tmp_path)
     assert table(db).keys() - copy.keys()

@@ -15,7 +15,7 @@ _SESSIONS = 2
 
 
 class Writers:
-    """Each commit adds a row with a positive id that stays, so no later change hides its loss."""
+    """Each commit adds a row with a positive id. No later change touches it and hides its loss."""
 
     def __init__(self):
         self.commits = [0] * _SESSIONS
@@ -29,13 +29,13 @@ class Writers:
         chance = random.Random(f"{SEED} {session}")
         # The sessions have rows of their own, so they never deadlock.
         for row in itertools.count(session + 1, _SESSIONS):
-            earlier = chance.randrange(session + 1, row + 1, _SESSIONS)
+            updated, deleted = chance.choices(range(-row, 0, _SESSIONS), k=2)
             note = f"repeat('é', {chance.randrange(300)})"
             connection.run("BEGIN", f"INSERT INTO orders VALUES ({row}, {note}), ({-row}, '')")
             if self.must_stop.wait(chance.random() / 100):
                 return connection.run("COMMIT")
-            connection.run(f"UPDATE orders SET note = 'by {row}' WHERE id = {earlier}")
-            connection.run(f"DELETE FROM orders WHERE id = {-earlier}")
+            connection.run(f"UPDATE orders SET note = 'by {row}' WHERE id = {updated}")
+            connection.run(f"DELETE FROM orders WHERE id = {deleted}")
             is_kept = chance.random() < 0.9
             connection.run("COMMIT" if is_kept else "ROLLBACK")
             self.commits[session] += is_kept
