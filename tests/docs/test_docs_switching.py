@@ -97,6 +97,14 @@ def test_a_transaction_that_the_old_reader_has_as_prepared(user, example, db):
     assert (begin["op"], ids([insert]), commit["op"]) == ("begin", [1], "commit")
 
 
+@pytest.mark.since(17)
+@examples(PAGE, copy=COPY)
+def test_the_copy_is_no_failover_slot(user, example):
+    user.sql("SELECT pg_create_logical_replication_slot('old_feed', 'pgoutput', failover => true)")
+    user.sql(example.copy)
+    assert user.sql("SELECT slot_name FROM pg_replication_slots WHERE failover") == "old_feed"
+
+
 @examples(
     PAGE,
     stop="DISABLE",
@@ -117,7 +125,8 @@ def test_from_a_subscription(user, example, db, make_db):
     here = {"-d shop": f"-d {db.name}", "--target copy": f"--target {target.name}"}
     try:
         with writing(db) as writers:
-            wait_until(lambda: len(table(target)) > 30, "the subscription is at work")
+            writers.wait_for(30)
+            wait_until(lambda: len(table(target)) > 10, "the subscription is at work")
             user.sql(example.stop, target.name)
             applied = wait_until(lambda: user.sql(example.ask, target.name), "its worker has ended")
             writers.wait_for(10)

@@ -3,7 +3,6 @@
 import json
 import random
 import subprocess
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -30,7 +29,7 @@ def stored(printed):
     return [check_event(e) for line in lines for e in (line if isinstance(line, list) else [line])]
 
 
-def run_until_killed(db, command, folder, chance, must_confirm):
+def run_until_killed(db, command, folder, writers, chance, must_confirm):
     confirmed, printed, lines = db.confirmed_lsn(), b"", chance.randint(1, 30)
     running = Running(command, folder / "stderr", stdout=subprocess.PIPE, pipesize=PIPE_BYTES)
     with running.process.stdout as output:
@@ -39,7 +38,7 @@ def run_until_killed(db, command, folder, chance, must_confirm):
                 line = output.readline()
                 assert line, running.stderr()
                 printed, lines = printed + line, lines - 1
-            time.sleep(chance.random() / 5)
+            writers.wait_for(chance.randrange(30))
             assert running.process.poll() is None, running.stderr()
         finally:
             running.kill()
@@ -58,7 +57,8 @@ def copy_under_kills(db, command, folder):
             for number in range(KILLS):
                 writers.wait_for(60)
                 # Some confirm only once a second, and most kills would come before that.
-                events += run_until_killed(db, command, folder, chance, must_confirm=number % 2)
+                must_confirm = number % 2 == 1
+                events += run_until_killed(db, command, folder, writers, chance, must_confirm)
             # The last run meets writes too, or a reader that starts with a load would need no more.
             output = stack.enter_context((folder / "output").open("wb"))
             running = Running(command, folder / "stderr", stdout=output)

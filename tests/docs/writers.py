@@ -19,11 +19,12 @@ class Writers:
 
     def __init__(self):
         self.commits = [0] * _SESSIONS
+        self.goal = 0
         self.must_stop = threading.Event()
 
     def wait_for(self, count):
-        goal = sum(self.commits) + count
-        wait_until(lambda: sum(self.commits) >= goal, f"{count} more have committed")
+        self.goal = sum(self.commits) + count
+        wait_until(lambda: sum(self.commits) >= self.goal, f"{count} more have committed")
 
     def write(self, connection, session):
         chance = random.Random(f"{SEED} {session}")
@@ -32,7 +33,9 @@ class Writers:
             updated, deleted = chance.choices(range(-row, 0, _SESSIONS), k=2)
             note = f"repeat('é', {chance.randrange(300)})"
             connection.run("BEGIN", f"INSERT INTO orders VALUES ({row}, {note}), ({-row}, '')")
-            if self.must_stop.wait(chance.random() / 100):
+            # At full speed throughout, a slow machine would have ever more to catch up with.
+            longest_pause = 0.005 if sum(self.commits) < self.goal else 0.1
+            if self.must_stop.wait(chance.random() * longest_pause):
                 return connection.run("COMMIT")
             connection.run(f"UPDATE orders SET note = 'by {row}' WHERE id = {updated}")
             connection.run(f"DELETE FROM orders WHERE id = {deleted}")
