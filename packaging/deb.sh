@@ -84,7 +84,9 @@ strip --strip-unneeded "$binary"
 documents=$root/usr/share/doc/$name
 mkdir -p "$documents" "$root/DEBIAN" "$folder"
 { cat LICENSE && python3 packaging/notices.py "${crate[@]}"; } >"$documents/copyright"
-cp -r docs/. CHANGELOG.md "$documents"
+# Laid out as in the checkout, so that their links to each other hold.
+cp -r docs CHANGELOG.md "$documents"
+find examples -maxdepth 1 -type f ! -name '.*' -exec install -D -m 644 -t "$documents/examples" {} +
 
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)-${DEB_REVISION:-1}
 libraries=$(library_dependencies)

@@ -51,7 +51,6 @@ def test_the_packages_work_together(tmp_path, walfeed_command):
         "/usr/share/walfeed/example.toml",
         "/usr/share/zsh/vendor-completions/_walfeed",
     }
-    assert (tmp_path / "command/usr/share/doc/walfeed/CHANGELOG.md").is_file()
     assert not any(need.startswith("postgresql") for need in needs)
     notices = (tmp_path / "command/usr/share/doc/walfeed/copyright").read_text()
     assert "\nclap v" in notices and "Permission is hereby granted" in notices

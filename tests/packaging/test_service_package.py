@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from docs.test_docs_links import links
 from scripts.scratch import CHECKOUT
 from scripts.scratch.commands import run
 
@@ -53,6 +54,13 @@ def test_systemd_accepts_the_unit(files, tmp_path):
     assert done.returncode == 0 and "walfeed" not in done.stdout + done.stderr, done.stderr
     [guide] = re.findall(r"\bfile:/(\S+)", text)
     assert (files / guide).is_file()
+
+
+def test_the_changelog_and_the_manual_find_each_other(files):
+    documents = files / "usr/share/doc/walfeed"
+    for page in ("CHANGELOG.md", "docs/guides/upgrading.md", "docs/guides/sharing.md"):
+        targets = [target for target, _ in links(documents / page)]
+        assert targets and [target for target in targets if not target.exists()] == [], page
 
 
 def test_the_example_passes_its_check_and_runs(files, make_db, tmp_path):
@@ -123,6 +131,8 @@ def test_the_maintainer_scripts_keep_the_users_data(package, tmp_path):
 
     def dpkg(*arguments):
         forced = "--force-script-chrootless,depends,unsafe-io"
+        # The program is large, and the scripts do not need it.
+        arguments = "--path-exclude=/usr/bin/*", *arguments
         as_root("dpkg", f"--root={root}", f"--log={tmp_path}/log", forced, *arguments)
 
     def access(name):
