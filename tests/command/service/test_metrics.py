@@ -170,6 +170,9 @@ def test_a_table_is_stale_after_a_resync_that_this_run_does_not_follow(db, tail,
     instance = serve(tail.command("--file", path, "--snapshot", "-oddl=on", "-otables=t"))
     instance.wait_for_health(200, "streaming")
     metrics = instance.metrics()
-    assert metrics["load_rows_total"] == 40 and tables(metrics) == [1, 0, 0]
+    # Without incremental loads, tail keeps no list of the tables that it follows.
+    assert metrics["load_rows_total"] == 40 and tables(metrics) == [0, 0, 0]
     db.run("ALTER TABLE t ALTER note TYPE int USING length(note)")
-    assert tables(instance.wait_for_metric('tables{state="stale"}', 1)) == [0, 0, 1]
+    instance.wait_until_confirmed(db, tail.slot)
+    assert "resync" in [event["op"] for event in read_files(path)]
+    assert tables(instance.metrics()) == [0, 0, 1]

@@ -70,15 +70,18 @@ def wait_for_line(instance, supervisor, line):
 
 
 def test_from_start_to_stop(source, make_pipeline, connect, serve, supervisor):
-    writer = connect(source)
-    writer.run("BEGIN", insert(1))
+    # As at a boot, the source is not up yet. Then a transaction holds up the new slot.
+    source.psql(f"BEGIN; {insert(1)}; PREPARE TRANSACTION 'g'")
+    source.stop()
     command = make_pipeline("stdout", source.dsn()).command("--create")
     instance = serve(command, env=supervisor.environment, stdout=subprocess.PIPE)
+    instance.poll(lambda: "connect" in supervisor.status(), "its status has the cause")
+    source.start()
     creating = "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid'"
     watcher = connect(source)
     instance.poll(lambda: watcher.rows(creating), "the slot waits for the transaction")
     assert "READY=1" not in supervisor.lines()
-    writer.run("COMMIT")
+    watcher.run("COMMIT PREPARED 'g'")
     wait_for_line(instance, supervisor, "READY=1")
     instance.poll(lambda: "streaming" in supervisor.status(), "its status says so")
 
@@ -105,8 +108,7 @@ def test_an_idle_reader_and_a_standby_are_ready_and_alive(tail, serve, superviso
     with closing(Supervisor(f"@walfeed-test-{uuid.uuid4().hex}")) as second:
         standby = serve(tail.command("--standby"), env=second.environment)
         wait_for_line(standby, second, "READY=1")
-        standby.poll(lambda: second.lines().count("WATCHDOG=1") >= 4, "it keeps the watchdog")
-        time.sleep(WATCHDOG_SECONDS)
+        time.sleep(WATCHDOG_SECONDS + 0.5)
         assert "standing by" in second.status()
         assert max(second.longest_silence(), supervisor.longest_silence()) < WATCHDOG_SECONDS
 

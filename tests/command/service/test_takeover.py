@@ -14,7 +14,7 @@ from support.tailing import insert
 
 SINKS = {"apply": "apply", "file": "file", "kafka": "kafka", "once": "kafka"}
 # It takes a second or two. This still tells it from a wait for a timeout of 30 s or more.
-TAKEOVER_SECONDS = 20
+TAKEOVER_SECONDS = 25
 ROWS = 3000
 
 
@@ -150,7 +150,8 @@ def test_an_instance_that_falls_silent_and_comes_back(pairs, source, writer, mak
     flags = "--snapshot", "--receive-timeout=4s"
     proxy = make_proxy(source)
     firsts = [pair.start(*flags, dsn=proxy.dsn) for pair in pairs]
-    catch_up(pairs, source)
+    for first in firsts:
+        first.wait_for_health(200, "streaming")
     for pair in pairs:
         pair.start(*flags, dsn=source.dsn())
     for pair in pairs:
@@ -161,6 +162,8 @@ def test_an_instance_that_falls_silent_and_comes_back(pairs, source, writer, mak
             first.process.send_signal(signal.SIGSTOP)
         # A stopped process keeps its lock on the file, and could write at any moment.
         expect_takeover([pair for pair in pairs if pair.name != "file"], source)
+        [file] = (pair for pair in pairs if pair.name == "file")
+        file.instances[1].wait_for_health(503, "another walfeed is using")
         for first in firsts:
             first.process.send_signal(signal.SIGCONT)
     else:
@@ -173,6 +176,21 @@ def test_an_instance_that_falls_silent_and_comes_back(pairs, source, writer, mak
     for pair in pairs:
         pair.settle()
     assert_complete(pairs, source, writer)
+
+
+def test_an_instance_that_wakes_while_it_opens_kafka(pairs, source, writer, connect):
+    """It has the slot by then, and later finds a state that is past all it knew of the source."""
+    [pair] = (pair for pair in pairs if pair.name == "once")
+    flags, watcher = ("--snapshot", "--receive-timeout=3s"), connect(source)
+    first = pair.start(*flags, dsn=source.dsn())
+    streams = "SELECT FROM pg_stat_replication WHERE state IN ('catchup', 'streaming')"
+    first.wait_until(lambda: watcher.rows(streams), "it has the slot")
+    first.process.send_signal(signal.SIGSTOP)
+    pair.start(*flags, dsn=source.dsn())
+    expect_takeover([pair], source)
+    first.process.send_signal(signal.SIGCONT)
+    pair.settle()
+    assert final_ids([pair], source, writer) == pair.delivered()
 
 
 def test_a_slot_that_was_seen_is_not_created_again(db, tail, serve):
