@@ -29,7 +29,7 @@ impl Apply {
             reader.options.iter().map(|(name, value)| (name.into(), value.into())).collect();
         settings.reconcile(&mut reader.options)?;
         let mut client = Client::new(reader, control.clone());
-        let mut source = client.database.connect()?;
+        let mut source = reader::connect(&client)?;
         // A wildcard's row filter must not apply to these. The plugin warns of names that match nothing.
         for (tables, may_exist) in EXCLUSIONS {
             if source.execute(may_exist)?.one().is_ok() {
@@ -42,6 +42,12 @@ impl Apply {
         let database = source.execute("SELECT pg_catalog.current_database()")?.one()?.parse(0)?;
         let (upserts, is_incremental) = (settings.upserts(), client.settings.is_incremental());
         Ok(Self { client, settings, run: Run { database, options, upserts, is_incremental } })
+    }
+
+    /// Tries what [`Self::run`] needs, and changes nothing.
+    pub fn check(&self) -> Result<()> {
+        let source = reader::check_source(&self.client, true)?;
+        Applier::new(&self.client, &self.settings, &self.run).check(&source)
     }
 
     /// Returns when [`reader::run`] does.

@@ -32,4 +32,6 @@ pub mod verify;
 
 pub use copy::Copy;
 pub use job::Apply;
+/// For its fuzz target.
+pub use rows::Encoder;
 pub use settings::{ApplySettings, OnConflict};

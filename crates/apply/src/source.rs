@@ -19,6 +19,10 @@ impl<'a> SourceQueries<'a> {
         Self { client, connection: None, filters: HashMap::new() }
     }
 
+    pub fn client(&self) -> &Client {
+        self.client
+    }
+
     /// Its settings make it write type names and values as the plugin does.
     pub fn connection(&mut self) -> Result<&mut Connection> {
         let connection = match self.connection.take() {

@@ -7,6 +7,7 @@ use walfeed_client::error::Result;
 
 use crate::console::Console;
 use crate::flags::ReaderFlags;
+use crate::service::{self, Launch};
 use crate::signals;
 
 #[derive(clap::Args)]
@@ -32,14 +33,17 @@ enum ConflictAction {
     Upsert,
 }
 
-pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
+pub fn run(arguments: Arguments, launch: Launch, console: &Arc<Console>) -> Result<()> {
     let Arguments { reader, target, on_conflict } = arguments;
     let on_conflict = on_conflict.map(|action| match action {
         ConflictAction::Error => OnConflict::Error,
         ConflictAction::Upsert => OnConflict::Upsert,
     });
-    let (settings, control) = (ApplySettings { target, on_conflict }, console.control());
-    let apply = Apply::prepare(reader.into_settings(), settings, &control)?;
+    let (reader, control) = service::start(reader, launch, console)?;
+    let apply = Apply::prepare(reader, ApplySettings { target, on_conflict }, &control)?;
+    if launch == Launch::Check {
+        return apply.check();
+    }
     signals::listen(&control.stop, console)?;
     apply.run()
 }

@@ -6,18 +6,17 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use indicatif::MultiProgress;
 use walfeed_client::Control;
-use walfeed_client::control::{Level, LoadProgress, Reporter, WaitStatus};
+use walfeed_client::control::{Level, LoadProgress, Reporter, WaitKind, WaitStatus};
 use walfeed_client::mutex::lock;
 use walfeed_client::stop::StopToken;
 
+use crate::log::{Kind, Log};
 use crate::progress::Meter;
 use crate::spelling::Spelling;
-use crate::stderr::write_line;
 
 /// A shorter wait is not reported.
-const LONG_WAIT: Duration = Duration::from_secs(5);
+pub const LONG_WAIT: Duration = Duration::from_secs(5);
 /// The same wait, or the same notice from a server, is reported again only after this long.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(250);
@@ -26,13 +25,13 @@ pub struct Console {
     pub spelling: Spelling,
     waits: Mutex<Vec<Weak<WaitStatus>>>,
     last_notice: Mutex<Option<(String, Instant)>>,
-    bars: MultiProgress,
+    pub log: Arc<Log>,
 }
 
 impl Console {
     pub fn new(spelling: Spelling) -> Arc<Self> {
-        let (waits, last_notice, bars) = Default::default();
-        Arc::new(Self { spelling, waits, last_notice, bars })
+        let (waits, last_notice, log) = Default::default();
+        Arc::new(Self { spelling, waits, last_notice, log })
     }
 
     /// A `Control` that reports here. It starts the thread that reports long waits.
@@ -47,11 +46,32 @@ impl Console {
     }
 
     pub fn error(&self, error: impl Display) {
-        self.say(format_args!("error: {error}"));
+        self.say(Kind::Error, error);
     }
 
-    fn say(&self, text: impl Display) {
-        self.bars.suspend(|| write_line(self.spelling.apply(&format!("walfeed: {text}"))));
+    pub fn info(&self, text: impl Display) {
+        self.say(Kind::Info, text);
+    }
+
+    fn say(&self, kind: Kind, text: impl Display) {
+        self.log.write(kind, self.spelling.apply(&text.to_string()));
+    }
+
+    /// Whether work is held up by a wait, however brief.
+    pub fn is_waiting(&self) -> bool {
+        self.waits().iter().any(|wait| wait.kind() != WaitKind::Aside)
+    }
+
+    /// Describes a wait that has blocked the work for this long.
+    pub fn obstacle(&self, time: Duration) -> Option<String> {
+        let blocks = |wait: &Arc<WaitStatus>| {
+            wait.kind() == WaitKind::Blocked && wait.since.elapsed() >= time
+        };
+        self.waits().into_iter().find(blocks).map(|wait| describe(&wait))
+    }
+
+    fn waits(&self) -> Vec<Arc<WaitStatus>> {
+        lock(&self.waits).iter().filter_map(Weak::upgrade).collect()
     }
 
     /// A walsender that waits for a standby repeats its warning for each status update it reads.
@@ -60,7 +80,7 @@ impl Console {
         let is_repeat =
             |(shown, time): &(String, Instant)| shown == text && time.elapsed() < REPEAT_INTERVAL;
         if !last.as_ref().is_some_and(is_repeat) {
-            self.bars.suspend(|| write_line(text));
+            self.log.write(Kind::ServerNotice, text);
             *last = Some((text.into(), Instant::now()));
         }
     }
@@ -70,12 +90,9 @@ impl Console {
         loop {
             thread::sleep(TICK);
             reported.retain(|_, time| time.elapsed() < REPEAT_INTERVAL);
-            let waits: Vec<_> = lock(&self.waits).iter().filter_map(Weak::upgrade).collect();
-            for wait in waits.iter().filter(|wait| wait.since.elapsed() >= LONG_WAIT) {
-                let reason = wait.reason().map(|text| format!(": {text}")).unwrap_or_default();
-                reported.entry((wait.what.clone(), reason)).or_insert_with_key(|(what, reason)| {
-                    let seconds = wait.since.elapsed().as_secs();
-                    self.say(format_args!("waiting for {what} ({seconds} s){reason}"));
+            for wait in self.waits().iter().filter(|wait| wait.since.elapsed() >= LONG_WAIT) {
+                reported.entry((wait.what.clone(), wait.reason())).or_insert_with(|| {
+                    self.info(describe(wait));
                     Instant::now()
                 });
             }
@@ -83,11 +100,16 @@ impl Console {
     }
 }
 
+fn describe(wait: &WaitStatus) -> String {
+    let reason = wait.reason().map(|text| format!(": {text}")).unwrap_or_default();
+    format!("waiting for {} ({} s){reason}", wait.what, wait.since.elapsed().as_secs())
+}
+
 impl Reporter for Console {
     fn log(&self, level: Level, text: &str) {
         match level {
-            Level::Info => self.say(text),
-            Level::Warning => self.say(format_args!("warning: {text}")),
+            Level::Info => self.info(text),
+            Level::Warning => self.say(Kind::Warning, text),
             Level::ServerNotice => self.show_notice(text),
         }
     }
@@ -99,6 +121,6 @@ impl Reporter for Console {
     }
 
     fn begin_rows(&self, verb: &'static str, subject: &str, rows: u64) -> Box<dyn LoadProgress> {
-        Box::new(Meter::new(&self.bars, verb, subject, rows))
+        Box::new(Meter::new(&self.log, verb, subject, rows))
     }
 }

@@ -9,6 +9,9 @@ use walfeed_client::pq::Database;
 use walfeed_client::settings::{Settings, SnapshotMode, SourceReplaced};
 use walfeed_core::parse;
 
+use crate::log::LogFormat;
+
+const SERVICE: &str = "As a service";
 const CHUNK_ROWS: u64 = 10_000;
 /// For a command that has no flag for it.
 const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -49,7 +52,7 @@ pub struct ReaderFlags {
     #[arg(long, value_name = "MODE", require_equals = true)]
     snapshot: Option<Option<Mode>>,
 
-    /// Load this table afresh, while the stream goes on; may be repeated
+    /// Load this table afresh, while the stream goes on, in each run that has the flag; may be repeated
     #[arg(long, value_name = "TABLE")]
     reload: Vec<String>,
 
@@ -61,11 +64,11 @@ pub struct ReaderFlags {
     #[arg(long, value_name = "N", value_parser = count)]
     load_rate: Option<u64>,
 
-    /// Stop once everything committed before the start has been delivered
+    /// Stop once everything committed before the start has been delivered, and the loads are done
     #[arg(long)]
     until_caught_up: bool,
 
-    /// Where streamed and prepared transactions wait for their commit [default: $TMPDIR, or /var/tmp]
+    /// Where streamed and prepared transactions wait for their commit, and large Kafka transactions for theirs [default: $TMPDIR, or /var/tmp]
     #[arg(long, value_name = "DIR")]
     spool_dir: Option<PathBuf>,
 
@@ -84,6 +87,25 @@ pub struct ReaderFlags {
     /// Consent to the selection with this digest, which shows more than the last run's (where a position is stored)
     #[arg(long, value_name = "DIGEST")]
     accept_selection: Option<String>,
+
+    #[command(flatten)]
+    pub service: ServiceFlags,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ServiceFlags {
+    /// Serve /metrics and /healthz at this address, such as 127.0.0.1:9187
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = SERVICE)]
+    pub listen: Option<String>,
+
+    /// Write each message on one line, with its time and level
+    #[arg(long, value_name = "FORMAT", help_heading = SERVICE)]
+    pub log_format: Option<LogFormat>,
+
+    /// Wait without limit while the slot is in use, and take over when it is free
+    #[arg(long, help_heading = SERVICE)]
+    standby: bool,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -105,14 +127,14 @@ impl ReaderFlags {
             reload: self.reload,
             chunk_rows: self.chunk_rows,
             load_rate: self.load_rate,
-            unchanged: None,
-            reloads_renamed: false,
             until_caught_up: self.until_caught_up,
             spool_dir: self.spool_dir.unwrap_or_else(default_spool_dir),
             receive_timeout: Some(self.receive_timeout).filter(|timeout| !timeout.is_zero()),
             failover: self.failover,
             source_replaced: self.source_replaced.map(|old_system| SourceReplaced { old_system }),
             accept_selection: self.accept_selection,
+            standby: self.service.standby,
+            ..Settings::default()
         }
     }
 }
@@ -131,7 +153,7 @@ pub struct CopyFlags {
     #[arg(long, value_name = "DSN")]
     target: String,
 
-    /// How long rows that keep changing, or a target that stands still, are waited for
+    /// How long to wait for rows that keep changing, a target that stands still, or a lock at the source
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = patience)]
     timeout: Duration,
 }
@@ -153,6 +175,15 @@ impl CopyFlags {
 /// Not /tmp, which is often in memory.
 fn default_spool_dir() -> PathBuf {
     std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into()).into()
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    match text.trim().rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
+            Ok(text.trim().into())
+        }
+        _ => Err("give HOST:PORT, such as 127.0.0.1:9187, or 0.0.0.0:9187 for every interface"),
+    }
 }
 
 fn patience(text: &str) -> Result<Duration, &'static str> {

@@ -5,14 +5,19 @@ mod apply;
 mod console;
 mod cutover;
 mod doctor;
+mod exposition;
 mod flags;
+mod log;
+mod manual;
+mod notify;
 #[allow(unsafe_code)]
 mod os;
 mod progress;
+mod run;
+mod service;
 mod setup;
 mod signals;
 mod spelling;
-mod stderr;
 mod tail;
 mod verify;
 
@@ -21,6 +26,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use console::Console;
+use service::Launch;
 use spelling::Spelling;
 
 /// Follow the changes in a PostgreSQL database, as JSON.
@@ -35,16 +41,21 @@ struct Arguments {
 enum Command {
     /// Make a server ready for walfeed, and say what needs a restart
     Setup(setup::Arguments),
-    /// Send a slot's events to standard output, a file or Kafka
-    Tail(Box<tail::Arguments>),
-    /// Keep tables in another database equal to the selection
-    Apply(apply::Arguments),
+    #[command(flatten)]
+    Reader(run::Reader),
+    /// Run tail or apply from a configuration file, or check one
+    Run(run::Arguments),
     /// Compare a copy with its source, while writes go on
     Verify(verify::Arguments),
     /// Finish the move to a copy, once writes to the source have stopped
     Cutover(cutover::Arguments),
     /// Show the health of the slots, and what holds WAL or stalls one
     Doctor(doctor::Arguments),
+    /// Print a script that completes commands and flags in a shell
+    Completions(manual::CompletionsArguments),
+    /// Write the manual pages
+    #[command(hide = true)]
+    Manual(manual::ManualArguments),
 }
 
 fn main() -> ExitCode {
@@ -53,11 +64,17 @@ fn main() -> ExitCode {
     let succeed = |()| ExitCode::SUCCESS;
     let outcome = match arguments.command {
         Command::Setup(arguments) => setup::run(arguments, &console).map(succeed),
-        Command::Tail(arguments) => tail::run(*arguments, &console).map(succeed),
-        Command::Apply(arguments) => apply::run(arguments, &console).map(succeed),
+        Command::Reader(reader) => reader.run(Launch::Flags, &console).map(succeed),
+        Command::Run(arguments) => run::run(arguments, &console),
         Command::Verify(arguments) => verify::run(arguments, &console),
         Command::Cutover(arguments) => cutover::run(arguments, &console),
         Command::Doctor(arguments) => Ok(doctor::run(arguments, &console)),
+        Command::Completions(arguments) => {
+            manual::print_completions(&arguments, &Arguments::command()).map(succeed)
+        }
+        Command::Manual(arguments) => {
+            manual::write_pages(&arguments, Arguments::command()).map(succeed)
+        }
     };
     outcome.unwrap_or_else(|error| {
         console.error(error);

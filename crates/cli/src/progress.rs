@@ -1,11 +1,12 @@
 //! The progress of a load or a comparison: a bar on a terminal, and elsewhere a line now and then.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use walfeed_client::control::LoadProgress;
 
-use crate::stderr::write_line;
+use crate::log::{Kind, Log};
 
 /// The time until the first line. Each further one takes twice as long, up to the second figure.
 const LINE_INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
@@ -13,7 +14,7 @@ const LINE_INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_se
 pub struct Meter {
     /// It estimates the time left even when it is hidden.
     bar: ProgressBar,
-    bars: MultiProgress,
+    log: Arc<Log>,
     verb: &'static str,
     subject: String,
     last_line: Instant,
@@ -22,10 +23,10 @@ pub struct Meter {
 
 impl Meter {
     /// Nothing shows until the load has an estimate, which one that fits a chunk never gets.
-    pub fn new(bars: &MultiProgress, verb: &'static str, subject: &str, rows: u64) -> Self {
+    pub fn new(log: &Arc<Log>, verb: &'static str, subject: &str, rows: u64) -> Self {
         let bar = ProgressBar::hidden().with_position(rows);
-        let (bars, subject) = (bars.clone(), subject.into());
-        Self { bar, bars, verb, subject, last_line: Instant::now(), interval: LINE_INTERVALS[0] }
+        let (log, subject) = (log.clone(), subject.into());
+        Self { bar, log, verb, subject, last_line: Instant::now(), interval: LINE_INTERVALS[0] }
     }
 
     /// The planner's estimate can be too low, and is zero for a table that was never analysed.
@@ -49,15 +50,17 @@ impl LoadProgress for Meter {
         self.bar.set_prefix(self.subject.clone());
         self.bar.set_length(rows);
         self.bar.reset_eta();
-        self.bars.add(self.bar.clone());
+        self.log.bars.add(self.bar.clone());
     }
 
     fn count_rows(&mut self, rows: u64) {
         self.bar.inc(rows);
         self.bar.set_message(self.describe());
         if self.bar.is_hidden() && self.last_line.elapsed() >= self.interval {
-            let line = format!("walfeed: {} {}: {}", self.verb, self.subject, self.describe());
-            self.bars.suspend(|| write_line(line));
+            self.log.write(
+                Kind::Info,
+                format_args!("{} {}: {}", self.verb, self.subject, self.describe()),
+            );
             (self.last_line, self.interval) =
                 (Instant::now(), (self.interval * 2).min(LINE_INTERVALS[1]));
         }
@@ -69,11 +72,10 @@ impl Drop for Meter {
     fn drop(&mut self) {
         if !self.bar.is_hidden() {
             self.bar.finish_and_clear();
-            self.bars.remove(&self.bar);
+            self.log.bars.remove(&self.bar);
             let (rows, time) = (HumanCount(self.bar.position()), HumanDuration(self.bar.elapsed()));
-            self.bars.suspend(|| {
-                write_line(format_args!("walfeed: {}: {rows} rows read, in {time}", self.subject))
-            });
+            self.log
+                .write(Kind::Info, format_args!("{}: {rows} rows read, in {time}", self.subject));
         }
     }
 }

@@ -1,12 +1,14 @@
-//! The caller's two links to running work: a token to stop it, and a [`Reporter`] to hear from it.
+//! The caller's links to running work: a token to stop it, a [`Reporter`] to hear from it, and its
+//! [`Status`].
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::error::one_line;
 use crate::mutex::lock;
+use crate::status::Status;
 use crate::stop::StopToken;
 
 /// Receives all that the libraries have to say, from any thread. Its texts name settings as
@@ -41,9 +43,25 @@ pub struct WaitStatus {
     pub what: Cow<'static, str>,
     pub since: Instant,
     reason: Mutex<Option<String>>,
+    kind: Mutex<WaitKind>,
+}
+
+/// What a wait means for delivery.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum WaitKind {
+    #[default]
+    Blocked,
+    /// A server is at work on what was asked of it.
+    Working,
+    /// The stream goes on meanwhile.
+    Aside,
 }
 
 impl WaitStatus {
+    pub fn kind(&self) -> WaitKind {
+        *lock(&self.kind)
+    }
+
     pub fn reason(&self) -> Option<String> {
         lock(&self.reason).clone()
     }
@@ -54,6 +72,10 @@ impl WaitStatus {
 pub struct Wait(Arc<WaitStatus>);
 
 impl Wait {
+    pub fn set_kind(&self, kind: WaitKind) {
+        *lock(&self.0.kind) = kind;
+    }
+
     pub fn explain(&self, reason: &str) {
         *lock(&self.0.reason) = Some(one_line(reason));
     }
@@ -62,12 +84,13 @@ impl Wait {
 #[derive(Clone)]
 pub struct Control {
     pub stop: StopToken,
+    pub status: Arc<Status>,
     reporter: Arc<dyn Reporter>,
 }
 
 impl Control {
     pub fn new(stop: StopToken, reporter: Arc<dyn Reporter>) -> Self {
-        Self { stop, reporter }
+        Self { stop, status: Arc::default(), reporter }
     }
 
     /// Reports nothing, and has a stop token of its own.
@@ -83,13 +106,27 @@ impl Control {
         self.reporter.log(Level::Warning, &text.to_string());
     }
 
+    /// As [`StopToken::sleep`], for a pause that must not be taken for a hang.
+    pub fn sleep(&self, time: Duration) {
+        const TICK: Duration = Duration::from_millis(100);
+        let end = Instant::now() + time;
+        while let Some(left) = end.checked_duration_since(Instant::now())
+            && !self.stop.is_requested()
+        {
+            self.status.note_work();
+            self.stop.sleep(left.min(TICK));
+        }
+    }
+
     /// `what` follows the words "waiting for".
     pub fn wait(&self, what: impl Into<Cow<'static, str>>) -> Wait {
         self.wait_since(Instant::now(), what)
     }
 
     pub(crate) fn wait_since(&self, since: Instant, what: impl Into<Cow<'static, str>>) -> Wait {
-        let status = Arc::new(WaitStatus { what: what.into(), since, reason: Mutex::default() });
+        let (reason, kind) = Default::default();
+        let status = Arc::new(WaitStatus { what: what.into(), since, reason, kind });
+        self.status.note_work();
         self.reporter.begin_wait(Arc::downgrade(&status));
         Wait(status)
     }

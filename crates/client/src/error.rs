@@ -18,11 +18,14 @@ pub struct Error {
     pub sqlstate: Option<String>,
     /// Whether the cause may go away by itself, so that connecting again is worthwhile.
     pub is_transient: bool,
+    /// Whether the cause is that another reader has the slot or the destination.
+    pub is_taken: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, sqlstate: None, is_transient: false }
+        let (hint, sqlstate, is_transient, is_taken) = Default::default();
+        Self { message: message.into(), hint, sqlstate, is_transient, is_taken }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -37,6 +40,15 @@ impl Error {
 
     pub fn transient(self) -> Self {
         Self { is_transient: true, ..self }
+    }
+
+    pub fn taken(self) -> Self {
+        Self { is_taken: true, ..self }
+    }
+
+    /// For a statement that gets this SQLSTATE only because of another reader.
+    pub fn taken_if(self, sqlstate: &str) -> Self {
+        if self.is(sqlstate) { self.taken() } else { self }
     }
 
     /// Puts what was being done before the message.
@@ -61,6 +73,15 @@ impl Display for Error {
     }
 }
 
+impl From<walfeed_core::Error> for Error {
+    fn from(error: walfeed_core::Error) -> Self {
+        let report = error.report();
+        let detail = report.detail.as_ref().map(|text| format!("\ndetail: {text}"));
+        let message = format!("{}{}", report.message, detail.unwrap_or_default());
+        Self { hint: report.hint.clone(), ..Self::new(message) }
+    }
+}
+
 /// Turns another library's error into one that says what was being done.
 pub trait Context<T> {
     fn context<D: Display>(self, action: impl FnOnce() -> D) -> Result<T>;
@@ -77,4 +98,34 @@ impl<T, E: std::error::Error> Context<T> for std::result::Result<T, E> {
 pub fn one_line(text: &str) -> String {
     let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.chars().map(shown).collect()
+}
+
+/// For another program's message that quotes what must not be logged. That may hold quotes itself, so
+/// all from the first to the last goes.
+pub fn without_quotation(message: &str) -> String {
+    const QUOTES: [char; 5] = ['"', '«', '»', '“', '”'];
+    match message.split_once(QUOTES) {
+        Some((start, rest)) => {
+            let end = rest.rsplit_once(QUOTES).map_or("", |(_, end)| end);
+            format!("{start}(a value){end}")
+        }
+        None => message.into(),
+    }
+}
+
+#[test]
+fn a_quotation_goes_whole_in_any_language() {
+    for (message, expected) in [
+        (
+            r#"invalid input syntax for type integer: "a "b" c""#,
+            "invalid input syntax for type integer: (a value)",
+        ),
+        (
+            "Wert »99999« ist außerhalb des gültigen Bereichs",
+            "Wert (a value) ist außerhalb des gültigen Bereichs",
+        ),
+        ("numeric field overflow", "numeric field overflow"),
+    ] {
+        assert_eq!(without_quotation(message), expected);
+    }
 }

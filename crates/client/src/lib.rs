@@ -23,6 +23,7 @@ pub mod file;
 pub mod health;
 pub mod load;
 pub mod mutex;
+mod op;
 pub mod options;
 pub mod pq;
 pub mod reader;
@@ -33,6 +34,7 @@ pub mod sink;
 mod slot;
 pub mod source;
 pub mod state;
+pub mod status;
 pub mod stop;
 
 pub use client::Client;

@@ -40,6 +40,12 @@ pub struct Settings {
     pub source_replaced: Option<SourceReplaced>,
     /// The digest of a selection that may show more than the last one did.
     pub accept_selection: Option<String>,
+    /// Wait without limit while another reader has the slot or the destination.
+    pub standby: bool,
+    /// Try again even if a server has never answered.
+    pub waits_for_servers: bool,
+    /// Keep [`crate::status::Lag`] up to date, which takes one more connection.
+    pub measures_lag: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +70,11 @@ impl Settings {
 
     pub fn is_incremental(&self) -> bool {
         self.snapshot == Some(SnapshotMode::Incremental)
+    }
+
+    /// For a slot that this run has never seen. After `pg_upgrade`, a new one would hide a gap.
+    pub(crate) fn may_create_slot(&self) -> bool {
+        self.source_replaced.is_none() && (self.create || self.snapshot.is_some())
     }
 
     pub fn fetches_unchanged(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::pq::{Connection, identifier, literal, unless_refused};
+use crate::pq::{Connection, DUPLICATE_OBJECT, OBJECT_IN_USE, identifier, literal, unless_refused};
 use crate::settings::Settings;
 use crate::source::Source;
 
@@ -18,6 +18,17 @@ pub fn create(connection: &mut Connection, settings: &Settings) -> Result<()> {
     );
     let purpose = prepare_creation(connection)?;
     connection.execute_for(purpose, &create).map(drop).map_err(creation_failed)
+}
+
+/// Keeps a standby from creating the slot too, for as long as the connection lasts. During a first
+/// load the slot does not exist yet, and so cannot do that itself. Returns false if another has it.
+pub fn reserve(connection: &mut Connection, slot: &str) -> Result<bool> {
+    connection.have_server_probe_us()?;
+    let name = literal(&format!("walfeed slot {slot}"));
+    let lock =
+        format!("SELECT pg_catalog.pg_try_advisory_lock(pg_catalog.hashtextextended({name}, 0))");
+    let locked = unless_refused(connection.execute(&lock))?;
+    locked.map_or(Ok(true), |rows| Ok(rows.one()?.is_true(0)))
 }
 
 /// Creating a slot waits for the open transactions. Returns the purpose to report for that wait.
@@ -36,7 +47,7 @@ pub fn prepare_creation(connection: &mut Connection) -> Result<&'static str> {
 
 pub fn creation_failed(mut error: Error) -> Error {
     error.hint.get_or_insert_with(|| "`walfeed setup` checks what the server needs.".into());
-    error.about("could not create the slot")
+    error.about("could not create the slot").taken_if(DUPLICATE_OBJECT)
 }
 
 /// Comes before the slot is created, so that a refusal leaves none.
@@ -54,5 +65,8 @@ pub fn check_failover_is_possible(connection: &Connection, source: &Source) -> R
 
 pub fn make_failover(connection: &mut Connection, slot: &str) -> Result<()> {
     let alter = format!("ALTER_REPLICATION_SLOT {} (FAILOVER true)", identifier(slot));
-    connection.execute(&alter).map(drop).map_err(|error| error.about("[[failover]]"))
+    connection
+        .execute(&alter)
+        .map(drop)
+        .map_err(|error| error.about("[[failover]]").taken_if(OBJECT_IN_USE))
 }

@@ -15,6 +15,8 @@ pub struct Source {
     pub slot: String,
     /// The slot's `confirmed_flush_lsn`. `None` if there is no slot to read.
     pub slot_position: Option<Lsn>,
+    /// The server process that is reading or creating the slot.
+    pub holder: Option<u32>,
     /// From the settings, until the first stream has begun.
     pub replaces: Option<SourceReplaced>,
     pub is_two_phase: bool,
@@ -29,7 +31,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Fails if the slot exists but cannot be read.
+    /// Fails if the slot exists but can never be read.
     pub(crate) fn identify(connection: &mut Connection, slot: &str) -> Result<Self> {
         // Asked before the timeline. If the server is promoted in between, we still take it for a
         // standby, and so keep checking its timeline.
@@ -77,17 +79,26 @@ impl Source {
                 false => error.hint("Name a new slot, and add [[create]]."),
             });
         }
-        if let Some(pid) = row.get(2) {
-            let error = refuse(format!("is in use by server process {pid}"))
-                .hint("A slot has one reader at a time. pg_stat_replication shows who that is.");
-            return Err(Error { sqlstate: Some(OBJECT_IN_USE.into()), ..error });
-        }
         if is_lost {
             return Err(refuse("was invalidated by the server, so changes are missing".into())
                 .hint("Drop the slot, and start again with [[snapshot]]."));
         }
-        (source.slot_position, source.is_two_phase) = (Some(row.parse(3)?), row.is_true(4));
+        (source.holder, source.is_two_phase) = (row.parse(2).ok(), row.is_true(4));
+        // A slot that is being created has no position yet.
+        source.slot_position = row.get(3).map(|_| row.parse(3)).transpose()?;
         Ok(source)
+    }
+
+    pub fn has_slot(&self) -> bool {
+        self.slot_position.is_some() || self.holder.is_some()
+    }
+
+    pub(crate) fn unless_in_use(self) -> Result<Self> {
+        let Some(pid) = self.holder else { return Ok(self) };
+        let error = Error::new(format!("slot \"{}\" is in use by server process {pid}", self.slot)).hint(
+            "A slot has one reader at a time. pg_stat_replication shows who that is, and [[standby]] waits for it.",
+        );
+        Err(Error { sqlstate: Some(OBJECT_IN_USE.into()), ..error.taken() })
     }
 
     /// Whether a position that was read on a timeline is in this server's past. After a restore

@@ -26,6 +26,37 @@ pub fn duration(text: &str) -> Option<Duration> {
 }
 
 /// A whole number and a unit in any case. `None` also if their product overflows.
+/// With the variable's name.
+#[derive(Debug, PartialEq)]
+pub enum BadVariable<'a> {
+    Unset(&'a str),
+    /// As a shell's `${NAME:-default}`.
+    HasModifier(&'a str),
+}
+
+/// Replaces each `${NAME}` with its value, which is not searched again. Any other dollar sign stays,
+/// since SQL quotes with them.
+pub fn substitute(
+    text: &str,
+    value: impl Fn(&str) -> Option<String>,
+) -> Result<String, BadVariable<'_>> {
+    let mut parts = text.split("${");
+    let mut out = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let name = &part[..part.len() - rest.len()];
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit());
+        match rest.strip_prefix('}') {
+            Some(rest) if is_name => {
+                out.extend([&*value(name).ok_or(BadVariable::Unset(name))?, rest])
+            }
+            _ if is_name && rest.starts_with(':') => return Err(BadVariable::HasModifier(name)),
+            _ => out.extend(["${", part]),
+        }
+    }
+    Ok(out)
+}
+
 fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let text = text.trim_ascii();
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
@@ -44,6 +75,17 @@ mod tests {
         assert_eq!(["T", "ye", "oN", "1"].map(boolean), [Some(true); 4]);
         assert_eq!(["fal", "N", "of", "0"].map(boolean), [Some(false); 4]);
         assert_eq!(["", "o", "10", "truth", " on"].map(boolean), [None; 5]);
+    }
+
+    #[test]
+    fn only_a_name_in_braces_is_a_variable() {
+        let with_a = |text| substitute(text, |name| (name == "A").then(|| "${B}".into()));
+        assert_eq!(
+            with_a("$A ${A} $$${A}$$ $${1,2}$$ ${} ${A"),
+            Ok("$A ${B} $$${B}$$ $${1,2}$$ ${} ${A".into())
+        );
+        assert_eq!(with_a("${B}"), Err(BadVariable::Unset("B")));
+        assert_eq!(with_a("${A:-b}"), Err(BadVariable::HasModifier("A")));
     }
 
     #[test]

@@ -63,6 +63,23 @@ impl<'a> Dispatcher<'a> {
         })
     }
 
+    /// Those of the tables that are selected now.
+    pub fn check_topics(&mut self, creates_topics: bool) -> Result<()> {
+        self.routes.check_outbox_table()?;
+        let mut missing = Vec::new();
+        for topic in self.routes.of_selected_tables()? {
+            missing.extend((!self.sender.exists(&topic)?).then_some(topic));
+        }
+        if let Some(first) = missing.first().filter(|_| !creates_topics) {
+            self.control.warn(format_args!(
+                "topics that do not exist: {}, such as \"{first}\". Unless the brokers create them on \
+                 demand, create them or add [[create_topics]].",
+                missing.len()
+            ));
+        }
+        Ok(())
+    }
+
     /// Comes before an event's records.
     #[inline]
     pub fn begin_event(&mut self) {

@@ -1,6 +1,6 @@
 //! Which topic a table's or a message's records go to, and which topics they must stay out of.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use walfeed_client::error::{Context, Error, Result, one_line};
 use walfeed_client::event::TableName;
@@ -89,6 +89,22 @@ impl<'a> Routes<'a> {
     pub fn of_table(&mut self, names: &[u8], position: Lsn) -> Result<(TableName, Route)> {
         let name: TableName = serde_json::from_slice(&[b"{", names, b"}"].concat())
             .context(|| "a table has no name")?;
+        self.route(name, position)
+    }
+
+    /// The topics of all tables that are selected now. It fails as their first events would.
+    pub fn of_selected_tables(&mut self) -> Result<BTreeSet<String>> {
+        self.list(Lsn::default())?;
+        let mut topics = BTreeSet::new();
+        for name in Vec::from_iter(self.senders.values().flatten().cloned()) {
+            if let (_, Route::Topic(topic, _)) = self.route(name, Lsn::default())? {
+                topics.insert(topic);
+            }
+        }
+        Ok(topics)
+    }
+
+    fn route(&mut self, name: TableName, position: Lsn) -> Result<(TableName, Route)> {
         let topic = self.topic_of(&name);
         let key = collision_key(&topic);
         let is_listed = self.senders.get(&key).is_some_and(|all| all.contains(&name));

@@ -5,7 +5,7 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::event::{Body, Event, Op, Payload, Relation, TableName};
 use walfeed_client::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
 use walfeed_client::source::Source;
-use walfeed_client::state::{HasStore, SelectionStore, State, Store};
+use walfeed_client::state::{HasStore, SelectionStore, State, Store, check_file, check_state};
 use walfeed_client::{Client, Lsn};
 
 use crate::debezium::Debezium;
@@ -64,6 +64,16 @@ impl<'a> KafkaSink<'a> {
             position: None,
             reached: Lsn::default(),
         })
+    }
+
+    /// Fails where a run would at its start, as far as that can be told without writing.
+    pub fn check(mut settings: KafkaSettings, client: &'a Client, source: &Source) -> Result<()> {
+        settings.dead_letter.take().as_deref().map_or(Ok(()), check_file)?;
+        let creates_topics = settings.create_topics.is_some();
+        let mut sink = Self::new(settings, client)?;
+        let state = sink.state.peek(&mut sink.dispatcher.sender, source)?;
+        check_state(state, source, &mut sink, client)?;
+        sink.dispatcher.check_topics(creates_topics)
     }
 
     /// Whether a `relation` is sent depends on where the connection began, so to count it would

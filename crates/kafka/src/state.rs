@@ -72,15 +72,7 @@ impl StateTopic {
     }
 
     pub fn read(&mut self, sender: &mut Sender, source: &Source) -> Result<Option<State>> {
-        let mut servers = HashMap::<String, BTreeMap<Part, Vec<u8>>>::new();
-        sender.read_state(&self.name, self.is_required, |key, value| {
-            let key = serde_json::from_slice::<Key>(key).ok().filter(|key| key.slot == source.slot);
-            let Some(Key { server, part, .. }) = key else { return };
-            match value {
-                Some(value) => servers.entry(server).or_default().insert(part, value.into()),
-                None => servers.entry(server).or_default().remove(&part),
-            };
-        })?;
+        let mut servers = self.records(sender, source, self.is_required)?;
         let server = source.system.to_string();
         let own = servers.remove(&server).unwrap_or_default();
         let replaced = match own.contains_key(&Part::State) {
@@ -98,6 +90,38 @@ impl StateTopic {
         };
         self.take(parts)?;
         Ok(Some(self.state.clone().unwrap_or_else(|| State::new(source))))
+    }
+
+    /// As [`Self::read`], but it neither creates the topic nor writes to it.
+    pub fn peek(&mut self, sender: &mut Sender, source: &Source) -> Result<Option<State>> {
+        let mut servers = self.records(sender, source, false)?;
+        let parts = match servers.remove(&source.system.to_string()) {
+            Some(own) if own.contains_key(&Part::State) => Some(own),
+            _ => self.of_replaced_server(servers, source)?,
+        };
+        if parts.is_some() || (self.is_required && sender.exists(&self.name)?) {
+            sender.check_state_policy(&self.name)?;
+        }
+        self.take(parts.unwrap_or_default()).map(|()| self.state.clone())
+    }
+
+    /// The slot's last records, for each server.
+    fn records(
+        &self,
+        sender: &mut Sender,
+        source: &Source,
+        creates: bool,
+    ) -> Result<HashMap<String, BTreeMap<Part, Vec<u8>>>> {
+        let mut servers = HashMap::<String, BTreeMap<Part, Vec<u8>>>::new();
+        sender.read_state(&self.name, creates, |key, value| {
+            let key = serde_json::from_slice::<Key>(key).ok().filter(|key| key.slot == source.slot);
+            let Some(Key { server, part, .. }) = key else { return };
+            match value {
+                Some(value) => servers.entry(server).or_default().insert(part, value.into()),
+                None => servers.entry(server).or_default().remove(&part),
+            };
+        })?;
+        Ok(servers)
     }
 
     /// The records of the cluster that `pg_upgrade` made this one from.

@@ -18,6 +18,7 @@ use walfeed_client::event::{Op, Relation, TableName, TextRow};
 use crate::session::Session;
 use crate::target::Target;
 use batch::{Action, Cell, Row};
+pub use binary::Encoder;
 use queue::Queue;
 use table::Table;
 

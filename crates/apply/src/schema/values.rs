@@ -83,8 +83,7 @@ pub fn changed_value(
         table.sql()
     );
     format!(
-        "SELECT {}, {}, left(v, 100), left(format('%s', {stored}), 100), {}
-         FROM texts WHERE v IS NOT NULL AND {differs} LIMIT 1",
+        "SELECT {}, {}, {} FROM texts WHERE v IS NOT NULL AND {differs} LIMIT 1",
         literal(&target.name),
         literal(&target.type_name),
         literal(&cure),
@@ -92,9 +91,9 @@ pub fn changed_value(
 }
 
 /// For the row that [`changed_value`] found.
-pub fn refusal([column, of_type, value, stored, cure]: [&str; 5]) -> Error {
+pub fn refusal([column, of_type, cure]: [&str; 3]) -> Error {
     Error::new(format!(
-        "column \"{column}\" is {of_type} in the target, where {value:?} would be stored as {stored:?}"
+        "column \"{column}\" is {of_type} in the target, where a value would be stored as another"
     ))
     .hint(format!("Nothing is lost. To give the column the source's type, run: {cure}"))
 }

@@ -244,7 +244,7 @@ impl Session {
         &mut self,
         relation: &Rc<Relation>,
         returned: Returned,
-        row: [String; 5],
+        row: [String; 3],
     ) -> Result<()> {
         let conflict = match returned {
             Returned::Harmless => return Ok(()),
@@ -259,10 +259,11 @@ impl Session {
                 return Err(Error::new("it has just been altered in the target").transient());
             }
             Returned::Duplicate(None) => format!("a key is there twice: ({})=({})", row[0], row[1]),
+            Returned::MissingRow { verb } if relation.key().next().is_none() => {
+                format!("the row to {verb} is missing, and has no key")
+            }
             Returned::MissingRow { verb } => {
-                let is_keyless = relation.key().next().is_none();
-                let columns = relation.columns.iter().filter(|column| column.key || is_keyless);
-                let names = columns.map(|column| &*column.name).collect::<Vec<_>>().join(", ");
+                let names = Vec::from_iter(relation.key().map(|column| &*column.name)).join(", ");
                 format!("the row to {verb} is missing: ({names})=({})", row[0])
             }
         };

@@ -29,7 +29,7 @@ pub enum Work {
 }
 
 /// What some work has led to, if anything: the first row that it returned, or an error.
-pub type Outcome<T> = (T, Result<[String; 5]>);
+pub type Outcome<T> = (T, Result<[String; 3]>);
 
 /// Each piece of work has a tag `T`, which comes back with its outcome.
 pub struct Sender<T> {

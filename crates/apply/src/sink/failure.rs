@@ -5,6 +5,7 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::event::Relation;
 use walfeed_client::pq::{CONNECTION_FAILURE, LOCK_NOT_AVAILABLE};
 
+use super::redact::redact;
 use super::state::{Applier, Unit};
 use crate::session::UNIQUE_VIOLATION;
 use crate::target::Obstacle;
@@ -27,6 +28,7 @@ impl Applier<'_> {
     /// Gives up the connection. Returns a transient error if another attempt may do better.
     pub(super) fn fail(&mut self, mut error: Error) -> Error {
         let table = self.replica.as_mut().and_then(|each| each.target.session.last_table.take());
+        error = redact(error, table.as_deref());
         let (batch, is_load) = (self.batch, self.unit.is_load());
         let is_first_load = matches!(self.unit, Unit::FirstLoad(_));
         let has_mirrors = self.replica.as_ref().is_some_and(|replica| replica.target.has_mirrors);

@@ -125,6 +125,11 @@ impl LoadSink for Applier<'_> {
         Ok(Vec::from_iter(std::mem::take(&mut connected(&mut self.replica)?.target.requests)))
     }
 
+    fn count_copied(&self, test: &dyn Fn(&TableName) -> bool) -> Option<usize> {
+        let entries = self.replica.as_ref()?.target.metadata.entries();
+        Some(entries.filter(|(name, entry)| entry.state == State::Following && test(name)).count())
+    }
+
     fn expect_load(&mut self, name: &TableName) -> Result<()> {
         self.guarded(|own| {
             let replica = connected(&mut own.replica)?;

@@ -7,6 +7,7 @@
 mod failure;
 mod loads;
 mod polls;
+mod redact;
 mod resume;
 mod selection;
 mod state;
@@ -144,6 +145,15 @@ impl Sink for Applier<'_> {
             false => self.disconnect(),
         }
         Ok(())
+    }
+
+    /// A standby takes the target's origin from whoever has it.
+    fn needs_slot_first(&self) -> bool {
+        self.client.settings.standby
+    }
+
+    fn release(&mut self) {
+        self.disconnect();
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use walfeed_client::Lsn;
 use walfeed_client::error::{Error, Result};
+use walfeed_client::pq::Connection;
 use walfeed_client::source::Source;
 
 use super::state::{Applier, connected};
 use crate::replica::Replica;
-use crate::target::Target;
+use crate::target::{self, Target};
 
 impl Applier<'_> {
     /// Returns the position of the copy.
@@ -23,6 +24,22 @@ impl Applier<'_> {
         Ok(self.committed)
     }
 
+    /// Fails as [`Self::resume`] would, as far as that can be told without writing.
+    pub fn check(&mut self, source: &Source) -> Result<()> {
+        let stored = target::check(self.connect_to_target()?, self.client, source)?;
+        (self.timeline, self.applied) = (stored.timeline, stored.position);
+        // After `pg_upgrade`, the position is still under its old name.
+        if source.replaces.is_none() || self.applied != Lsn::default() {
+            self.check_continuity(source)?;
+        }
+        let reloaded = self.client.settings.reloaded_tables()?;
+        self.selection.review(stored.selection.as_deref(), &reloaded).map(drop)
+    }
+
+    fn connect_to_target(&self) -> Result<Connection> {
+        self.database.connect().map_err(|error| error.about("could not connect to the target"))
+    }
+
     /// A new slot misses what came since the old one was last read, so every table needs a load.
     fn start_over(&mut self) -> Result<()> {
         let replica = connected(&mut self.replica)?;
@@ -35,14 +52,13 @@ impl Applier<'_> {
 
     fn connect(&mut self, source: &Source) -> Result<()> {
         // A target that has never answered is more likely mistyped than down.
-        let target =
-            self.database.connect().map_err(|error| error.about("could not connect to the target"));
-        let target = target.and_then(|mut connection| {
+        let target = self.connect_to_target().and_then(|mut connection| {
             self.crash_loop.check(&mut connection, self.committed)?;
             Target::open(connection, self.database.clone(), self.client, source)
         });
         let target = target.map_err(|error| Error {
-            is_transient: error.is_transient && self.has_connected,
+            is_transient: error.is_transient
+                && (self.has_connected || self.client.settings.waits_for_servers),
             ..error
         })?;
         self.crash_loop.set_position(target.metadata.position);

@@ -6,6 +6,7 @@
 
 mod alter;
 mod catalog;
+mod check;
 mod current_types;
 mod definitions;
 mod hidden_types;
@@ -27,6 +28,7 @@ mod tracking;
 mod types;
 mod upgrade;
 
+pub use check::check;
 pub use loads::create_keys_table;
 pub use metadata::origin_name;
 pub use mirrors::Obstacle;

@@ -48,7 +48,7 @@ impl<'a> Target<'a> {
             upgrade::succeed_lost_slot(&mut session, &mut queries, source, &client.settings)?;
         }
         let mut connection = session.finish()?;
-        take_origin(&mut connection, &origin)?;
+        take_origin(&mut connection, &origin, client.settings.standby)?;
         let mut session = Session::new(connection);
         let metadata = Metadata::read(&mut session, origin)?;
         let types = KnownTypes::read(&mut session, &metadata.origin)?;
@@ -86,7 +86,11 @@ impl<'a> Target<'a> {
         }
         let mut connection = self.database.connect()?;
         configure(&mut connection, self.source.connection()?)?;
-        take_origin(&mut connection, &format!("{}.load", self.metadata.origin))?;
+        take_origin(
+            &mut connection,
+            &format!("{}.load", self.metadata.origin),
+            self.source.client().settings.standby,
+        )?;
         Ok(Session::new(connection))
     }
 
@@ -96,7 +100,7 @@ impl<'a> Target<'a> {
 }
 
 /// Each change would be applied to its own table, and be decoded again.
-fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Result<()> {
+pub(super) fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Result<()> {
     let identity = "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
                                      current_setting('port'), current_database())";
     if target.execute(identity)?.one()?.get(0) == source.execute(identity)?.one()?.get(0) {
@@ -108,6 +112,7 @@ fn refuse_same_database(target: &mut Connection, source: &mut Connection) -> Res
 
 fn configure(target: &mut Connection, source: &mut Connection) -> Result<()> {
     target.switch_off_timeouts()?;
+    target.have_server_probe_us()?;
     target.execute(SETTINGS)?;
     let money = source.execute("SHOW lc_monetary")?;
     // A role, a platform or a missing locale may forbid these, and the copy can do without.
@@ -121,15 +126,19 @@ fn configure(target: &mut Connection, source: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// One session at a time can hold an origin, so this also keeps a second command out.
-fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
+/// One session at a time can hold an origin, so this also keeps a second command out. If this one
+/// `has_slot`, the other is frozen or cut off, and its session is ended.
+fn take_origin(target: &mut Connection, origin: &str, has_slot: bool) -> Result<()> {
     let explain = |error: Error| {
         let hint = match error.is(INSUFFICIENT_PRIVILEGE) {
             true => "Use a superuser, or grant EXECUTE on the pg_replication_origin functions.",
             false => "Each source takes up to two origins, and has one walfeed apply at a time.",
         };
         let hint = error.hint.clone().unwrap_or(hint.into());
-        error.hint(hint).about("could not use a replication origin on the target")
+        error
+            .hint(hint)
+            .about("could not use a replication origin on the target")
+            .taken_if(OBJECT_IN_USE)
     };
     let create =
         "SELECT pg_replication_origin_create($1) WHERE pg_replication_origin_oid($1) IS NULL";
@@ -140,6 +149,11 @@ fn take_origin(target: &mut Connection, origin: &str) -> Result<()> {
     loop {
         match target.query("SELECT pg_replication_origin_session_setup($1)", &[origin]) {
             Err(error) if error.is(OBJECT_IN_USE) && start.elapsed() < ORIGIN_TIMEOUT => {
+                // Only the error tells the holder's process id, as its last number in every language.
+                let mut numbers = error.first_line().rsplit(|c: char| !c.is_ascii_digit());
+                if let Some(pid) = numbers.find(|number| !number.is_empty()).filter(|_| has_slot) {
+                    unless_refused(target.query("SELECT pg_terminate_backend($1, 500)", &[pid]))?;
+                }
                 control.stop.sleep(Duration::from_millis(20));
                 control.stop.check()?;
             }

@@ -7,6 +7,7 @@ use walfeed_client::event::TableName;
 use super::catalog;
 use super::state::Target;
 use crate::schema::description::{State, TargetTable};
+use crate::session::Session;
 
 /// The first privilege that a load of the tables in `$1` would lack, as a GRANT.
 const MISSING_GRANT: &str = "
@@ -31,6 +32,16 @@ const TRIGGERS: &str = "
     LEFT JOIN pg_class c ON c.oid = confrelid LEFT JOIN pg_namespace n ON n.oid = relnamespace
     WHERE tgenabled = 'O' AND (NOT tgisinternal OR k.oid IS NOT NULL) AND tgrelid = ANY (ARRAY(
         SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))))";
+
+pub(super) fn require_grants(session: &mut Session, names: &[TableName]) -> Result<()> {
+    let Some(grant) =
+        session.column(MISSING_GRANT, &[&serde_json::json!(names).to_string()])?.pop()
+    else {
+        return Ok(());
+    };
+    Err(Error::new("the target's role lacks a privilege that the load needs")
+        .hint(format!("Nothing has been loaded. In the target, run: {grant}")))
+}
 
 impl Target<'_> {
     /// For all the tables of a first load, before any of its rows.
@@ -91,13 +102,7 @@ impl Target<'_> {
     }
 
     pub(super) fn require_grants(&mut self, names: &[TableName]) -> Result<()> {
-        let Some(grant) =
-            self.session.column(MISSING_GRANT, &[&serde_json::json!(names).to_string()])?.pop()
-        else {
-            return Ok(());
-        };
-        Err(Error::new("the target's role lacks a privilege that the load needs")
-            .hint(format!("Nothing has been loaded. In the target, run: {grant}")))
+        require_grants(&mut self.session, names)
     }
 
     /// `is_unloaded` tells the tables whose rows may come after this one's.

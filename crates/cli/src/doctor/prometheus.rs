@@ -3,6 +3,7 @@
 use walfeed_client::health::{Report, Slot, Status};
 
 use super::status::code;
+use crate::exposition::{family, labels};
 
 /// A column of `slot_health` and its help. The metric is `walfeed_slot_COLUMN`.
 const GAUGES: [(&str, &str); 9] = [
@@ -77,22 +78,4 @@ fn slot_samples(
         let pairs: Vec<_> = names.iter().map(pair).collect();
         Some((labels(&pairs), slot.number(column)?))
     })
-}
-
-fn family(
-    name: &str,
-    kind: &str,
-    help: &str,
-    samples: impl IntoIterator<Item = (String, f64)>,
-) -> String {
-    let mut out = format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-    out.extend(samples.into_iter().map(|(labels, value)| format!("{name}{labels} {value}\n")));
-    out
-}
-
-fn labels(pairs: &[(&str, &str)]) -> String {
-    let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    let pairs: Vec<_> =
-        pairs.iter().map(|(name, value)| format!("{name}=\"{}\"", escape(value))).collect();
-    format!("{{{}}}", pairs.join(","))
 }

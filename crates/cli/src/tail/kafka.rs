@@ -34,7 +34,7 @@ pub struct KafkaFlags {
     #[arg(long, requires = "kafka")]
     exactly_once: bool,
 
-    /// Keep the position and the progress of loads in this topic [default: walfeed.state]
+    /// Keep the position, the selection and the progress of loads in this topic [default: walfeed.state, where one is needed]
     #[arg(long, value_name = "TOPIC", requires = "kafka", value_parser = Template::check_name)]
     state_topic: Option<String>,
 

@@ -11,12 +11,14 @@ use walfeed_client::error::{Error, Result};
 use walfeed_client::file::{FileSettings, FileSink};
 use walfeed_client::settings::{Settings, Unchanged};
 use walfeed_client::sink::{LineFormat, Loads, Sink};
-use walfeed_client::state::{StateFiles, WithState};
+use walfeed_client::source::Source;
+use walfeed_client::state::{StateFiles, WithState, check_state};
 use walfeed_client::{Client, load, reader};
 use walfeed_kafka::{Debezium, KafkaSink, Properties};
 
 use crate::console::Console;
 use crate::flags::{ReaderFlags, size};
+use crate::service::{self, Launch};
 use crate::signals;
 use kafka::KafkaFlags;
 use stdout::StandardOutput;
@@ -39,7 +41,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ACTION")]
     unchanged: Option<UnchangedAction>,
 
-    /// For standard output: keep the position and the progress of loads in this file
+    /// For standard output: keep the position, the selection and the progress of loads in this file
     #[arg(long, value_name = "PATH", conflicts_with_all = ["file", "kafka"])]
     state: Option<PathBuf>,
 
@@ -73,7 +75,7 @@ struct FileFlags {
     #[arg(long, value_name = "PATH", conflicts_with = "kafka")]
     file: Option<PathBuf>,
 
-    /// Start a new file after the transaction that reaches this size, such as 100MB
+    /// Start a new file after the transaction or chunk that reaches this size, such as 100MB
     #[arg(long, value_name = "SIZE", requires = "file", value_parser = size)]
     rotate_size: Option<u64>,
 }
@@ -84,13 +86,14 @@ impl FileFlags {
     }
 }
 
-pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
+pub fn run(arguments: Arguments, launch: Launch, console: &Arc<Console>) -> Result<()> {
     let Arguments { reader, format, debezium, unchanged, state, file, kafka } = arguments;
     let unchanged = unchanged.map(|action| match action {
         UnchangedAction::Keep => Unchanged::Keep,
         UnchangedAction::Fetch => Unchanged::Fetch,
     });
-    let mut settings = Settings { unchanged, ..reader.into_settings() };
+    let (settings, control) = service::start(reader, launch, console)?;
+    let (mut settings, is_check) = (Settings { unchanged, ..settings }, launch == Launch::Check);
     load::check_settings(&settings)?;
     let debezium = match format {
         Format::Debezium => Some(Properties::parse(&debezium)?),
@@ -109,10 +112,13 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
     }
     if let Some(kafka) = kafka.into_settings(debezium.clone()) {
         kafka.adjust(&mut settings)?;
-        let client = Client::new(settings, console.control());
+        let client = Client::new(settings, control);
+        if is_check {
+            return KafkaSink::check(kafka, &client, &check_source(&client)?);
+        }
         return read(&client, WithState::new(KafkaSink::new(kafka, &client)?, &client), console);
     }
-    let client = Client::new(settings, console.control());
+    let client = Client::new(settings, control);
     let control = &client.control;
     let format = debezium
         .map(|properties| Box::new(Debezium::new(properties, &client)) as Box<dyn LineFormat>);
@@ -121,14 +127,21 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
             return Err(Error::new("--file cannot be used with option \"transactions\" off")
                 .hint("The commit events are how it finds its position after a crash."));
         }
-        read(&client, FileSink::new(file, format, &client), console)
+        let mut sink = FileSink::new(file, format, &client);
+        if is_check { sink.check(&check_source(&client)?) } else { read(&client, sink, console) }
     } else if let Some(path) = state {
-        let output =
-            StandardOutput::new(wants_framing, format, StateFiles::new(path, control), control)?;
+        let mut files = StateFiles::new(path, control);
+        if is_check {
+            let source = check_source(&client)?;
+            return check_state(files.peek()?, &source, &mut files, &client);
+        }
+        let output = StandardOutput::new(wants_framing, format, files, control)?;
         read(&client, WithState::new(output, &client), console)
     } else if client.settings.is_incremental() {
         Err(Error::new("--snapshot=incremental needs somewhere to keep its progress")
             .hint("Add --state PATH, or write to a file with --file."))
+    } else if is_check {
+        check_source(&client).map(drop)
     } else {
         read(
             &client,
@@ -136,6 +149,10 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> Result<()> {
             console,
         )
     }
+}
+
+fn check_source(client: &Client) -> Result<Source> {
+    reader::check_source(client, false)
 }
 
 fn read(client: &Client, mut sink: impl Sink, console: &Arc<Console>) -> Result<()> {

@@ -43,6 +43,7 @@ pub struct StandardOutput<P> {
 pub trait Progress {
     fn stored(&self) -> StoredLoads;
     fn change(&mut self, changes: &[Change]);
+    fn release(&mut self) {}
 }
 
 /// Without a state file, a load outlasts a lost connection but not the command.
@@ -63,6 +64,10 @@ impl Progress for StateFiles {
 
     fn change(&mut self, changes: &[Change]) {
         self.change_loads(changes);
+    }
+
+    fn release(&mut self) {
+        self.release();
     }
 }
 
@@ -192,6 +197,10 @@ impl<P: Progress> Sink for StandardOutput<P> {
 
     fn abandon(&mut self) -> Result<()> {
         self.flush()
+    }
+
+    fn release(&mut self) {
+        self.progress.release();
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use walfeed_core::Lsn;
 
-use super::raw::{Event, Op};
+use super::raw::Event;
 use super::row::TextRow;
 use super::table::{Ddl, Relation, Resync, TableName, Truncate};
 use crate::error::Result;
+use crate::op::Op;
 
 pub enum Body<'a> {
     Begin(Begin<'a>),

@@ -14,8 +14,10 @@ mod types;
 pub use body::{Begin, Body, Commit, Message, Payload, RowEvent};
 pub use buffer::EventBuffer;
 pub use members::{Members, unquote, write_object};
+pub use raw::Event;
 pub(crate) use raw::take_number;
-pub use raw::{Event, Op};
 pub use row::{Fields, Text, TextRow};
 pub use table::{Column, Ddl, DdlTable, Partition, Relation, Resync, TableName, Truncate};
 pub use types::{TypeDefinition, TypeKind};
+
+pub use crate::op::Op;

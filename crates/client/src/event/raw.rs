@@ -6,31 +6,7 @@ use walfeed_core::Lsn;
 
 use super::members::Members;
 use crate::error::{Context, Error, Result};
-
-/// The kinds of event that a sink can get.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Op {
-    Begin,
-    Commit,
-    Insert,
-    Update,
-    Delete,
-    Truncate,
-    Message,
-    Relation,
-    Resync,
-    Ddl,
-    Progress,
-    SnapshotBegin,
-    Read,
-    SnapshotEnd,
-    /// These two are the client's own.
-    LoadBegin,
-    LoadEnd,
-    /// From a later plugin. It is passed on as part of its transaction. The events that frame
-    /// streamed and prepared transactions have this kind too, but never reach a sink.
-    Unknown,
-}
+use crate::op::Op;
 
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
@@ -55,7 +31,7 @@ impl<'a> Event<'a> {
             .filter(|rest| rest.ends_with(b"}"))
             .and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'"')?]))
             .ok_or_else(|| malformed(json))?;
-        Ok(Self { head: Head { op: op(name), len: START.len() + name.len() + 1 }, json })
+        Ok(Self { head: Head { op: Op::named(name), len: START.len() + name.len() + 1 }, json })
     }
 
     #[inline]
@@ -119,6 +95,13 @@ impl<'a> Event<'a> {
         take_number(self.split().1, b",\"xid\":").0.ok_or_else(|| malformed(self.json))
     }
 
+    /// Of a `begin`: when it committed at the source. A transaction that was replayed from elsewhere
+    /// has its origin's time instead.
+    pub fn local_commit_time(self) -> Option<jiff::Timestamp> {
+        let is_local = self.members().get(b"\"origin\"").is_none();
+        self.last_string(b",\"time\":\"").ok().filter(|_| is_local)?.parse().ok()
+    }
+
     /// Whether it is a `progress` event or a non-transactional message.
     #[inline]
     pub fn is_outside_transaction(self) -> bool {
@@ -132,29 +115,6 @@ pub fn take_number<'a>(fields: &'a [u8], pattern: &[u8]) -> (Option<u64>, &'a [u
     let Some(rest) = fields.strip_prefix(pattern) else { return (None, fields) };
     let (digits, rest) = rest.split_at(rest.iter().take_while(|b| b.is_ascii_digit()).count());
     (str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()), rest)
-}
-
-#[inline]
-fn op(name: &[u8]) -> Op {
-    match name {
-        b"begin" => Op::Begin,
-        b"commit" => Op::Commit,
-        b"insert" => Op::Insert,
-        b"update" => Op::Update,
-        b"delete" => Op::Delete,
-        b"truncate" => Op::Truncate,
-        b"message" => Op::Message,
-        b"relation" => Op::Relation,
-        b"resync" => Op::Resync,
-        b"ddl" => Op::Ddl,
-        b"progress" => Op::Progress,
-        b"snapshot_begin" => Op::SnapshotBegin,
-        b"read" => Op::Read,
-        b"snapshot_end" => Op::SnapshotEnd,
-        b"load_begin" => Op::LoadBegin,
-        b"load_end" => Op::LoadEnd,
-        _ => Op::Unknown,
-    }
 }
 
 #[cold]

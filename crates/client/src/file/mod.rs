@@ -14,10 +14,13 @@ use crate::event::{Event, Payload, Relation};
 use crate::selection::may_hash;
 use crate::sink::{Change, LineFormat, LoadSink, Sink, StoredLoads};
 use crate::source::Source;
-use crate::state::{Phase, SelectionFile, State, StateFile, StoredSelection, sync_folder};
+use crate::state::{
+    Phase, SelectionFile, State, StateFile, StoredSelection, check_file, sync_folder,
+};
 use lines::Lines;
 
 const NOT_OPEN: &str = "the reader opens a sink before it writes";
+const WAS_CHANGED: &str = "was removed, cut or replaced since it was last written";
 
 pub struct FileSettings {
     /// The state is kept beside it, in `PATH.state`.
@@ -86,23 +89,14 @@ impl<'a> FileSink<'a> {
             Some(state) => state,
             None => self.first_state(source)?,
         };
-        if state.phase == Phase::Output {
-            return Err(self.refuse("has the state of a run that wrote to standard output"));
-        }
-        if state.format.as_deref() != self.format_name() {
-            let stored = state.format.as_deref().unwrap_or("native");
-            return Err(self
-                .refuse(format!("is in the format {stored}"))
-                .further_hint(format_args!("To go on with this one, give [[format]] {stored}.")));
-        }
-        let is_replaced = state.check_source(source, |problem| self.refuse(problem))?;
+        let is_replaced = self.check_state(&state, source)?;
         if state.phase == Phase::Rotating {
             rotate(&self.path, &mut state_file, &mut state)?;
         }
         let mut lines = Lines::open(&self.path, &self.control)?;
         sync_folder(&self.path)?;
         if lines.ending(state.length).ok().as_ref() != Some(&state.ending) {
-            return Err(self.refuse("was removed, cut or replaced since it was last written"));
+            return Err(self.refuse(WAS_CHANGED));
         }
         let (last_end, cut_bytes) = lines.recover(state.length)?;
         if cut_bytes > 0 {
@@ -115,6 +109,40 @@ impl<'a> FileSink<'a> {
             self.control.info(format_args!("{} goes on from the new server", self.path.display()));
         }
         Ok(Open { state_file, state, lines })
+    }
+
+    /// Returns whether the source replaces the one that the file came from.
+    fn check_state(&self, state: &State, source: &Source) -> Result<bool> {
+        if state.phase == Phase::Output {
+            return Err(self.refuse("has the state of a run that wrote to standard output"));
+        }
+        if state.format.as_deref() != self.format_name() {
+            let stored = state.format.as_deref().unwrap_or("native");
+            return Err(self
+                .refuse(format!("is in the format {stored}"))
+                .further_hint(format_args!("To go on with this one, give [[format]] {stored}.")));
+        }
+        state.check_source(source, |problem| self.refuse(problem))
+    }
+
+    /// Fails as [`Sink::open`] would, but takes no lock and writes nothing.
+    pub fn check(&mut self, source: &Source) -> Result<()> {
+        self.check_is_file()?;
+        let state_path = self.path.with_added_extension("state");
+        check_file(&self.path).and_then(|()| check_file(&state_path))?;
+        let Some(mut state) = StateFile::peek(&state_path, &self.control)? else {
+            return self.first_state(source).map(drop);
+        };
+        if self.check_state(&state, source)? {
+            state.move_to(source)?;
+        }
+        // A reader may have rotated it since the state was read.
+        let is_at_rest = source.holder.is_none() && state.phase != Phase::Rotating;
+        if is_at_rest && fs::metadata(&self.path).map_or(0, |file| file.len()) < state.length {
+            return Err(self.refuse(WAS_CHANGED));
+        }
+        self.check_continuity(&state, source)?;
+        self.selection.review(&mut self.selection_file, &mut state)
     }
 
     fn format_name(&self) -> Option<&'static str> {
@@ -271,6 +299,10 @@ impl Sink for FileSink<'_> {
 
     fn abandon(&mut self) -> Result<()> {
         self.open.as_mut().map_or(Ok(()), |open| open.lines.cut(open.lines.whole_len()))
+    }
+
+    fn release(&mut self) {
+        self.open = None;
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -22,6 +22,7 @@ impl Connection {
         let (socket, stop) = (self.socket()?, self.control().stop.clone());
         loop {
             stop.check()?;
+            self.control().status.note_work();
             match self.receive()? {
                 Received::Data(row) => {
                     only_value(&row).into_iter().try_for_each(|json| each(Event::new(json)?))?;

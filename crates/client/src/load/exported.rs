@@ -2,6 +2,7 @@
 
 use walfeed_core::Lsn;
 
+use super::extension::require_extension;
 use crate::error::{Error, Result};
 use crate::event::{Event, Op};
 use crate::options::PluginOptions;
@@ -23,11 +24,7 @@ impl Snapshot {
     pub fn take(database: &Database) -> Result<Self> {
         let mut connection = database.connect()?;
         connection.switch_off_timeouts()?;
-        let has_extension = "SELECT FROM pg_catalog.pg_extension WHERE extname = $1";
-        if connection.query(has_extension, &["walfeed"])?.one().is_err() {
-            return Err(Error::new("a snapshot needs the extension walfeed")
-                .hint("Run CREATE EXTENSION walfeed in this database."));
-        }
+        require_extension(&mut connection)?;
         let mut slot_owner = database.connect_for_replication()?;
         let pid: u32 = slot_owner.execute("SELECT pg_catalog.pg_backend_pid()")?.one()?.parse(0)?;
         let slot = format!("walfeed_snapshot_{pid}");

@@ -12,6 +12,14 @@ pub fn has_functions(connection: &mut Connection) -> Result<bool> {
     Ok(version(connection)?.is_some_and(|version| version != "1.0.0"))
 }
 
+/// For a first load, which any version can do.
+pub fn require_extension(connection: &mut Connection) -> Result<()> {
+    version(connection)?.map(drop).ok_or_else(|| {
+        Error::new("a snapshot needs the extension walfeed")
+            .hint("Run CREATE EXTENSION walfeed in this database.")
+    })
+}
+
 /// `subject` is what needs them.
 pub fn require_functions(connection: &mut Connection, subject: &str) -> Result<()> {
     match version(connection)?.as_deref() {

@@ -13,6 +13,7 @@ use crate::error::{Result, one_line};
 use crate::event::Body;
 use crate::options::PluginOptions;
 use crate::sink::Sink;
+use crate::status::{Phase, TableCounts};
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -26,14 +27,20 @@ pub fn load_and_create_slot(
     let mut snapshot = Snapshot::take(&client.database)?;
     snapshot.check_room_for_slot()?;
     sink.begin_snapshot(snapshot.position)?;
+    let status = &client.control.status;
+    status.enter(Phase::FirstLoad);
+    status.lag().deliver(snapshot.position);
     let (mut table_count, shows_relations) = (0, client.settings.options.is_on("relations"));
     snapshot.read(options, |event| match event.body() {
         Body::Relation(relation) if !shows_relations => sink.recall_relation(relation),
-        Body::SnapshotBegin => {
-            table_count = event.tables()?.len();
+        body => {
+            if matches!(body, Body::SnapshotBegin) {
+                table_count = event.tables()?.len();
+                *status.tables() = TableCounts { loading: table_count, ..TableCounts::default() };
+            }
+            status.events(event.op()).add_one();
             sink.write(event)
         }
-        _ => sink.write(event),
     })?;
     sink.end_unit(snapshot.position)?;
     while sink.sync()? < snapshot.position {

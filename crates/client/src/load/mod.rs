@@ -25,8 +25,8 @@ mod retries;
 mod tables;
 mod whole;
 
-pub(crate) use extension::has_functions;
 pub use extension::require_functions;
+pub(crate) use extension::{has_functions, require_extension};
 pub(crate) use first::load_and_create_slot;
 pub use loader::{Boundary, Loader};
 pub(crate) use options::Needs;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::control::{Control, Wait};
+use crate::control::{Control, Wait, WaitKind};
 use crate::error::{Error, Result, one_line};
 use crate::event::TableName;
 use crate::pq::LOCK_NOT_AVAILABLE;
@@ -56,7 +56,10 @@ impl Retries {
         } else {
             error.first_line()
         };
-        wait.iter().for_each(|wait| wait.explain(explanation));
+        if let Some(wait) = &wait {
+            wait.set_kind(WaitKind::Aside);
+            wait.explain(explanation);
+        }
         let hint = error.hint.as_ref().map(|hint| format!(". {hint}")).unwrap_or_default();
         let refusal = (!passes).then(|| format!("{}{hint}", error.first_line()));
         let news = refusal.clone().filter(|_| refusal != known);

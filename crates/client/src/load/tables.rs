@@ -95,6 +95,10 @@ impl Tables {
         self.entries.get(name)
     }
 
+    pub fn count_complete(&self) -> usize {
+        self.entries.values().filter(|entry| entry.is_followed() && !entry.has_work()).count()
+    }
+
     /// Every change to an entry goes through here.
     pub fn update(&mut self, name: &TableName, change: impl FnOnce(&mut Entry)) {
         let before = self.entries.remove(name).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The hosts of a multi-host connection string.
 
 /// One host of a connection string. An empty part is not overridden, so the string's applies.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Address {
     pub(super) host: String,
     pub(super) hostaddr: String,

@@ -153,7 +153,7 @@ impl ServerBackend {
 /// From a row of [`ACTIVITY`].
 fn describe([kind, event, lock, blockers]: [Option<&str>; 4]) -> (BackendState, String) {
     if let Some((lock, blockers)) = lock.zip(blockers) {
-        return (BackendState::Busy, format!("waits for {lock}, behind {blockers}"));
+        return (BackendState::Blocked, format!("waits for {lock}, behind {blockers}"));
     }
     // PostgreSQL 17 changed the case of some events.
     let (state, doing) = match (kind, &*event.unwrap_or_default().to_ascii_lowercase()) {
@@ -162,8 +162,8 @@ fn describe([kind, event, lock, blockers]: [Option<&str>; 4]) -> (BackendState, 
             (BackendState::HeldBack, "waits for a standby in synchronized_standby_slots")
         }
         (Some("Client"), _) => (BackendState::Unreachable, "waits for the network too"),
-        (_, "syncrep") => (BackendState::Busy, "waits for a synchronous standby"),
-        _ => (BackendState::Busy, "is working"),
+        (_, "syncrep") => (BackendState::Blocked, "waits for a synchronous standby"),
+        _ => (BackendState::Working, "is working"),
     };
     (state, doing.into())
 }

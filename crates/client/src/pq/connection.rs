@@ -91,6 +91,13 @@ impl Connection {
         self.execute(switch_off).map(drop)
     }
 
+    /// For a session that holds what another instance would need. By the system's defaults, the server
+    /// takes two hours to notice that our machine has died.
+    pub fn have_server_probe_us(&mut self) -> Result<()> {
+        let set = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
+        super::failure::unless_refused(self.execute(set)).map(drop)
+    }
+
     /// What messages call the server.
     pub fn server(&self) -> &'static str {
         self.watchdog.as_ref().and_then(|watchdog| watchdog.name).unwrap_or("the server")

@@ -21,7 +21,7 @@ pub struct Database {
     name: &'static str,
     receive_timeout: SharedTimeout,
     must_be_writable: bool,
-    pinned: Mutex<Option<Address>>,
+    pinned: Arc<Mutex<Option<Address>>>,
     abandoned: AbandonedBackends,
     control: Control,
 }
@@ -40,7 +40,7 @@ impl Database {
             name,
             receive_timeout: SharedTimeout::new(receive_timeout),
             must_be_writable: false,
-            pinned: Mutex::default(),
+            pinned: Arc::default(),
             abandoned: AbandonedBackends::default(),
             control: control.clone(),
         }
@@ -49,6 +49,16 @@ impl Database {
     /// Makes `target_session_attrs=read-write` the default, so that libpq skips standbys.
     pub fn writable(self) -> Self {
         Self { must_be_writable: true, ..self }
+    }
+
+    /// The same server, wherever this one is pinned, for work that nobody waits for.
+    pub(crate) fn silent(&self) -> Self {
+        let own = Self::new(self.dbname.clone(), self.name, None, &Control::silent());
+        Self { receive_timeout: self.receive_timeout.clone(), pinned: self.pinned.clone(), ..own }
+    }
+
+    pub(crate) fn pinned(&self) -> Option<Address> {
+        lock(&self.pinned).clone()
     }
 
     /// Also applies to the connections that are open.
@@ -73,7 +83,7 @@ impl Database {
     }
 
     fn open(&self, replication: bool) -> Result<Connection> {
-        let address = lock(&self.pinned).clone().unwrap_or_default();
+        let address = self.pinned().unwrap_or_default();
         let timeout = match std::env::var_os("PGCONNECT_TIMEOUT") {
             Some(_) => String::new(),
             None => connect_timeout(self.receive_timeout.get().min(MAX_CONNECT_TIMEOUT)),

@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 
 /// The watchdog gives this SQLSTATE to a connection that it has shut down.
 pub const CONNECTION_FAILURE: &str = "08006";
+pub const DUPLICATE_OBJECT: &str = "42710";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 pub const OBJECT_IN_USE: &str = "55006";

@@ -22,13 +22,14 @@ mod socket;
 mod strings;
 mod watchdog;
 
+pub(crate) use address::Address;
 pub use connection::Connection;
 pub(crate) use copy::{CopyData, Received};
 pub use database::Database;
 pub(crate) use failure::is_unreachable;
 pub use failure::{
-    CONNECTION_FAILURE, INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE, OBJECT_IN_USE,
-    SERIALIZATION_FAILURE, unless_refused,
+    CONNECTION_FAILURE, DUPLICATE_OBJECT, INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE,
+    OBJECT_IN_USE, SERIALIZATION_FAILURE, unless_refused,
 };
 pub use quote::{identifier, literal, literal_pairs};
 pub use rows::{Row, Rows};

@@ -1,6 +1,6 @@
 //! Connecting, and finding out which host of the connection string was reached.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::address::Address;
 use super::connection::Connection;
 use super::strings::{Strings, owned_text};
 use crate::control::Control;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, without_quotation};
 
 /// Failures that another attempt will not cure. They go by the text, because libpq gives no
 /// SQLSTATE for a failed connection attempt. If the server writes another language, we keep
@@ -32,6 +32,7 @@ impl Connection {
         fixed: &[(&str, &str)],
         control: &Control,
     ) -> Result<Self> {
+        dbname.map_or(Ok(()), check_syntax)?;
         let attempt = |address: &Address| {
             let common = [
                 ("fallback_application_name", "walfeed"),
@@ -101,6 +102,34 @@ impl Connection {
         }
         Address::each_of(&lists)
     }
+}
+
+/// libpq's own refusal would count as transient, and may quote a password.
+fn check_syntax(dbname: &str) -> Result<()> {
+    let is_uri = ["postgresql://", "postgres://"].iter().any(|scheme| dbname.starts_with(scheme));
+    let authority =
+        dbname.split('/').nth(2).and_then(|rest| rest.split('?').next()).unwrap_or_default();
+    let cause = if is_uri && authority.matches('@').count() > 1 {
+        "it has @ twice".into()
+    } else if is_uri || dbname.contains('=') {
+        let (text, mut message) = (CString::new(dbname).unwrap_or_default(), std::ptr::null_mut());
+        // SAFETY: the string is live. libpq gives either options or a message, each ours to free.
+        let message = unsafe {
+            pq_sys::PQconninfoFree(pq_sys::PQconninfoParse(text.as_ptr(), &raw mut message));
+            let text = owned_text(message);
+            pq_sys::PQfreemem(message.cast());
+            text
+        };
+        let Some(message) = message else { return Ok(()) };
+        let has_password = dbname.contains("password") || dbname.contains('@');
+        if has_password { without_quotation(message.trim_end()) } else { message.trim_end().into() }
+    } else if dbname.contains("://") && dbname.contains('@') {
+        "a URI must start with postgresql://".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(format!("the connection string is malformed: {cause}"))
+        .hint("Put a value with spaces in single quotes, and percent-encode a password in a URI."))
 }
 
 /// A value for libpq's `connect_timeout`, which takes whole seconds and reads 0 as no limit.

@@ -63,7 +63,7 @@ impl Rows {
         }
         let sqlstate = field(b'C');
         let is_transient = sqlstate.as_deref().is_none_or(is_transient_sqlstate);
-        Some(Error { message, hint: field(b'H'), sqlstate, is_transient })
+        Some(Error { hint: field(b'H'), sqlstate, is_transient, ..Error::new(message) })
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::net::{Shutdown, shutdown};
 
 use super::socket::{traffic, wait_for_input};
-use crate::control::{Control, Wait};
+use crate::control::{Control, Wait, WaitKind};
 use crate::mutex::lock;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -40,8 +40,9 @@ pub struct Activity {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum BackendState {
-    /// It is working, or waits for something in the server, such as a lock.
-    Busy,
+    Working,
+    /// It waits for something in the server, such as a lock.
+    Blocked,
     /// A walsender that waits for new WAL. If it is streaming, it still sends keepalives.
     AwaitsWal,
     /// As `AwaitsWal`, but the cause is `synchronized_standby_slots` or paused replay.
@@ -136,6 +137,7 @@ impl Watchdog {
 
     pub fn awaiting(self: &Arc<Self>) -> Awaiting {
         lock(&self.calls).pending += 1;
+        self.control.status.note_work();
         Awaiting(self.clone())
     }
 
@@ -215,7 +217,7 @@ impl Silence {
         self.last_probed = Instant::now();
         // A streaming walsender is asked for a keepalive every second, so it may be silent only
         // while it is busy.
-        if activity.state == BackendState::Busy
+        if matches!(activity.state, BackendState::Working | BackendState::Blocked)
             || (activity.state != BackendState::Unreachable && !is_streaming)
         {
             self.last_seen_busy = self.last_probed;
@@ -225,7 +227,11 @@ impl Silence {
         {
             activity.description += ", and no keepalive comes, so the network may have failed";
         }
-        self.wait.iter().for_each(|wait| wait.explain(&activity.description));
+        if let Some(wait) = &self.wait {
+            let is_working = activity.state == BackendState::Working;
+            wait.set_kind(if is_working { WaitKind::Working } else { WaitKind::Blocked });
+            wait.explain(&activity.description);
+        }
     }
 }
 

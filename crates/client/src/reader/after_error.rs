@@ -41,13 +41,13 @@ fn confirm(client: &Client, source: &Source, position: Lsn) -> Result<()> {
     let start = Instant::now();
     loop {
         let mut connection = client.database.connect_for_replication()?;
-        let confirmed = Source::identify(&mut connection, &source.slot).and_then(|now| {
-            match now.slot_position.filter(|_| now.system == source.system) {
+        let confirmed = Source::identify(&mut connection, &source.slot)
+            .and_then(Source::unless_in_use)
+            .and_then(|now| match now.slot_position.filter(|_| now.system == source.system) {
                 Some(slot) if slot >= position => Ok(()),
                 Some(_) => Stream::confirm_only(connection, &client.settings, position),
                 None => Err(now.missing_slot(true)),
-            }
-        });
+            });
         match confirmed {
             Err(error) if error.is(OBJECT_IN_USE) && start.elapsed() < RELEASE_TIMEOUT => {
                 std::thread::sleep(RETRY_INTERVAL);

@@ -6,6 +6,7 @@ use super::assemble::Assembler;
 use super::confirm::Confirmer;
 use super::deliver::Delivery;
 use super::follow::{Ending, Follower};
+use super::preflight::Faults;
 use super::stall::Stall;
 use super::stream::Stream;
 use super::timeline::Timeline;
@@ -20,6 +21,7 @@ use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::slot;
 use crate::source::Source;
+use crate::status::Phase;
 
 /// What is remembered from one attempt to the next.
 pub struct Reader<'a> {
@@ -29,6 +31,10 @@ pub struct Reader<'a> {
     end_position: Option<Lsn>,
     /// The timeline of the last stream.
     streamed_on: Option<u32>,
+    /// Even if only in another reader's hands.
+    has_seen_slot: bool,
+    /// Since the last stream.
+    pub has_stood_by: bool,
     /// This run created the slot, and the user may not want to keep it if the run fails.
     should_mention_new_slot: bool,
     /// The setting `snapshot` has neither begun a load, nor been reported as having no effect.
@@ -44,14 +50,20 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(client: &'a Client) -> Result<Self> {
+    pub fn new<S: Sink>(client: &'a Client) -> Result<Self> {
         let settings = &client.settings;
         Ok(Self {
             client,
-            needs: Needs::new(settings, settings.is_incremental(), !settings.reload.is_empty()),
+            needs: Needs::new(
+                settings,
+                settings.is_incremental(),
+                S::KEEPS_COPY || !settings.reload.is_empty(),
+            ),
             last_source: None,
             end_position: None,
             streamed_on: None,
+            has_seen_slot: false,
+            has_stood_by: false,
             should_mention_new_slot: false,
             is_snapshot_unanswered: client.settings.loads_first(),
             reloaded: client.settings.reloaded_tables()?,
@@ -63,6 +75,13 @@ impl<'a> Reader<'a> {
 
     pub fn has_connected(&self) -> bool {
         self.last_source.is_some()
+    }
+
+    /// As of the last attempt.
+    pub fn is_slot_free(&self) -> bool {
+        self.last_source
+            .as_ref()
+            .is_some_and(|last| last.slot_position.is_some() && last.holder.is_none())
     }
 
     pub fn has_streamed(&self) -> bool {
@@ -85,13 +104,16 @@ impl<'a> Reader<'a> {
     pub fn read<S: Sink>(&mut self, sink: &mut S) -> Result<Ending> {
         let settings = &self.client.settings;
         let (mut connection, mut source) = self.connect()?;
-        let can_load = self.check_extension::<S>(&mut connection)?;
+        let has_reloads = !(self.reloaded.is_empty() || S::KEEPS_COPY);
+        let can_load = preflight::check_extension(&mut connection, settings, has_reloads)?;
         if source.slot_position.is_none() {
             self.is_snapshot_unanswered = false;
             self.create_slot(&mut connection, &source, sink)?;
-            source = Source::identify(&mut connection, &settings.slot)?;
+            source = Source::identify(&mut connection, &settings.slot)?.unless_in_use()?;
             (self.should_mention_new_slot, self.last_source) = (true, Some(source.clone()));
         }
+        self.has_seen_slot = true;
+        self.client.control.status.lag().deliver(source.slot_position.unwrap_or_default());
         if settings.until_caught_up && self.end_position.is_none() {
             self.end_position = Some(source.end_of_commits(&mut connection, can_load)?);
         }
@@ -130,22 +152,6 @@ impl<'a> Reader<'a> {
         Ok((stored, loader))
     }
 
-    /// Returns whether the source can read chunks and fetch values. Fails if that is asked for, and
-    /// it cannot.
-    fn check_extension<S: Sink>(&self, connection: &mut Connection) -> Result<bool> {
-        let settings = &self.client.settings;
-        let subject = if settings.is_incremental() {
-            "[[snapshot]]=incremental"
-        } else if settings.fetches_unchanged() {
-            "[[unchanged]] fetch"
-        } else if !(self.reloaded.is_empty() || S::KEEPS_COPY) {
-            "[[reload]]"
-        } else {
-            return load::has_functions(connection);
-        };
-        load::require_functions(connection, subject).map(|()| true)
-    }
-
     /// The user's options, and those that the sink needs besides.
     fn options(&self, sink: &impl Sink) -> PluginOptions {
         let mut options = self.client.settings.options.clone();
@@ -157,7 +163,8 @@ impl<'a> Reader<'a> {
 
     fn connect(&mut self) -> Result<(Connection, Source)> {
         let settings = &self.client.settings;
-        let (mut connection, mut source) = locate::locate(self.client, self.has_streamed())?;
+        let (mut connection, mut source) = locate::locate(self.client, self.has_seen_slot)?;
+        self.has_seen_slot |= source.slot_position.is_some();
         source.replaces = settings.source_replaced.filter(|_| !self.has_streamed());
         if self.last_source.replace(source.clone()).is_some_and(|last| last.system != source.system)
         {
@@ -165,12 +172,13 @@ impl<'a> Reader<'a> {
                 "If pg_upgrade made it from the old one, run again with [[source_replaced]].",
             ));
         }
+        let source = source.unless_in_use()?;
         if settings.failover {
             slot::check_failover_is_possible(&connection, &source)?;
         }
         // The flag is set before the check: if that crashed the server, it must not be repeated.
         if !std::mem::replace(&mut self.has_checked_options, true) {
-            preflight::warn_of_problems(&mut connection, settings)?;
+            preflight::find_problems(&mut connection, settings, Faults::Warn)?;
         }
         Ok((connection, source))
     }
@@ -183,9 +191,15 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let settings = &self.client.settings;
         // A new slot in place of a lost one would hide the gap between them.
-        let was_lost = self.has_streamed() || source.replaces.is_some();
-        if was_lost || !(settings.create || settings.snapshot.is_some()) {
-            return Err(source.missing_slot(self.has_streamed()));
+        if self.has_seen_slot || !settings.may_create_slot() {
+            return Err(source.missing_slot(self.has_seen_slot));
+        }
+        let is_reserved = slot::reserve(connection, &settings.slot)?;
+        if settings.standby
+            && (!is_reserved || Source::identify(connection, &settings.slot)?.has_slot())
+        {
+            let slot = &settings.slot;
+            return Err(Error::new(format!("another walfeed is creating slot \"{slot}\"")).taken());
         }
         sink.open(source)?;
         self.crash_loop.check(connection, Lsn::default())?;
@@ -228,14 +242,19 @@ impl<'a> Reader<'a> {
             stream.close()?;
             return Err(Error::new("the stored loads need other options of the stream").transient());
         }
-        if self.streamed_on.replace(source.timeline).is_some() {
+        let (status, has_streamed) =
+            (&client.control.status, self.streamed_on.replace(source.timeline).is_some());
+        if std::mem::take(&mut self.has_stood_by) {
+            client.control.info(format_args!("took over slot \"{}\"", settings.slot));
+        } else if has_streamed {
             client.control.info("connected again");
+            status.reconnects.add_one();
         }
+        status.enter(Phase::Streaming);
         let delivery = Delivery::new(client, Confirmer::new(confirmed, start), loader, stored);
         let assembler = Assembler::new(client, delivery);
         let timeline = Timeline::follow(client, source)?;
-        let follower =
-            Follower::new(stream, sink, assembler, timeline, stall, &client.control.stop);
+        let follower = Follower::new(stream, sink, assembler, timeline, stall, &client.control);
         let outcome = follower.run(self.end_position);
         self.streamed_on = Some(outcome.timeline);
         if outcome.reached >= source.wal_end {

@@ -68,10 +68,15 @@ impl Confirmer {
         durable >= self.delivered
     }
 
+    /// The sink has all that commits before this.
+    pub fn complete_until(&self, durable: Lsn) -> Lsn {
+        if self.is_all_durable(durable) { self.reached } else { durable }
+    }
+
     /// The position to confirm, if it has moved.
     pub fn advance(&mut self, durable: Lsn) -> Option<Lsn> {
         self.prepared.retain(|prepared| prepared.needs.is_none_or(|needs| durable < needs));
-        let safe = if self.is_all_durable(durable) { self.reached } else { durable };
+        let safe = self.complete_until(durable);
         let safe = self.prepared.iter().map(|prepared| prepared.lsn).fold(safe, Lsn::min);
         (safe > self.confirmed).then(|| {
             self.confirmed = safe;

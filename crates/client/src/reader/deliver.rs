@@ -2,6 +2,7 @@
 //! lack large values, and lets the loader in between.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use walfeed_core::Lsn;
 
@@ -17,6 +18,7 @@ const MAX_HELD_BYTES: usize = 1 << 20;
 const MAX_FETCHED_ROWS: usize = 500;
 
 pub struct Delivery<'a> {
+    client: &'a Client,
     pub confirmer: Confirmer,
     pub loader: Loader<'a>,
     fetcher: Fetcher<'a>,
@@ -39,6 +41,7 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub fn new(client: &'a Client, confirmer: Confirmer, loader: Loader<'a>, stored: Lsn) -> Self {
         Self {
+            client,
             confirmer,
             loader,
             fetcher: Fetcher::new(client),
@@ -158,7 +161,8 @@ impl<'a> Delivery<'a> {
         rest: &[Event],
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let mut end = None;
+        let (client, mut end) = (self.client, None);
+        client.control.status.note_work();
         if event.op() == Op::Begin {
             self.begin(event, rest, sink)?;
         } else if event.op() == Op::Commit {
@@ -173,8 +177,13 @@ impl<'a> Delivery<'a> {
                 sink.recall_relation(relation)?
             }
             _ if !is_new => {}
-            (_, Some(reference)) => self.write_row(event, reference, answer, sink)?,
-            _ => sink.write(event)?,
+            (_, reference) => {
+                match reference {
+                    Some(reference) => self.write_row(event, reference, answer, sink)?,
+                    None => sink.write(event)?,
+                }
+                client.control.status.events(event.op()).add_one();
+            }
         }
         if let Some(end) = end {
             if !self.is_repeat {
@@ -194,6 +203,10 @@ impl<'a> Delivery<'a> {
         self.is_in_transaction = true;
         if self.is_repeat {
             return Ok(());
+        }
+        if self.client.settings.measures_lag {
+            let time = || event.local_commit_time();
+            self.client.control.status.lag().add_commit(commit_lsn, Instant::now(), time);
         }
         let xid = event.xid()?;
         self.loader.take_turn(Boundary::Before { xid, commit_lsn }, sink)?;

@@ -10,10 +10,10 @@ use super::protocol::Message;
 use super::stall::Stall;
 use super::stream::Stream;
 use super::timeline::Timeline;
+use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::sink::Sink;
-use crate::stop::StopToken;
 
 /// A pause of this length in the stream makes the sink flush.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -48,7 +48,7 @@ pub struct Follower<'a, S> {
     assembler: Assembler<'a>,
     timeline: Timeline,
     stall: Stall,
-    stop: &'a StopToken,
+    control: &'a Control,
     durable: Lsn,
     to_confirm: Option<Lsn>,
     unflushed_since: Option<Instant>,
@@ -64,7 +64,7 @@ impl<'a, S: Sink> Follower<'a, S> {
         assembler: Assembler<'a>,
         timeline: Timeline,
         stall: Stall,
-        stop: &'a StopToken,
+        control: &'a Control,
     ) -> Self {
         let (durable, to_confirm, unflushed_since, has_caught_up) = Default::default();
         let last_sync = Instant::now();
@@ -74,7 +74,7 @@ impl<'a, S: Sink> Follower<'a, S> {
             assembler,
             timeline,
             stall,
-            stop,
+            control,
             durable,
             to_confirm,
             unflushed_since,
@@ -99,7 +99,7 @@ impl<'a, S: Sink> Follower<'a, S> {
             {
                 break Ending::CaughtUp(self.assembler.delivery.loader.check());
             }
-            if self.stop.is_requested() {
+            if self.control.stop.is_requested() {
                 break Ending::Stopped;
             }
             self.step()?;
@@ -120,7 +120,7 @@ impl<'a, S: Sink> Follower<'a, S> {
         }
         let durable = match self.sink.salvage() {
             Ok(durable) => durable,
-            Err(_) if self.stop.is_requested() => return error,
+            Err(_) if self.control.stop.is_requested() => return error,
             Err(earlier) if earlier.is_transient => return earlier,
             Err(earlier) => {
                 error = earlier;
@@ -133,6 +133,7 @@ impl<'a, S: Sink> Follower<'a, S> {
     }
 
     fn step(&mut self) -> Result<()> {
+        self.control.status.note_work();
         let timeout = match self.unflushed_since {
             _ if self.assembler.delivery.is_busy() => Duration::ZERO,
             Some(_) => PAUSE,
@@ -163,6 +164,7 @@ impl<'a, S: Sink> Follower<'a, S> {
             Some(Message::Keepalive { position, wants_reply }) => {
                 self.assembler.delivery.pause(Some(position), self.sink)?;
                 self.stall.note_keepalive(position, now);
+                self.control.status.lag().hear_from_source(now);
                 if wants_reply {
                     self.sync_all(SHUTDOWN_TIMEOUT)?;
                     self.stream.reply(position);
@@ -207,6 +209,9 @@ impl<'a, S: Sink> Follower<'a, S> {
         if let Some(position) = self.advance(self.durable)? {
             self.stream.confirm(position);
         }
+        let delivery = &mut self.assembler.delivery;
+        self.control.status.lag().deliver(delivery.confirmer.complete_until(self.durable));
+        delivery.loader.count_tables(self.sink);
         self.last_sync = Instant::now();
         Ok(())
     }

@@ -14,7 +14,7 @@ pub fn locate(client: &Client, was_read: bool) -> Result<(Connection, Source)> {
     let mut first = database.connect_for_replication()?;
     let (source, addresses) = (Source::identify(&mut first, slot)?, first.addresses());
     let (mut servers, mut unreachable) = (vec![(first, source)], None);
-    let has_slot = |(_, source): &(Connection, Source)| source.slot_position.is_some();
+    let has_slot = |(_, source): &(Connection, Source)| source.has_slot();
     for address in addresses.iter().filter(|_| addresses.len() > 1) {
         if servers.iter().any(has_slot) {
             break;

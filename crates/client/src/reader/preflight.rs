@@ -1,6 +1,7 @@
 //! Warnings at the start about what would later stop the stream, or make it wrong without an error.
 
-use crate::error::{Result, one_line};
+use crate::error::{Error, Result, one_line};
+use crate::load;
 use crate::options::PluginOptions;
 use crate::pq::{Connection, INSUFFICIENT_PRIVILEGE, literal_pairs};
 use crate::selection::Choice;
@@ -8,7 +9,38 @@ use crate::settings::Settings;
 
 const MAX_PROBLEMS: usize = 20;
 
-pub fn warn_of_problems(connection: &mut Connection, settings: &Settings) -> Result<()> {
+/// What to do about options that the stream is going to refuse.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Faults {
+    /// The stream may begin at a time when they were right, and otherwise says the same.
+    Warn,
+    Refuse,
+}
+
+/// Returns whether the source can read chunks and fetch values. Fails if that is asked for, and it
+/// cannot.
+pub fn check_extension(
+    connection: &mut Connection,
+    settings: &Settings,
+    has_reloads: bool,
+) -> Result<bool> {
+    let subject = if settings.is_incremental() {
+        "[[snapshot]]=incremental"
+    } else if settings.fetches_unchanged() {
+        "[[unchanged]] fetch"
+    } else if has_reloads {
+        "[[reload]]"
+    } else {
+        return load::has_functions(connection);
+    };
+    load::require_functions(connection, subject).map(|()| true)
+}
+
+pub fn find_problems(
+    connection: &mut Connection,
+    settings: &Settings,
+    faults: Faults,
+) -> Result<()> {
     let (control, options) = (connection.control().clone(), &settings.options);
     // With the option on, `check_options` tells whether capture is.
     if settings.is_incremental() && !options.is_on("ddl") {
@@ -40,7 +72,7 @@ pub fn warn_of_problems(connection: &mut Connection, settings: &Settings) -> Res
         ));
     }
     if extension.is_some() {
-        return check_options(connection, options);
+        return check_options(connection, options, faults);
     }
     if options.is_on("ddl") {
         control.warn(
@@ -71,13 +103,19 @@ fn warn_of_partial_publications(
     Ok(())
 }
 
-fn check_options(connection: &mut Connection, options: &PluginOptions) -> Result<()> {
+fn check_options(
+    connection: &mut Connection,
+    options: &PluginOptions,
+    faults: Faults,
+) -> Result<()> {
     let control = connection.control().clone();
     // The stream will repeat the server's warnings, so hide them here. Decoding takes no locks on
     // tables, so this check must not hold up the start by waiting for one.
+    let level = if faults == Faults::Warn { "error" } else { "warning" };
     let query = format!(
-        "SET LOCAL client_min_messages = error; SET LOCAL lock_timeout = '2s';
-         SELECT table_name, problem FROM walfeed.check_options({}) WHERE problem IS NOT NULL
+        "SET LOCAL client_min_messages = {level}; SET LOCAL lock_timeout = '2s';
+         SELECT table_name, problem, table_name IS NOT NULL AND columns IS NULL
+         FROM walfeed.check_options({}) WHERE problem IS NOT NULL
          ORDER BY table_name NULLS FIRST",
         literal_pairs(options.iter())
     );
@@ -90,6 +128,8 @@ fn check_options(connection: &mut Connection, options: &PluginOptions) -> Result
             if error.is(INSUFFICIENT_PRIVILEGE) || !(is_in("22") || is_in("42")) {
                 let cause = one_line(error.first_line());
                 control.warn(format_args!("the options could not be checked: {cause}"));
+            } else if faults == Faults::Refuse {
+                return Err(error);
             }
             return Ok(());
         }
@@ -104,5 +144,11 @@ fn check_options(connection: &mut Connection, options: &PluginOptions) -> Result
     if let more @ 1.. = problems.count() {
         control.warn(format_args!("walfeed.check_options() lists {more} more problems"));
     }
-    Ok(())
+    match rows.iter().find(|row| faults == Faults::Refuse && row.is_true(2)) {
+        Some(row) => {
+            let problem = format!("the options cannot be applied to table {}", row.texts::<1>()[0]);
+            Err(Error::new(one_line(&problem)).hint("The warning above says why."))
+        }
+        None => Ok(()),
+    }
 }

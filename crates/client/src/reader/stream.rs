@@ -12,7 +12,7 @@ use super::protocol::{start_command, status_update};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
 use crate::options::PluginOptions;
-use crate::pq::{Awaiting, Connection, CopyData, Received, wait_for_input};
+use crate::pq::{Awaiting, Connection, CopyData, OBJECT_IN_USE, Received, wait_for_input};
 use crate::settings::Settings;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -62,7 +62,7 @@ impl Stream {
     fn open(mut connection: Connection, settings: &Settings, command: &str) -> Result<Self> {
         let timeout = limit_wal_sender_timeout(&mut connection, settings.receive_timeout)?;
         let interval = timeout.map_or(STATUS_INTERVAL, |timeout| STATUS_INTERVAL.min(timeout / 4));
-        connection.start_streaming(command)?;
+        connection.start_streaming(command).map_err(|error| error.taken_if(OBJECT_IN_USE))?;
         let socket = connection.socket()?;
         let shared = Arc::new(Mutex::new(Shared { connection, confirmed: Lsn::default() }));
         let weak = Arc::downgrade(&shared);

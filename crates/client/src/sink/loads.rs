@@ -72,6 +72,11 @@ pub trait LoadSink {
         Ok(Vec::new())
     }
 
+    /// For a sink that keeps a copy: how many of its selected tables pass the test.
+    fn count_copied(&self, _test: &dyn Fn(&TableName) -> bool) -> Option<usize> {
+        None
+    }
+
     /// The table is to be loaded from its start, so its changes until then do not matter.
     fn expect_load(&mut self, _: &TableName) -> Result<()> {
         Ok(())

@@ -63,6 +63,10 @@ pub trait Sink: LoadSink {
     /// The unit being written, if any, will not be finished. It will come again from its start.
     fn abandon(&mut self) -> Result<()>;
 
+    /// Follows [`Sink::abandon`], for a reader that may be cut off from the source for good. Lets go of
+    /// all that would keep another instance from the destination.
+    fn release(&mut self) {}
+
     /// Passes on what is buffered, for low latency. Called often, also within a unit.
     fn flush(&mut self) -> Result<()>;
 

@@ -156,7 +156,7 @@ impl StateFile {
         }
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let file = file.context(|| format!("could not open {}", path.display()))?;
-        let in_use = || Error::new(format!("another walfeed is using {}", path.display()));
+        let in_use = || Error::new(format!("another walfeed is using {}", path.display())).taken();
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => Err(in_use()),
             locked => locked.context(|| format!("could not lock {}", path.display())),
@@ -167,8 +167,21 @@ impl StateFile {
         {
             return Err(in_use());
         }
+        Ok(Self::of(file, path, control))
+    }
+
+    /// Reads the state, if there is one, without the lock.
+    pub fn peek(path: &Path, control: &Control) -> Result<Option<State>> {
+        let file = match File::open(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file.context(|| format!("could not open {}", path.display()))?,
+        };
+        Self::of(file, path.into(), control).read()
+    }
+
+    fn of(file: File, path: PathBuf, control: &Control) -> Self {
         let (loads, unsaved, journal) = Default::default();
-        Ok(Self { file, path, loads, unsaved, journal, control: control.clone() })
+        Self { file, path, loads, unsaved, journal, control: control.clone() }
     }
 
     pub fn read(&mut self) -> Result<Option<State>> {
@@ -282,9 +295,13 @@ pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     fs::rename(&new, path).map(|()| file)
 }
 
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."))
+}
+
 /// Makes the file's directory entry durable.
 pub fn sync_folder(file: &Path) -> Result<()> {
-    let folder = file.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."));
+    let folder = folder_of(file);
     let synced = File::open(folder).and_then(|folder| folder.sync_all());
     synced.context(|| format!("could not sync {}", folder.display()))
 }

@@ -29,34 +29,29 @@ pub struct WithState<'a, S> {
     written: Lsn,
     /// Whether events have been written since that, which will come again.
     has_loose_events: bool,
+    has_opened: bool,
 }
 
 impl<'a, S: HasStore> WithState<'a, S> {
     pub fn new(sink: S, client: &'a Client) -> Self {
-        let (state, written, has_loose_events) = Default::default();
+        let (state, written, has_loose_events, has_opened) = Default::default();
         let selection = StoredSelection::new(client);
-        Self { sink, client, selection, state, written, has_loose_events }
+        Self { sink, client, selection, state, written, has_loose_events, has_opened }
     }
 
     fn open_state(&mut self, mut state: State, source: &Source) -> Result<()> {
         let store = self.sink.store();
-        if state.check_source(source, |problem| store.refuse(problem))? {
-            state.move_to(source)?;
-        }
-        if let Some(problem) = state.gap(source)? {
-            return Err(store.refuse(problem));
-        }
-        self.selection.review(store.selection(), &mut state)?;
+        accept(&mut state, source, store, &mut self.selection)?;
         // Other options number a transaction's events differently, so a consumer that drops repeats
         // by `seq` could drop the wrong ones.
         state.are_all_outdated |=
-            self.state.is_none() && state.may_repeat && self.selection.guard.has_changed();
+            !self.has_opened && state.may_repeat && self.selection.guard.has_changed();
         if let Some(position) = source.slot_position {
             (state.phase, state.timeline, state.may_repeat) =
                 (Phase::Output, source.timeline, true);
             state.position = state.position.max(position);
         }
-        self.state = Some(state);
+        (self.state, self.has_opened) = (Some(state), true);
         self.save(|_| {})?;
         self.selection.save(self.sink.store().selection())
     }
@@ -80,6 +75,33 @@ impl<'a, S: HasStore> WithState<'a, S> {
     fn stored(&self) -> Lsn {
         self.state.as_ref().map_or(Lsn::default(), |state| state.position)
     }
+}
+
+/// Fails as a run would on this state, and writes nothing.
+pub fn check_state(
+    state: Option<State>,
+    source: &Source,
+    store: &mut dyn Store,
+    client: &Client,
+) -> Result<()> {
+    state.map_or(Ok(()), |mut state| {
+        accept(&mut state, source, store, &mut StoredSelection::new(client))
+    })
+}
+
+fn accept(
+    state: &mut State,
+    source: &Source,
+    store: &mut dyn Store,
+    selection: &mut StoredSelection,
+) -> Result<()> {
+    if state.check_source(source, |problem| store.refuse(problem))? {
+        state.move_to(source)?;
+    }
+    if let Some(problem) = state.gap(source)? {
+        return Err(store.refuse(problem));
+    }
+    selection.review(store.selection(), state)
 }
 
 impl<S: HasStore> Sink for WithState<'_, S> {
@@ -122,6 +144,12 @@ impl<S: HasStore> Sink for WithState<'_, S> {
 
     fn abandon(&mut self) -> Result<()> {
         self.sink.abandon()
+    }
+
+    /// The other instance may leave another state.
+    fn release(&mut self) {
+        self.sink.release();
+        self.state = None;
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::access::check_file;
 use super::file::{Phase, State, StateFile, sync_folder};
 use super::selection::{SelectionFile, SelectionStore};
 use crate::control::Control;
@@ -38,6 +39,23 @@ impl StateFiles {
         Self { selection: SelectionFile::beside(&path), path, open: None, control: control.clone() }
     }
 
+    /// Without the lock, and creating nothing.
+    pub fn peek(&self) -> Result<Option<State>> {
+        check_file(&self.path)?;
+        StateFile::peek(&self.path, &self.control)?.map(|state| self.of_output(state)).transpose()
+    }
+
+    pub fn release(&mut self) {
+        self.open = None;
+    }
+
+    fn of_output(&self, state: State) -> Result<State> {
+        match state.phase {
+            Phase::New | Phase::Output => Ok(state),
+            _ => Err(self.refuse("is the state of a file".into())),
+        }
+    }
+
     pub fn stored_loads(&self) -> StoredLoads {
         self.open.as_ref().map_or_else(StoredLoads::default, |(file, _)| file.loads().stored())
     }
@@ -53,10 +71,7 @@ impl Store for StateFiles {
         if self.open.is_none() {
             let mut file = StateFile::lock(self.path.clone(), &self.control)?;
             sync_folder(&self.path)?;
-            let state = file.read()?.unwrap_or_else(|| State::new(source));
-            if !matches!(state.phase, Phase::New | Phase::Output) {
-                return Err(self.refuse("is the state of a file".into()));
-            }
+            let state = self.of_output(file.read()?.unwrap_or_else(|| State::new(source)))?;
             self.open = Some((file, state));
         }
         Ok(self.open.as_ref().map(|(_, state)| state.clone()))

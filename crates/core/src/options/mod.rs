@@ -15,6 +15,7 @@ use std::time::Duration;
 use given::Given;
 pub use given::{MAX_VALUE_LEN, contradiction};
 pub use glob::{Glob, Pattern};
+pub use names::{check_name, nearest};
 pub use origins::Origins;
 pub use patterns::{Items, Patterns};
 use scanner::Scanner;

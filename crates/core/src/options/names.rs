@@ -1,6 +1,6 @@
 //! The options' names, and what to suggest for a wrong one.
 
-use crate::{Error, SqlState};
+use crate::{Error, Result, SqlState};
 
 pub(super) const NAMES: &[&str] = &[
     "actions",
@@ -42,10 +42,15 @@ pub(super) fn normalise(word: &str) -> String {
     word.trim_ascii().to_ascii_lowercase().replace('_', "-")
 }
 
-pub(super) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(64).collect();
     let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(&word, &normalise(name));
     known.max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+}
+
+/// Fails unless an option has this name, in any spelling.
+pub fn check_name(written: &str) -> Result<()> {
+    if NAMES.contains(&&*normalise(written)) { Ok(()) } else { Err(unknown_option(written)) }
 }
 
 pub(super) fn unknown_option(written: &str) -> Error {

@@ -28,9 +28,11 @@ use crate::pq::Connection;
 use crate::sink::Sink;
 use crate::sink::entry::Reason;
 use crate::source::Source;
+use crate::status::TableCounts;
 
 /// The least time between two listings of the selected tables.
 const LISTING_INTERVAL: Duration = Duration::from_secs(10);
+const COUNT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A place between two units. The sink has been given all that commits before it.
 #[derive(Clone, Copy)]
@@ -71,6 +73,7 @@ pub struct Loader<'a> {
     /// The options, as the arguments of a function.
     arguments: Arc<str>,
     next_listing: Instant,
+    next_count: Instant,
     /// The tables whose rows are left out of the current transaction.
     skipped: Vec<TableName>,
     /// Whether the user has been told of loads, and not yet of their end.
@@ -102,6 +105,7 @@ impl<'a> Loader<'a> {
             spare: Spare::default(),
             arguments: settings.options.as_arguments().into(),
             next_listing: now,
+            next_count: now,
             skipped: Vec::new(),
             has_announced: false,
         };
@@ -118,6 +122,7 @@ impl<'a> Loader<'a> {
             sink.end_load_step(loader.tables.take_changes())?;
         }
         loader.announce();
+        loader.count_tables(sink);
         Ok(loader)
     }
 
@@ -145,6 +150,20 @@ impl<'a> Loader<'a> {
             self.learn_digests(sink)?;
         }
         Ok(is_done)
+    }
+
+    /// For the reader's status.
+    pub fn count_tables(&mut self, sink: &impl Sink) {
+        let now = Instant::now();
+        if now < self.next_count {
+            return;
+        }
+        self.next_count = now + COUNT_INTERVAL;
+        let loading = self.work().filter(|name| !self.retries.is_refused(name)).count();
+        let is_done = |name: &TableName| !self.tables.with_work.contains(name);
+        let following = sink.count_copied(&is_done).unwrap_or_else(|| self.tables.count_complete());
+        let stale = self.tables.with_work.len() - loading;
+        *self.client.control.status.tables() = TableCounts { following, loading, stale };
     }
 
     /// Fails if a table is left to load.

@@ -39,7 +39,7 @@ impl Loader<'_> {
         }
         self.tables
             .update(&job.name, |entry| (entry.table_id, entry.ahead) = (header.table_id, None));
-        write_marker(sink, "load_begin", &job.name, "reason", reason)
+        self.write(Event::new(&marker("load_begin", &job.name, "reason", reason))?, sink)
     }
 
     /// `None` if more chunks follow.
@@ -87,6 +87,11 @@ impl Loader<'_> {
         self.finish(job, progress.rows, true, sink)
     }
 
+    fn write(&self, event: Event, sink: &mut impl Sink) -> Result<()> {
+        self.client.control.status.events(event.op()).add_one();
+        sink.write(event)
+    }
+
     fn write_batch(
         &mut self,
         job: &mut Job,
@@ -98,7 +103,7 @@ impl Loader<'_> {
         for event in batch.events.iter() {
             match event.body() {
                 Body::Relation(relation) if !shows_relations => sink.recall_relation(relation)?,
-                _ => sink.write(event)?,
+                _ => self.write(event, sink)?,
             }
         }
         // Only a chunk's footer has the rows that a filter held back.
@@ -122,7 +127,7 @@ impl Loader<'_> {
     ) -> Result<Step> {
         let is_finished = sink.finish_load(&job.name)?;
         if is_finished {
-            write_marker(sink, "load_end", &job.name, "rows", rows)?;
+            self.write(Event::new(&marker("load_end", &job.name, "rows", rows))?, sink)?;
             self.tables.update(&job.name, |entry| entry.load = None);
         }
         sink.end_load_step(self.tables.take_changes())?;
@@ -156,20 +161,13 @@ impl Loader<'_> {
     }
 }
 
-fn write_marker(
-    sink: &mut impl Sink,
-    op: &str,
-    name: &TableName,
-    field: &str,
-    value: impl serde::Serialize,
-) -> Result<()> {
-    let json = Buffer::collect(|out| {
+fn marker(op: &str, name: &TableName, field: &str, value: impl serde::Serialize) -> Vec<u8> {
+    Buffer::collect(|out| {
         let text = |out: &mut _, text| json::string(out, text, Escapes::LineBreaks);
         out.extend(format!(r#"{{"op":"{op}","schema":"#).as_bytes());
         text(out, &name.schema);
         out.extend(br#","table":"#);
         text(out, &name.table);
         out.extend(format!(r#","{field}":{}}}"#, serde_json::json!(value)).as_bytes());
-    });
-    sink.write(Event::new(&json)?)
+    })
 }

@@ -52,6 +52,17 @@ impl Sender {
         }))
     }
 
+    /// Fails if this client may not use the topic.
+    pub fn exists(&mut self, name: &str) -> Result<bool> {
+        let topic = self.topic(name, false);
+        match self.existing_partitions(topic)? {
+            Ok(_) => Ok(true),
+            Err(MISSING) => Ok(false),
+            Err(code) => Err(Error::new(format!("could not use topic \"{name}\": {code}"))
+                .hint("A topic needs a valid name, and the right Write.")),
+        }
+    }
+
     fn existing_partitions(&mut self, topic: TopicId) -> Result<Partitions> {
         self.persist(|this| {
             this.cluster.existing_partitions(&this.producer, this.name(topic), Duration::ZERO)

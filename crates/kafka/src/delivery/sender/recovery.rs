@@ -188,6 +188,7 @@ impl Sender {
             },
             None => "It is passed over. [[dead_letter]] would keep it.".into(),
         };
+        self.control.status.dead_letters.add_one();
         let topic = topic.map(|topic| format!(" to topic \"{topic}\"")).unwrap_or_default();
         self.control.warn(format_args!("could not send {event}{topic}: {cause}. {outcome}"));
         Ok(())
