@@ -164,7 +164,7 @@ def test_tables_through_their_loads(db, tail, serve, path, plain_role):
     instance.stop()
 
 
-def test_a_table_is_stale_after_a_resync_that_this_run_does_not_follow(db, tail, serve, path):
+def test_a_resync_is_left_to_the_consumer_without_incremental_loads(db, tail, serve, path):
     db.run("CREATE EXTENSION walfeed", "SELECT walfeed.capture_ddl(true)", insert(1, 40))
     tail.slot = f"{db.slot}_new"
     instance = serve(tail.command("--file", path, "--snapshot", "-oddl=on", "-otables=t"))
@@ -175,4 +175,4 @@ def test_a_table_is_stale_after_a_resync_that_this_run_does_not_follow(db, tail,
     db.run("ALTER TABLE t ALTER note TYPE int USING length(note)")
     instance.wait_until_confirmed(db, tail.slot)
     assert "resync" in [event["op"] for event in read_files(path)]
-    assert tables(instance.metrics()) == [0, 0, 1]
+    assert tables(instance.metrics()) == [0, 0, 0]

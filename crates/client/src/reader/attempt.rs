@@ -35,6 +35,8 @@ pub struct Reader<'a> {
     has_seen_slot: bool,
     /// Since the last stream.
     pub has_stood_by: bool,
+    /// The sink refused the last attempt.
+    was_refused: bool,
     /// This run created the slot, and the user may not want to keep it if the run fails.
     should_mention_new_slot: bool,
     /// The setting `snapshot` has neither begun a load, nor been reported as having no effect.
@@ -64,6 +66,7 @@ impl<'a> Reader<'a> {
             streamed_on: None,
             has_seen_slot: false,
             has_stood_by: false,
+            was_refused: false,
             should_mention_new_slot: false,
             is_snapshot_unanswered: client.settings.loads_first(),
             reloaded: client.settings.reloaded_tables()?,
@@ -91,7 +94,7 @@ impl<'a> Reader<'a> {
     /// A user who gives up after a failed first run would not know that it left a slot behind.
     pub fn mention_new_slot(&self, error: Error) -> Error {
         let exists = self.last_source.as_ref().is_some_and(|last| last.slot_position.is_some());
-        if !(self.should_mention_new_slot && exists) {
+        if !(self.should_mention_new_slot && exists) || self.client.settings.standby {
             return error;
         }
         let slot = &self.client.settings.slot;
@@ -131,7 +134,16 @@ impl<'a> Reader<'a> {
     /// Returns the position up to which the sink has every unit, and its loader.
     fn open_sink(&mut self, sink: &mut impl Sink, source: &Source) -> Result<(Lsn, Loader<'a>)> {
         let settings = &self.client.settings;
-        let stored = sink.open(source)?;
+        let opened = sink.open(source);
+        let is_refused =
+            opened.as_ref().is_err_and(|error| !(error.is_transient || error.is_taken));
+        let was_refused = std::mem::replace(&mut self.was_refused, is_refused);
+        // The other instance may have moved the destination past what we know of the source.
+        let stored =
+            opened.map_err(|error| match settings.standby && is_refused && !was_refused {
+                true => error.about("looking at the source again, after").transient(),
+                false => error,
+            })?;
         if let Some(timeline) = self.streamed_on
             && !source.has_in_history(timeline, stored)?
         {
