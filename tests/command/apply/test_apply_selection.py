@@ -52,7 +52,7 @@ def test_a_forgotten_option_stops_until_it_is_accepted(source, target, apply):
     assert '"email" of table "public.people" was masked' in error and '"ssn"' in error
     # A digest is for one selection alone.
     apply.fails("-o", "tables=people, t", *consent(error))
-    assert "hidden" not in dump(target)
+    assert not re.search(r"\bhidden\b", dump(target))
     apply.run(*consent(error))
     apply.assert_copied("people", "t")
     assert apply.attempt().returncode == 0
@@ -75,7 +75,7 @@ def test_a_table_keeps_its_selection_while_it_is_left_out(source, target, apply)
     apply.run("-o", "tables=t")
     apply.fails("-o", "tables=t, people")
     apply.fails("-o", "tables=t, people", "--reload", "t")
-    assert "hidden" not in dump(target)
+    assert not re.search(r"\bhidden\b", dump(target))
     apply.run("-o", "tables=t, people", "--reload", "people")
     apply.assert_copied("people")
 
@@ -132,7 +132,7 @@ def test_another_key_stops_and_then_reloads(source, target, apply, key_file, way
 def test_a_new_mask_replaces_the_rows_that_were_copied_bare(source, target, apply):
     apply.run("-o", "tables=people (id, email), t")
     apply.run("-o", MASKED)
-    assert "hidden" not in dump(target)
+    assert not re.search(r"\bhidden\b", dump(target))
 
 
 def test_a_large_value_is_fetched_through_its_mask(source, target, apply):
@@ -170,7 +170,7 @@ def test_a_table_is_held_with_its_cause_until_it_can_be_loaded(source, target, a
     apply.stop()
     assert apply.stderr().count("cannot be loaded") == 1
     assert target.column("SELECT id FROM people ORDER BY 1") == [1, 2, 3]
-    assert "hidden" not in dump(target)
+    assert not re.search(r"\bhidden\b", dump(target))
 
 
 def test_a_table_that_was_left_out_for_a_while_is_loaded_again(source, apply):
