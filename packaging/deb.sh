@@ -87,6 +87,10 @@ mkdir -p "$documents" "$root/DEBIAN" "$folder"
 # Laid out as in the checkout, so that their links to each other hold.
 cp -r docs CHANGELOG.md "$documents"
 find examples -maxdepth 1 -type f ! -name '.*' -exec install -D -m 644 -t "$documents/examples" {} +
+if [[ $kind == command ]]; then
+    mkdir "$documents/packaging"
+    ln -sr "$root/usr/share/walfeed" "$documents/packaging/service"
+fi
 
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)-${DEB_REVISION:-1}
 libraries=$(library_dependencies)

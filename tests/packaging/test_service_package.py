@@ -58,7 +58,8 @@ def test_systemd_accepts_the_unit(files, tmp_path):
 
 def test_the_changelog_and_the_manual_find_each_other(files):
     documents = files / "usr/share/doc/walfeed"
-    for page in ("CHANGELOG.md", "docs/guides/upgrading.md", "docs/guides/sharing.md"):
+    guides = [f"docs/guides/{name}.md" for name in ("upgrading", "sharing", "service")]
+    for page in ("CHANGELOG.md", *guides):
         targets = [target for target, _ in links(documents / page)]
         assert targets and [target for target in targets if not target.exists()] == [], page
 
@@ -123,11 +124,12 @@ def test_the_maintainer_scripts_keep_the_users_data(package, tmp_path):
         (root / name).touch()
 
     def as_root(*command):
-        """Owners are only recorded in a file, so this needs no rights."""
+        """Without root's rights, owners are only recorded in a file."""
         owners = tmp_path / "owners"
         owners.touch()
         environment = os.environ | {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
-        return run("fakeroot", "-i", owners, "-s", owners, *command, env=environment)
+        pretend = ("fakeroot", "-i", owners, "-s", owners) if os.geteuid() else ()
+        return run(*pretend, *command, env=environment)
 
     def dpkg(*arguments):
         forced = "--force-script-chrootless,depends,unsafe-io"
