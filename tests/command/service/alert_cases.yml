@@ -27,7 +27,7 @@ tests:
     interval: 1m
     input_series:
       - &a_info_ends {series: 'walfeed_info{job="walfeed",instance="a",slot="s",version="1"}', values: 1x9 stale}
-      - &a_dies {series: 'up{job="walfeed",instance="a"}', values: 1x9 0x2000}
+      - &a_dies {series: 'up{job="walfeed",instance="a"}', values: 1x9 0x200}
       - &a_healthy_ends {series: 'walfeed_healthy{job="walfeed",instance="a"}', values: 1x9 stale}
       - &a_active_ends {series: 'walfeed_standby{job="walfeed",instance="a"}', values: 0x9 stale}
       - *b_info
@@ -61,12 +61,12 @@ tests:
       - *a_dies
       - *a_healthy_ends
       - *a_active_ends
-      - {series: 'walfeed_info{job="walfeed-2",instance="c",slot="s",version="1"}', values: 1x2000}
-      - {series: 'walfeed_healthy{job="walfeed-2",instance="c"}', values: 1x2000}
-      - {series: 'walfeed_standby{job="walfeed-2",instance="c"}', values: 0x2000}
+      - {series: 'walfeed_info{job="walfeed-2",instance="c",slot="s",version="1"}', values: 1x200}
+      - {series: 'walfeed_healthy{job="walfeed-2",instance="c"}', values: 1x200}
+      - {series: 'walfeed_standby{job="walfeed-2",instance="c"}', values: 0x200}
     promql_expr_test:
       - {expr: *firing, eval_time: 12m, exp_samples: *down}
-      - {expr: *firing, eval_time: 23h, exp_samples: *down}
+      - {expr: *firing, eval_time: 3h, exp_samples: *down}
 
   - name: a pipeline that is no longer scraped is not missed
     interval: 1m

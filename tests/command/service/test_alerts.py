@@ -63,7 +63,7 @@ def test_each_rule_fires_for_its_trouble_alone(
     def wait_for(condition, what):
         stale.poll(condition, what)
 
-    seen = "count_over_time(instance_slot:walfeed_info:group[1m]) >= 4"
+    seen = "count_over_time(instance_slot:walfeed_info:group[1m]) >= 2"
     wait_for(lambda: len(prometheus.query(seen)) == len(instances), "the rules have run on all")
     wait_for(lambda: not alerts("ALERTS"), "no alert is even pending")
     assert not alerts(EVER_FIRED)

@@ -68,8 +68,8 @@ def test_a_request_may_come_in_pieces(client):
 
 def test_what_is_no_scrape_does_no_harm(instance, client, db):
     for junk in (b"\x16\x03\x01\xff\r\n\r\n", b"\r\n\r\n", b"GET /" + b"x" * 1_000_000):
-        with suppress(ConnectionError):
-            sender = client()
+        sender = client()
+        with suppress(OSError):  # The listener may hang up at any point.
             sender.sendall(junk)
             sender.shutdown(socket.SHUT_WR)
             assert b" 200 " not in sender.recv(100)

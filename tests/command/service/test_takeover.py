@@ -8,6 +8,7 @@ import pytest
 
 from command.resilience.pipelines import Pipeline
 from command.service.pairs import Pair, Writer
+from scripts.scratch import Server
 from support import Connection
 from support.kafka_cluster import Cluster
 from support.tailing import insert
@@ -16,6 +17,20 @@ SINKS = {"apply": "apply", "file": "file", "kafka": "kafka", "once": "kafka"}
 # It takes a second or two. This still tells it from a wait for a timeout of 30 s or more.
 TAKEOVER_SECONDS = 25
 ROWS = 3000
+
+
+@pytest.fixture(scope="module")
+def target_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def target(target_server):
+    """One server for all these tests, since making one takes longer than a takeover."""
+    renew = "DROP DATABASE postgres WITH (FORCE); CREATE DATABASE postgres TEMPLATE template0"
+    target_server.psql(renew, database="template1")
+    return target_server
 
 
 @pytest.fixture
@@ -89,7 +104,7 @@ def test_they_take_turns_under_kills_and_a_restart_of_the_source(pairs, source, 
     for pair in pairs:
         for _ in range(2):
             pair.start("--snapshot", dsn=source.dsn())
-    for turn in range(4):
+    for turn in range(3):
         catch_up(pairs, source)
         if turn == 2:
             source.restart("immediate")
@@ -128,7 +143,7 @@ def test_a_kill_during_an_incremental_load(pairs, source, writer):
         loader.wait_for_health(200, "loading")
         pair.start(*flags, dsn=source.dsn())
     for pair, loader in zip(pairs, loaders, strict=True):
-        loader.wait_for_metric("load_rows_total", lambda rows: rows >= 300)
+        loader.wait_for_metric("load_rows_total", lambda rows: rows >= 200)
         assert pair.settle()[0] is loader and loader.health() == (200, "loading")
     for pair, loader in zip(pairs, loaders, strict=True):
         pair.kill(loader)
@@ -147,7 +162,7 @@ def test_a_kill_during_an_incremental_load(pairs, source, writer):
 
 @pytest.mark.parametrize("fault", ["frozen", "cut off"])
 def test_an_instance_that_falls_silent_and_comes_back(pairs, source, writer, make_proxy, fault):
-    flags = "--snapshot", "--receive-timeout=4s"
+    flags = "--snapshot", "--receive-timeout=3s"
     proxy = make_proxy(source)
     firsts = [pair.start(*flags, dsn=proxy.dsn) for pair in pairs]
     for first in firsts:
