@@ -21,6 +21,8 @@ IN_USE = """
     INSERT INTO walfeed.feeds (name, tables) VALUES ('f', 't WHERE (id > 1)');
     SELECT walfeed.capture_ddl(true);
     GRANT SELECT, UPDATE (tables) ON walfeed.feeds TO app;
+    -- 1.0.0 lacks this table, and its update passes the right to read the feeds on to it.
+    DO 'BEGIN GRANT SELECT ON walfeed.grants TO app; EXCEPTION WHEN undefined_table THEN END';
     GRANT SELECT ON walfeed.slot_health TO app;
     GRANT EXECUTE ON FUNCTION walfeed.diagnose TO app;
     CREATE VIEW v AS SELECT slot_name, plugin_allowed, diagnosis.code
@@ -77,9 +79,7 @@ def check_upgrades(server, checkout):
     for old in folder.glob("walfeed*"):
         old.unlink()
     run(checkout / "scripts/extension-files.sh", folder)
-    # The update to 1.1.0 passes the right to read the feeds on to the new table.
-    passed_on = "GRANT SELECT ON walfeed.grants TO app" if checkout == CHECKOUT else ""
-    fresh = state(server, f"CREATE EXTENSION walfeed; {IN_USE} {passed_on}")
+    fresh = state(server, f"CREATE EXTENSION walfeed; {IN_USE}")
     versions = []
     for script in sorted(checkout.glob("packaging/released/walfeed--*.sql")):
         # That of the current version was overwritten.
