@@ -113,6 +113,27 @@ def test_an_idle_reader_and_a_standby_are_ready_and_alive(tail, serve, superviso
         assert max(second.longest_silence(), supervisor.longest_silence()) < WATCHDOG_SECONDS
 
 
+def test_a_reader_that_hangs_does_not_feed_the_watchdog(db, tail, serve, supervisor, tmp_path):
+    flags = ["--file", tmp_path / "events.jsonl", "-o", "tables=t (id)"]
+    db.run(insert(1))
+    tail.run(*flags)
+    # A pipe blocks the thread that reads it, and no other, in a place where no wait is expected.
+    pipe = tmp_path / "events.jsonl.selection"
+    selection = pipe.read_text()
+    pipe.unlink()
+    os.mkfifo(pipe)
+    instance = serve(tail.command(*flags), env=supervisor.environment | {"WATCHDOG_USEC": "400000"})
+    with pipe.open("w") as writer:
+        instance.wait_for_health(503, "starting")
+        time.sleep(1)
+        # One may be on its way for the work before.
+        fed = supervisor.lines().count("WATCHDOG=1") + 1
+        time.sleep(1)
+        assert supervisor.lines().count("WATCHDOG=1") <= fed
+        writer.write(selection)
+    instance.poll(lambda: supervisor.lines().count("WATCHDOG=1") > fed + 1, "it is fed again")
+
+
 def test_a_failed_start_is_never_ready(tail, supervisor):
     tail.slot = "missing"
     assert "missing" in tail.fails(env=supervisor.environment)
