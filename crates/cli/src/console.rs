@@ -92,7 +92,8 @@ impl Console {
             reported.retain(|_, time| time.elapsed() < REPEAT_INTERVAL);
             for wait in self.waits().iter().filter(|wait| wait.since.elapsed() >= LONG_WAIT) {
                 reported.entry((wait.what.clone(), wait.reason())).or_insert_with(|| {
-                    self.info(describe(wait));
+                    let is_blocked = wait.kind() == WaitKind::Blocked;
+                    self.say(if is_blocked { Kind::Outage } else { Kind::Info }, describe(wait));
                     Instant::now()
                 });
             }
@@ -110,6 +111,7 @@ impl Reporter for Console {
         match level {
             Level::Info => self.info(text),
             Level::Warning => self.say(Kind::Warning, text),
+            Level::Outage => self.say(Kind::Outage, text),
             Level::ServerNotice => self.show_notice(text),
         }
     }

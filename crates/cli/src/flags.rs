@@ -172,6 +172,13 @@ impl CopyFlags {
     }
 }
 
+/// The parser's message on one line, without the usage.
+pub fn describe_refusal(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Vec::from_iter(problem.split_whitespace()).join(" ")
+}
+
 /// Not /tmp, which is often in memory.
 fn default_spool_dir() -> PathBuf {
     std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into()).into()

@@ -1,15 +1,19 @@
 //! The lines of standard error, as they are or with a time and a level.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::OnceLock;
 
+use clap::ValueEnum;
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use jiff::Timestamp;
 use serde_json::json;
 use walfeed_client::error::one_line;
 
-#[derive(clap::ValueEnum, Clone, Copy)]
+const MILD_NOTICES: [&str; 4] = ["DEBUG", "LOG", "INFO", "NOTICE"];
+
+#[derive(ValueEnum, Clone, Copy)]
 pub enum LogFormat {
     /// The time, the level and the message
     Text,
@@ -17,10 +21,23 @@ pub enum LogFormat {
     Json,
 }
 
+impl LogFormat {
+    /// For reporting that a command line is refused, when its parser gives no flag's value.
+    pub fn asked_in(words: impl IntoIterator<Item = OsString>) -> Option<Self> {
+        let words =
+            Vec::from_iter(words.into_iter().map(|word| word.to_string_lossy().into_owned()));
+        let halves = Vec::from_iter(words.iter().flat_map(|word| word.splitn(2, '=')));
+        let name = halves.windows(2).rfind(|pair| pair[0] == "--log-format")?[1];
+        Self::from_str(name, false).ok()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Kind {
     Info,
     Warning,
+    /// A warning that says so only in a line with a level.
+    Outage,
     Error,
     /// It starts with the server's own word for its level.
     ServerNotice,
@@ -42,7 +59,7 @@ impl Log {
     pub fn write(&self, kind: Kind, text: impl Display) {
         let line = match (self.format.get(), kind) {
             (Some(&format), _) => stamp(format, kind, &text.to_string(), Timestamp::now()),
-            (None, Kind::Info) => format!("walfeed: {text}"),
+            (None, Kind::Info | Kind::Outage) => format!("walfeed: {text}"),
             (None, Kind::Warning) => format!("walfeed: warning: {text}"),
             (None, Kind::Error) => format!("walfeed: error: {text}"),
             (None, Kind::ServerNotice) => text.to_string(),
@@ -56,8 +73,8 @@ fn stamp(format: LogFormat, kind: Kind, text: &str, time: Timestamp) -> String {
     let (time, text) = (format!("{time:.3}"), text.trim_end());
     let level = match kind {
         Kind::Info => "info",
-        Kind::ServerNotice if text.starts_with("NOTICE") => "info",
-        Kind::Warning | Kind::ServerNotice => "warning",
+        Kind::ServerNotice if MILD_NOTICES.iter().any(|word| text.starts_with(word)) => "info",
+        Kind::Warning | Kind::Outage | Kind::ServerNotice => "warning",
         Kind::Error => "error",
     };
     match (format, text.rsplit_once("\nhint: ")) {

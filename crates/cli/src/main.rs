@@ -21,11 +21,13 @@ mod spelling;
 mod tail;
 mod verify;
 
-use std::process::ExitCode;
+use std::env;
+use std::process::{self, ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use console::Console;
+use log::LogFormat;
 use service::Launch;
 use spelling::Spelling;
 
@@ -59,8 +61,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| doctor::exit_after(&error));
     let console = Console::new(Spelling::of(&Arguments::command()));
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| exit_after(&error, &console));
     let succeed = |()| ExitCode::SUCCESS;
     let outcome = match arguments.command {
         Command::Setup(arguments) => setup::run(arguments, &console).map(succeed),
@@ -80,6 +82,22 @@ fn main() -> ExitCode {
         console.error(error);
         ExitCode::FAILURE
     })
+}
+
+/// Also for `--help` and `--version`.
+fn exit_after(error: &clap::Error, console: &Console) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    match LogFormat::asked_in(env::args_os()) {
+        Some(format) => {
+            console.log.set_format(format);
+            console.error(flags::describe_refusal(error));
+        }
+        None => _ = error.print(),
+    }
+    let is_doctor = env::args_os().nth(1).is_some_and(|command| command == "doctor");
+    process::exit(if is_doctor { doctor::USAGE_ERROR.into() } else { error.exit_code() })
 }
 
 #[cfg(test)]

@@ -29,6 +29,8 @@ pub trait Reporter: Send + Sync {
 pub enum Level {
     Info,
     Warning,
+    /// Nothing is delivered for now, and the work will be tried again.
+    Outage,
     /// A notice or warning from a PostgreSQL server, as libpq formats it.
     ServerNotice,
 }
@@ -104,6 +106,10 @@ impl Control {
 
     pub fn warn(&self, text: impl Display) {
         self.reporter.log(Level::Warning, &text.to_string());
+    }
+
+    pub fn report_outage(&self, text: impl Display) {
+        self.reporter.log(Level::Outage, &text.to_string());
     }
 
     /// As [`StopToken::sleep`], for a pause that must not be taken for a hang.

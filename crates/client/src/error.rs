@@ -61,6 +61,11 @@ impl Error {
         self.message.lines().next().unwrap_or_default()
     }
 
+    /// Whether a server refused the data, a name or a right, as opposed to failing at its work.
+    pub fn is_refusal(&self) -> bool {
+        self.sqlstate.as_ref().is_some_and(|code| code.starts_with("22") || code.starts_with("42"))
+    }
+
     pub fn is(&self, sqlstate: &str) -> bool {
         self.sqlstate.as_deref() == Some(sqlstate)
     }

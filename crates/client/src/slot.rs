@@ -20,17 +20,6 @@ pub fn create(connection: &mut Connection, settings: &Settings) -> Result<()> {
     connection.execute_for(purpose, &create).map(drop).map_err(creation_failed)
 }
 
-/// Keeps a standby from creating the slot too, for as long as the connection lasts. During a first
-/// load the slot does not exist yet, and so cannot do that itself. Returns false if another has it.
-pub fn reserve(connection: &mut Connection, slot: &str) -> Result<bool> {
-    connection.have_server_probe_us()?;
-    let name = literal(&format!("walfeed slot {slot}"));
-    let lock =
-        format!("SELECT pg_catalog.pg_try_advisory_lock(pg_catalog.hashtextextended({name}, 0))");
-    let locked = unless_refused(connection.execute(&lock))?;
-    locked.map_or(Ok(true), |rows| Ok(rows.one()?.is_true(0)))
-}
-
 /// Creating a slot waits for the open transactions. Returns the purpose to report for that wait.
 pub fn prepare_creation(connection: &mut Connection) -> Result<&'static str> {
     // Without this, the backend outlives a client that is stopped meanwhile, and leaves a slot

@@ -43,6 +43,10 @@ impl SqlState {
         Self(packed)
     }
 
+    pub fn code(self) -> String {
+        (0..5).map(|index| char::from(b'0' + (self.0 >> (6 * index) & 0x3F) as u8)).collect()
+    }
+
     /// Whether this is a concurrent abort, a cancel or a lack of resources, and so no fault of the
     /// data or the options. The server acts on these SQLSTATEs, so they must reach it unchanged.
     pub fn interrupts(self) -> bool {

@@ -1,6 +1,7 @@
 //! Gives records their topics and sends them.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -66,8 +67,14 @@ impl<'a> Dispatcher<'a> {
     /// Those of the tables that are selected now.
     pub fn check_topics(&mut self, creates_topics: bool) -> Result<()> {
         self.routes.check_outbox_table()?;
-        let mut missing = Vec::new();
-        for topic in self.routes.of_selected_tables()? {
+        let (mut topics, mut missing) = (BTreeSet::new(), Vec::new());
+        for (table, route) in self.routes.of_selected_tables()? {
+            if let Route::Topic(topic, sharer) = route {
+                self.check_sharing(&table, &topic, sharer)?;
+                topics.insert(topic);
+            }
+        }
+        for topic in topics {
             missing.extend((!self.sender.exists(&topic)?).then_some(topic));
         }
         if let Some(first) = missing.first().filter(|_| !creates_topics) {
@@ -189,17 +196,27 @@ impl<'a> Dispatcher<'a> {
         sharer: Option<TableName>,
     ) -> Result<(TopicId, bool)> {
         let topic = self.sender.topic(name, self.is_compacted);
+        self.check_sharing(table, name, sharer)?;
+        let is_compacted = self.is_compacted(topic)?;
+        if let Some(hint) = self.compaction_hint.filter(|_| is_compacted) {
+            self.control.warn(format_args!("topic \"{name}\" is compacted, so {hint}"));
+        }
+        Ok((topic, is_compacted))
+    }
+
+    fn check_sharing(
+        &self,
+        table: &TableName,
+        name: &str,
+        sharer: Option<TableName>,
+    ) -> Result<()> {
         if let Some(other) = sharer.filter(|_| self.is_compacted) {
             return Err(Error::new(one_line(&format!(
                 "tables {table} and {other} would share topic \"{name}\", where compaction would mix up their keys"
             )))
             .hint("Put both {schema} and {table} in [[topic]]."));
         }
-        let is_compacted = self.is_compacted(topic)?;
-        if let Some(hint) = self.compaction_hint.filter(|_| is_compacted) {
-            self.control.warn(format_args!("topic \"{name}\" is compacted, so {hint}"));
-        }
-        Ok((topic, is_compacted))
+        Ok(())
     }
 
     /// `None` if the message has been set aside.

@@ -23,6 +23,7 @@ mod state;
 mod topic;
 
 pub use debezium::{Debezium, Properties};
+pub use delivery::check_setting_name;
 pub use settings::KafkaSettings;
 pub use sink::KafkaSink;
 pub use topic::Template;

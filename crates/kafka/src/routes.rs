@@ -1,6 +1,6 @@
 //! Which topic a table's or a message's records go to, and which topics they must stay out of.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use walfeed_client::error::{Context, Error, Result, one_line};
 use walfeed_client::event::TableName;
@@ -92,16 +92,11 @@ impl<'a> Routes<'a> {
         self.route(name, position)
     }
 
-    /// The topics of all tables that are selected now. It fails as their first events would.
-    pub fn of_selected_tables(&mut self) -> Result<BTreeSet<String>> {
+    /// The routes of all tables that are selected now. It fails as their first events would.
+    pub fn of_selected_tables(&mut self) -> Result<Vec<(TableName, Route)>> {
         self.list(Lsn::default())?;
-        let mut topics = BTreeSet::new();
-        for name in Vec::from_iter(self.senders.values().flatten().cloned()) {
-            if let (_, Route::Topic(topic, _)) = self.route(name, Lsn::default())? {
-                topics.insert(topic);
-            }
-        }
-        Ok(topics)
+        let names = Vec::from_iter(self.senders.values().flatten().cloned());
+        names.into_iter().map(|name| self.route(name, Lsn::default())).collect()
     }
 
     fn route(&mut self, name: TableName, position: Lsn) -> Result<(TableName, Route)> {

@@ -90,6 +90,9 @@ def test_each_destination_is_checked_and_left_alone(config, db, destination, ser
         ({"dbname": "host=/no/such"}, "/no/such"),
         ({"slot": "no_such"}, "does not exist"),
         ({"options": {"tables": "t (no_such)"}}, "no_such"),
+        ({"options": {"tables": "t (id, no_such)"}}, "no_such"),
+        ({"options": {"tables": "t MASK (no_such last4)"}}, "no_such"),
+        ({"options": {"tables": "t EXCEPT (no_such)"}}, "no_such"),
         ({"options": {"tables": "t WHERE (id ==== 1)"}}, "===="),
         ({"options": {"exclude-tables": "poeple"}}, "poeple"),
         ({"options": {"feed": "no_such"}}, "no_such"),
@@ -111,6 +114,42 @@ def test_options_are_parsed_without_the_extension(config, db):
     config.write().check(0)
     assert '"tables"' in config.write(options={"tables": "t ("}).check(1)
     assert "CREATE EXTENSION" in config.write(slot="new", snapshot=True).check(1)
+    assert "CREATE EXTENSION" in config.write(options={"feed": "f"}).check(1)
+
+
+def test_a_table_to_reload_must_be_selected(config):
+    assert config.write().attempt("--reload=t", check=True).returncode == 0
+    done = config.attempt("--reload=tt", check=True)
+    assert done.returncode == 1 and 'no table is sent under the name "public.tt"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("rights", "selection", "words"),
+    [
+        ("GRANT SELECT (id) ON t TO {}", "t (id)", None),
+        ("GRANT SELECT (id) ON t TO {}", "t", "permission denied"),
+        ("GRANT SELECT (id) ON t TO {}", "t (id) WHERE (secret = 'a')", "permission denied"),
+        ("GRANT SELECT ON t TO {}; ALTER TABLE t ENABLE ROW LEVEL SECURITY", "t", "row security"),
+    ],
+)
+def test_it_agrees_with_a_load_on_what_may_be_read(
+    config, db, plain_role, rights, selection, words
+):
+    db.run(f"ALTER ROLE {plain_role} REPLICATION", rights.format(plain_role))
+    config.keys |= {"dbname": f"{db.dsn} user={plain_role}", "options": {"tables": selection}}
+    # A stream alone reads no table.
+    config.write().check(0)
+    said = config.write(slot=f"{db.slot}_new", snapshot=True).check(int(bool(words)))
+    done = config.attempt("--until-caught-up")
+    assert done.returncode == bool(words)
+    assert not words or (words in said and words in done.stderr)
+
+
+def test_tables_may_share_a_topic_only_if_it_is_not_compacted(config, db, kafka):
+    db.run("CREATE TABLE u (id int PRIMARY KEY)")
+    config.keys |= {"kafka": kafka.brokers, "topic": kafka.name("all")}
+    config.write().check(0)
+    assert "would share topic" in config.write(compacted=True).check(1)
 
 
 def test_a_server_that_could_not_make_the_slot_fails(config, make_server):
@@ -139,8 +178,10 @@ def test_the_grants_that_it_asks_for_are_enough(config, db, copy, plain_role):
     source, target = (f"{each.dsn} user={plain_role}" for each in (db, copy))
     config.write(command="apply", dbname=source, target=target, slot="new", snapshot=True)
     try:
-        for side in (db, copy, copy, copy):
-            side.run(re.search(r"GRANT .*;", config.check(1))[0])
+        assert "It needs SELECT" in config.check(1)
+        db.run(f"GRANT SELECT ON t TO {plain_role}")
+        for _ in range(3):
+            copy.run(re.search(r"GRANT .*;", config.check(1))[0])
         config.check(0)
         config.catch_up()
         assert copy.column("SELECT id FROM t") == [1]

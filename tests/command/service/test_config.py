@@ -71,6 +71,12 @@ def test_a_flag_overrides_its_key(config, db):
     assert ids(parse_lines(config.write(slot="no_such").catch_up("-S", db.slot))) == [1]
 
 
+def test_a_bad_flag_is_not_blamed_on_the_file(config):
+    done = config.write().attempt("--slot", "BAD")
+    assert done.returncode == 2
+    assert "in the flags after" in done.stderr and "line" not in done.stderr
+
+
 def test_dotted_names_need_no_quotes(config, db, kafka):
     db.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     tables = {"debezium": {"topic.prefix": kafka.prefix, '"schemas.enable"': True}}
@@ -113,6 +119,10 @@ def test_an_editor_changes_nothing(config, db, tmp_path, saved):
         ('[options]\ntabels = "t"', ["line 4", 'Did you mean "tables"?']),
         ('[options]\nlisten = "x"', ["line 4", "above the file's first table"]),
         ("[librdkafka]\ncompacted = true", ["line 4", "above the file's first table"]),
+        ("[librdkafka]\nlinger.mss = 1", ['line 4: unknown key "linger.mss"', "CONFIGURATION.md"]),
+        ('[debezium]\ntopic.prefx = "p"', ['line 4: unknown key "topic.prefx"', "topic.prefix"]),
+        ('password = "hunter2"', ["line 3", "in the connection string"]),
+        ('dbname = ""', ["line 3", "is empty"]),
         ('options = "t"', ["line 3", "must be a table"]),
         ('create = "maybe"', ["line 3", "true or false"]),
         ("file = true", ["line 3", "a string or a number"]),

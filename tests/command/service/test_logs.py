@@ -41,6 +41,36 @@ def test_text_has_a_time_and_a_level_on_each_line(config, db):
     assert "hint: " in lines[-1]
 
 
+def test_a_mistake_in_the_file_or_the_flags_has_the_format_too(config, tail):
+    runs = [
+        config.write(log_format="json", no_such=1).attempt(),
+        config.write(log_format="text", no_such=1).attempt("--log-format", "json"),
+        tail.attempt("--no_such", "--log-format=json"),
+    ]
+    config.path.write_text('log-format = "json"\nno_such = "')
+    for done in [*runs, config.attempt()]:
+        assert (done.returncode, json.loads(done.stderr)["level"]) == (2, "error")
+
+
+def test_an_outage_is_a_warning_that_names_the_server(config, db, serve):
+    instance = serve([config.program, "run", config.write(log_format="json").path])
+    instance.wait_for_health(200, "streaming")
+    db.rows(
+        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = %s",
+        db.slot,
+    )
+    instance.wait_for_message("connected again")
+    entries = map(json.loads, instance.stderr().splitlines())
+    outage = next(entry for entry in entries if "trying again" in entry["message"])
+    assert outage["level"] == "warning" and "lost the source" in outage["message"]
+
+
+def test_a_filter_that_fails_gives_its_sqlstate_and_not_the_value(config, db):
+    db.run("CREATE TABLE t (note text); INSERT INTO t VALUES ('hunter2')")
+    done = config.write(options={"tables": "t WHERE (decode(note, 'hex') = '')"}).attempt()
+    assert "SQLSTATE 22023" in done.stderr and "hunter2" not in done.stderr
+
+
 @pytest.mark.parametrize(
     "dsn",
     [
@@ -50,6 +80,7 @@ def test_text_has_a_time_and_a_level_on_each_line(config, db):
         "postgresql://me:hunter2%zz@%2Fno%2Fsuch/shop",
         "postgresql://me:my@hunter2@%2Fno%2Fsuch/shop",
         "postgresql://me:hunter2@[::1/shop",
+        "postgresql://%2Fno%2Fsuch:hunter2/x@%2Fno%2Fsuch/shop",
         "postgresql+psycopg://me:hunter2@%2Fno%2Fsuch/shop",
     ],
 )

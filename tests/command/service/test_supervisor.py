@@ -174,6 +174,8 @@ def test_sighup_on_a_terminal(db, tail, stack, tmp_path, by_hand):
     file = tmp_path / "pipeline.toml"
     file.write_text(f'command = "tail"\ndbname = "{db.dsn}"\nslot = "{db.slot}"\n')
     command = tail.command() if by_hand else [tail.program, "run", file]
+    # Tests that run under nohup would pass on that SIGHUP is ignored.
+    command = ["env", "--default-signal=HUP", *command]
     master, terminal = pty.openpty()
     stack.callback(os.close, master)
     stack.callback(os.close, terminal)

@@ -1,6 +1,7 @@
 """Two instances with --standby on one slot. One fault tests all destinations at once."""
 
 import signal
+import subprocess
 import time
 from contextlib import closing
 
@@ -117,21 +118,43 @@ def test_they_take_turns_under_kills_and_a_restart_of_the_source(pairs, source, 
     assert_complete(pairs, source, writer)
 
 
-def test_a_kill_during_the_first_load(pairs, source, writer, make_proxy):
+def take_over_from_frozen(frozen, pairs, source):
+    for instance in frozen:
+        instance.process.send_signal(signal.SIGSTOP)
+    # A stopped process keeps its lock on the file, and could write at any moment.
+    expect_takeover([pair for pair in pairs if pair.name != "file"], source)
+    [file] = (pair for pair in pairs if pair.name == "file")
+    file.instances[1].wait_for_health(503, "another walfeed is using")
+    for instance in frozen:
+        instance.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("fault", ["killed", "frozen"])
+def test_a_fault_during_the_first_load(pairs, source, writer, make_proxy, fault):
+    flags = "--snapshot", "--receive-timeout=3s"
     source.psql(insert(1, ROWS, width=1000))
     proxy = make_proxy(source)
     proxy.bytes_per_second = 50_000
-    loaders = [pair.start("--snapshot", dsn=proxy.dsn) for pair in pairs]
+    loaders = [pair.start(*flags, dsn=proxy.dsn) for pair in pairs]
     for pair, loader in zip(pairs, loaders, strict=True):
         loader.wait_for_health(200, "loading")
-        pair.start("--snapshot", dsn=source.dsn())
+        pair.start(*flags, dsn=source.dsn())
+    # A load that is merely slow keeps its place for longer than the timeout.
+    time.sleep(3)
     for pair, loader in zip(pairs, loaders, strict=True):
         loader.wait_for_metric("load_rows_total", lambda rows: rows > 0)
         assert pair.settle()[0] is loader and loader.health() == (200, "loading")
-    for pair, loader in zip(pairs, loaders, strict=True):
-        pair.kill(loader)
-    proxy.inject("cut")
-    expect_takeover(pairs, source)
+    if fault == "killed":
+        for pair, loader in zip(pairs, loaders, strict=True):
+            pair.kill(loader)
+        proxy.inject("cut")
+        expect_takeover(pairs, source)
+    else:
+        take_over_from_frozen(loaders, pairs, source)
+        proxy.bytes_per_second = None
+        catch_up(pairs, source)
+        for pair in pairs:
+            pair.settle()
     assert_complete(pairs, source, writer)
 
 
@@ -173,14 +196,7 @@ def test_an_instance_that_falls_silent_and_comes_back(pairs, source, writer, mak
         pair.settle()
 
     if fault == "frozen":
-        for first in firsts:
-            first.process.send_signal(signal.SIGSTOP)
-        # A stopped process keeps its lock on the file, and could write at any moment.
-        expect_takeover([pair for pair in pairs if pair.name != "file"], source)
-        [file] = (pair for pair in pairs if pair.name == "file")
-        file.instances[1].wait_for_health(503, "another walfeed is using")
-        for first in firsts:
-            first.process.send_signal(signal.SIGCONT)
+        take_over_from_frozen(firsts, pairs, source)
     else:
         proxy.freezes_new_links = True
         proxy.inject("freeze")
@@ -219,3 +235,11 @@ def test_a_slot_that_was_seen_is_not_created_again(db, tail, serve):
     standby.process.send_signal(signal.SIGCONT)
     assert standby.wait() == 1 and db.slot in standby.stderr().partition("error")[2]
     assert db.rows("SELECT FROM pg_replication_slots WHERE slot_name = %s", db.slot) == []
+
+
+def test_a_standby_that_could_not_take_over_says_so_at_once(db, tail, walfeed_command):
+    tail.start().wait_until_confirmed(db)
+    assert "could not write to /no/such" in tail.fails("--standby", "--file=/no/such/out")
+    words = ["apply", "-d", db.dsn, "-S", db.slot, "--standby", f"--target={db.dsn} dbname=no_such"]
+    done = subprocess.run([walfeed_command, *words], capture_output=True, text=True)
+    assert done.returncode == 1 and '"no_such" does not exist' in done.stderr

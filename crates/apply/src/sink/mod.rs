@@ -152,6 +152,10 @@ impl Sink for Applier<'_> {
         self.client.settings.standby
     }
 
+    fn check_access(&mut self) -> Result<()> {
+        self.connect_to_target().map(drop)
+    }
+
     fn release(&mut self) {
         self.disconnect();
     }

@@ -36,7 +36,7 @@ impl Applier<'_> {
         self.selection.review(stored.selection.as_deref(), &reloaded).map(drop)
     }
 
-    fn connect_to_target(&self) -> Result<Connection> {
+    pub(super) fn connect_to_target(&self) -> Result<Connection> {
         self.database.connect().map_err(|error| error.about("could not connect to the target"))
     }
 

@@ -6,7 +6,7 @@ mod table;
 mod thresholds;
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::process::{ExitCode, exit};
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -15,7 +15,7 @@ use walfeed_client::health::{self, Report, Status};
 
 use crate::console::Console;
 use crate::flags::DatabaseFlag;
-use status::USAGE_ERROR;
+pub use status::USAGE_ERROR;
 use thresholds::ThresholdFlags;
 
 #[derive(clap::Args)]
@@ -70,16 +70,6 @@ pub fn run(arguments: Arguments, console: &Arc<Console>) -> ExitCode {
         }
         Err(error) => conclude(Err(error)),
     }
-}
-
-/// Ends the program for a command line that did not parse, or that asked for help.
-pub fn exit_after(error: &clap::Error) -> ! {
-    let is_doctor = std::env::args_os().nth(1).is_some_and(|command| command == "doctor");
-    if is_doctor && error.use_stderr() {
-        let _ = error.print();
-        exit(USAGE_ERROR.into());
-    }
-    error.exit()
 }
 
 fn conclude(outcome: Result<Report>, format: Format, console: &Console) -> ExitCode {

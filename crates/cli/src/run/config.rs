@@ -4,19 +4,22 @@
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, ArgAction, Command};
+use clap::{Arg, ArgAction, Command, ValueEnum};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use walfeed_client::error::{Error, Result};
 use walfeed_core::options::{check_name, nearest};
 use walfeed_core::parse::{self, BadVariable};
+use walfeed_kafka::Properties;
 
 use super::source::ConfigFile;
+use crate::flags::describe_refusal;
+use crate::log::LogFormat;
 
 const COMMAND: &str = "command";
-const OPTIONS: &str = "options";
 /// It also consents to any selection for its table, so it must not stand for good.
 const RELOAD: &str = "reload";
+const CONNECTION_KEYWORDS: [&str; 5] = ["host", "port", "user", "password", "sslmode"];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -61,6 +64,12 @@ pub fn parse<'a>(file: &'a ConfigFile, program: &Command) -> Result<Config<'a>> 
         }
     }
     Ok(config)
+}
+
+/// As far as a file that may have mistakes tells it.
+pub fn log_format(file: &ConfigFile) -> Option<LogFormat> {
+    let table = DeTable::parse_recoverable(&file.text).0.into_inner();
+    LogFormat::from_str(table.get("log-format")?.get_ref().as_str()?, false).ok()
 }
 
 fn syntax_error(file: &ConfigFile, error: &toml::de::Error) -> Error {
@@ -109,13 +118,11 @@ impl Config<'_> {
         };
         let offset =
             self.flags.iter().find(|flag| Some(&*flag.name) == culprit).map(|flag| flag.offset);
-        let text = error.to_string();
-        let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         let hint = format!(
             "Each key is a long flag of `walfeed {} --help`, without the dashes.",
             self.command
         );
-        self.file.error(offset, Vec::from_iter(problem.split_whitespace()).join(" ")).hint(hint)
+        self.file.error(offset, describe_refusal(error)).hint(hint)
     }
 
     fn find_command<'c>(&self, table: &DeTable, program: &'c Command) -> Result<&'c Command> {
@@ -134,6 +141,8 @@ impl Config<'_> {
             "A reload is for one run. Call walfeed.request_reload(), or give --reload after the file's name.".into()
         } else if let Some(other) = other {
             format!("It is a key of command = \"{}\".", other.get_name())
+        } else if CONNECTION_KEYWORDS.contains(&key) {
+            format!("It goes in the connection string, as in dbname = \"dbname=shop {key}=...\".")
         } else if check_name(key).is_ok() {
             "It is an option of the plugin: put it below the line [options].".into()
         } else {
@@ -153,6 +162,11 @@ impl Config<'_> {
             (_, _, 0) => return Err(self.wrong_type(key, value, "true or false")),
             _ if value.get_ref().is_bool() => {
                 return Err(self.wrong_type(key, value, "a string or a number"));
+            }
+            // libpq would take it for the default database.
+            _ if text.trim().is_empty() => {
+                let error = self.file.error(Some(offset), format_args!("\"{key}\" is empty"));
+                return Err(error.hint("Give it a value, or one to its variable, or leave it out."));
             }
             _ => Some(text),
         };
@@ -197,15 +211,15 @@ impl Config<'_> {
         let unknown = || {
             self.file.error(Some(offset), format_args!("unknown key \"{name:.100}\" in [{table}]"))
         };
-        match (table == OPTIONS).then(|| check_name(name)) {
-            Some(Ok(())) => Ok(()),
-            _ if find_flag(command, name).is_some() => {
-                Err(unknown().hint("Move it above the file's first table."))
-            }
-            Some(Err(error)) => Err(Error { hint: Error::from(error).hint, ..unknown() }),
-            None if name.contains('=') => Err(unknown()),
-            None => Ok(()),
-        }
+        let known = match table {
+            "options" => check_name(name).map_err(Error::from),
+            "debezium" => Properties::check_name(name),
+            _ => walfeed_kafka::check_setting_name(name),
+        };
+        known.map_err(|error| match find_flag(command, name) {
+            Some(_) => unknown().hint("Move it above the file's first table."),
+            None => Error { hint: error.hint, ..unknown() },
+        })
     }
 
     fn text(&self, key: &str, value: &Value) -> Result<String> {

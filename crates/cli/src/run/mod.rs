@@ -9,9 +9,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{FromArgMatches, Subcommand};
-use walfeed_client::error::Result;
+use walfeed_client::error::{Error, Result, one_line};
 
 use crate::console::Console;
+use crate::flags::describe_refusal;
+use crate::log::LogFormat;
 use crate::service::Launch;
 use crate::{apply, tail};
 use source::ConfigFile;
@@ -30,7 +32,7 @@ pub struct Arguments {
     /// A TOML file with the key `command`, and that command's long flags as keys
     file: PathBuf,
 
-    /// More flags for this run, such as --reload TABLE; they override the file's
+    /// More flags for this run, such as --reload TABLE; they override the file's keys, and add to its tables
     #[arg(value_name = "FLAG", trailing_var_arg = true, allow_hyphen_values = true)]
     flags: Vec<OsString>,
 }
@@ -55,7 +57,7 @@ impl Reader {
 
 pub fn run(mut arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode> {
     arguments.check |= arguments.flags.extract_if(.., |flag| flag == "--check").count() > 0;
-    let reader = match read(&arguments) {
+    let reader = match read(&arguments, console) {
         Err(error) if !arguments.check => {
             console.error(error);
             return Ok(USAGE_ERROR.into());
@@ -69,16 +71,26 @@ pub fn run(mut arguments: Arguments, console: &Arc<Console>) -> Result<ExitCode>
     Ok(ExitCode::SUCCESS)
 }
 
-fn read(arguments: &Arguments) -> Result<Reader> {
+fn read(arguments: &Arguments, console: &Console) -> Result<Reader> {
+    // The first format that is set stays, and a mistake is reported in it too.
+    let set_format = |format| console.log.set_format(format);
+    LogFormat::asked_in(arguments.flags.iter().cloned()).into_iter().for_each(set_format);
     let file = ConfigFile::read(&arguments.file)?;
+    config::log_format(&file).into_iter().for_each(set_format);
     let mut program =
         Reader::augment_subcommands(clap::Command::new("walfeed")).args_override_self(true);
     program = program.disable_help_subcommand(true).disable_help_flag(true);
     program.build();
     let config = config::parse(&file, &program)?;
-    let words = config.words().chain(arguments.flags.iter().cloned());
-    let matches = program.try_get_matches_from(words);
-    matches
-        .and_then(|matches| Reader::from_arg_matches(&matches))
-        .map_err(|error| config.explain(&error))
+    let parse = |flags: &[OsString]| {
+        let words = config.words().chain(flags.iter().cloned());
+        Reader::from_arg_matches(&program.clone().try_get_matches_from(words)?)
+    };
+    parse(&arguments.flags).map_err(|error| {
+        let problem = describe_refusal(&error);
+        match parse(&[]) {
+            Err(own) if describe_refusal(&own) == problem => config.explain(&own),
+            _ => Error::new(one_line(&problem)).about("in the flags after the file's name"),
+        }
+    })
 }

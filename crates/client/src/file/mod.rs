@@ -82,6 +82,7 @@ impl<'a> FileSink<'a> {
         let state_path = self.path.with_added_extension("state");
         // Locking creates the state file, which a refusal must not leave behind.
         if !state_path.exists() {
+            check_file(&state_path)?;
             self.first_state(source)?;
         }
         let mut state_file = StateFile::lock(state_path, &self.control)?;
@@ -127,9 +128,8 @@ impl<'a> FileSink<'a> {
 
     /// Fails as [`Sink::open`] would, but takes no lock and writes nothing.
     pub fn check(&mut self, source: &Source) -> Result<()> {
-        self.check_is_file()?;
+        self.check_access()?;
         let state_path = self.path.with_added_extension("state");
-        check_file(&self.path).and_then(|()| check_file(&state_path))?;
         let Some(mut state) = StateFile::peek(&state_path, &self.control)? else {
             return self.first_state(source).map(drop);
         };
@@ -299,6 +299,12 @@ impl Sink for FileSink<'_> {
 
     fn abandon(&mut self) -> Result<()> {
         self.open.as_mut().map_or(Ok(()), |open| open.lines.cut(open.lines.whole_len()))
+    }
+
+    fn check_access(&mut self) -> Result<()> {
+        self.check_is_file()?;
+        check_file(&self.path)?;
+        check_file(&self.path.with_added_extension("state"))
     }
 
     fn release(&mut self) {

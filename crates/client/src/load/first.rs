@@ -18,14 +18,16 @@ use crate::status::{Phase, TableCounts};
 const SYNC_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Creates the slot only once the sink has the rows durably. So a slot that exists has had its load,
-/// and an interrupted load leaves nothing on the server.
+/// and an interrupted load leaves nothing on the server. `may_go_on` is asked before each step.
 pub fn load_and_create_slot(
     client: &Client,
     options: &PluginOptions,
     sink: &mut impl Sink,
+    may_go_on: &dyn Fn() -> Result<()>,
 ) -> Result<()> {
     let mut snapshot = Snapshot::take(&client.database)?;
     snapshot.check_room_for_slot()?;
+    may_go_on()?;
     sink.begin_snapshot(snapshot.position)?;
     let status = &client.control.status;
     status.enter(Phase::FirstLoad);
@@ -34,6 +36,7 @@ pub fn load_and_create_slot(
     snapshot.read(options, |event| match event.body() {
         Body::Relation(relation) if !shows_relations => sink.recall_relation(relation),
         body => {
+            may_go_on()?;
             if matches!(body, Body::SnapshotBegin) {
                 table_count = event.tables()?.len();
                 *status.tables() = TableCounts { loading: table_count, ..TableCounts::default() };
@@ -42,10 +45,12 @@ pub fn load_and_create_slot(
             sink.write(event)
         }
     })?;
+    may_go_on()?;
     sink.end_unit(snapshot.position)?;
     while sink.sync()? < snapshot.position {
         thread::sleep(SYNC_INTERVAL);
     }
+    may_go_on()?;
     snapshot.copy_slot(&client.settings.slot)?;
     // Not an error, since a slot may be made before its tables.
     if table_count == 0 {

@@ -166,8 +166,8 @@ impl Connection {
         let raw = NonNull::new(result).ok_or_else(|| self.last_error())?;
         let rows = Rows { raw, _notice_argument: self.control.clone() };
         match rows.error() {
-            Some(error) if self.is_alive() => Err(error),
-            Some(error) => Err(self.watchdog_error().unwrap_or(error).transient()),
+            Some(error) if !self.is_lost_with(&error) => Err(error),
+            Some(error) => Err(self.explain_loss(error)),
             None => Ok(rows),
         }
     }
@@ -180,13 +180,27 @@ impl Connection {
     pub(super) fn last_error(&self) -> Error {
         // SAFETY: the message lives until the next call on the connection, and is copied here.
         let message = unsafe { owned_text(pq_sys::PQerrorMessage(self.raw())) };
-        self.watchdog_error().unwrap_or_else(|| Error::new(message.unwrap_or_default())).transient()
+        self.explain_loss(Error::new(message.unwrap_or_default()))
     }
 
-    /// Why the watchdog shut the socket down, if it did. libpq would say that the server closed it.
-    fn watchdog_error(&self) -> Option<Error> {
-        let error = Error::new(self.watchdog.as_ref()?.shutdown_reason()?);
-        Some(Error { sqlstate: Some(CONNECTION_FAILURE.into()), ..error })
+    /// libpq's words name no server, and blame it for a socket that the watchdog has shut down.
+    fn explain_loss(&self, error: Error) -> Error {
+        let Some(watchdog) = &self.watchdog else { return error.transient() };
+        let error = match (watchdog.shutdown_reason(), watchdog.name) {
+            (Some(reason), _) => {
+                Error { sqlstate: Some(CONNECTION_FAILURE.into()), ..Error::new(reason) }
+            }
+            (None, Some(name)) if self.is_lost_with(&error) => {
+                error.about(format_args!("lost {name}"))
+            }
+            (None, _) => error,
+        };
+        error.transient()
+    }
+
+    /// A server that ends a session says so before libpq sees the socket close.
+    fn is_lost_with(&self, error: &Error) -> bool {
+        !self.is_alive() || error.sqlstate.as_ref().is_some_and(|code| code.starts_with("57P"))
     }
 
     pub(crate) fn is_alive(&self) -> bool {

@@ -56,7 +56,10 @@ impl Connection {
             let is_permanent = PERMANENT_FAILURES.iter().any(|words| error.message.contains(words));
             match later.next().filter(|_| !is_permanent) {
                 Some(next) => connection = attempt(next)?,
-                None => return Err(Error { is_transient: !is_permanent, ..error }),
+                None => {
+                    let error = Error { is_transient: !is_permanent, ..error };
+                    return Err(hide_split_password(error, dbname.unwrap_or_default()));
+                }
             }
         }
         Ok(connection)
@@ -104,9 +107,24 @@ impl Connection {
     }
 }
 
+fn is_uri(dbname: &str) -> bool {
+    ["postgresql://", "postgres://"].iter().any(|scheme| dbname.starts_with(scheme))
+}
+
+/// A `/` in a URI's password ends the host's part, so libpq takes pieces of the password for the port
+/// and the database, and quotes them. A database's name may have an `@` too, so this is no refusal.
+fn hide_split_password(error: Error, dbname: &str) -> Error {
+    let path = dbname.splitn(4, '/').nth(3).and_then(|rest| rest.split('?').next());
+    if !(is_uri(dbname) && path.is_some_and(|path| path.contains('@'))) {
+        return error;
+    }
+    Error { message: without_quotation(&error.message), ..error }
+        .hint("If the URI's password has a /, write that as %2F.")
+}
+
 /// libpq's own refusal would count as transient, and may quote a password.
 fn check_syntax(dbname: &str) -> Result<()> {
-    let is_uri = ["postgresql://", "postgres://"].iter().any(|scheme| dbname.starts_with(scheme));
+    let is_uri = is_uri(dbname);
     let authority =
         dbname.split('/').nth(2).and_then(|rest| rest.split('?').next()).unwrap_or_default();
     let cause = if is_uri && authority.matches('@').count() > 1 {

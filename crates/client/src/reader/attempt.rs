@@ -10,7 +10,7 @@ use super::preflight::Faults;
 use super::stall::Stall;
 use super::stream::Stream;
 use super::timeline::Timeline;
-use super::{after_error, locate, preflight};
+use super::{after_error, locate, preflight, reservation};
 use crate::client::Client;
 use crate::crash_loop::CrashLoop;
 use crate::error::{Error, Result, one_line};
@@ -35,6 +35,8 @@ pub struct Reader<'a> {
     has_seen_slot: bool,
     /// Since the last stream.
     pub has_stood_by: bool,
+    /// In the last attempt, no other instance was reading the slot or creating it.
+    pub is_slot_free: bool,
     /// The sink refused the last attempt.
     was_refused: bool,
     /// This run created the slot, and the user may not want to keep it if the run fails.
@@ -66,6 +68,7 @@ impl<'a> Reader<'a> {
             streamed_on: None,
             has_seen_slot: false,
             has_stood_by: false,
+            is_slot_free: false,
             was_refused: false,
             should_mention_new_slot: false,
             is_snapshot_unanswered: client.settings.loads_first(),
@@ -78,13 +81,6 @@ impl<'a> Reader<'a> {
 
     pub fn has_connected(&self) -> bool {
         self.last_source.is_some()
-    }
-
-    /// As of the last attempt.
-    pub fn is_slot_free(&self) -> bool {
-        self.last_source
-            .as_ref()
-            .is_some_and(|last| last.slot_position.is_some() && last.holder.is_none())
     }
 
     pub fn has_streamed(&self) -> bool {
@@ -106,7 +102,9 @@ impl<'a> Reader<'a> {
 
     pub fn read<S: Sink>(&mut self, sink: &mut S) -> Result<Ending> {
         let settings = &self.client.settings;
+        self.is_slot_free = false;
         let (mut connection, mut source) = self.connect()?;
+        self.is_slot_free = source.slot_position.is_some();
         let has_reloads = !(self.reloaded.is_empty() || S::KEEPS_COPY);
         let can_load = preflight::check_extension(&mut connection, settings, has_reloads)?;
         if source.slot_position.is_none() {
@@ -206,19 +204,24 @@ impl<'a> Reader<'a> {
         if self.has_seen_slot || !settings.may_create_slot() {
             return Err(source.missing_slot(self.has_seen_slot));
         }
-        let is_reserved = slot::reserve(connection, &settings.slot)?;
+        let is_reserved = reservation::reserve(connection, &settings.slot)?;
         if settings.standby
             && (!is_reserved || Source::identify(connection, &settings.slot)?.has_slot())
         {
             let slot = &settings.slot;
             return Err(Error::new(format!("another walfeed is creating slot \"{slot}\"")).taken());
         }
-        sink.open(source)?;
+        self.is_slot_free = true;
+        // A lone instance that is suspended for a while should not lose its load.
+        let timeout = settings.receive_timeout.filter(|_| settings.standby);
+        reservation::renew_during(connection, timeout, |_| sink.open(source).map(drop))?;
         self.crash_loop.check(connection, Lsn::default())?;
-        match settings.loads_first() {
-            true => load::load_and_create_slot(self.client, &self.options(sink), sink),
-            false => slot::create(connection, settings),
+        if !settings.loads_first() {
+            return slot::create(connection, settings);
         }
+        reservation::renew_during(connection, timeout, |check_reservation| {
+            load::load_and_create_slot(self.client, &self.options(sink), sink, check_reservation)
+        })
     }
 
     /// `opened` is from [`Self::open_sink`], unless that has to wait for the slot.

@@ -5,21 +5,11 @@ use walfeed_core::options::Options;
 
 use super::{locate, preflight};
 use crate::client::Client;
-use crate::error::{Error, Result, one_line};
+use crate::error::Result;
 use crate::options::clip;
-use crate::pq::Connection;
-use crate::selection::Listing;
 use crate::source::Source;
 use crate::state::check_folder;
 use crate::{load, setup, slot};
-
-/// The first of the tables whose OIDs are in `$1` that the role cannot read at all, as a GRANT.
-const MISSING_GRANT: &str = "
-    SELECT format('GRANT %s TO %I;', missing, current_user)
-    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace, LATERAL (SELECT CASE
-        WHEN NOT pg_catalog.has_any_column_privilege(c.oid, 'SELECT')
-        THEN format('SELECT ON %I.%I', nspname, relname) END) AS each (missing)
-    WHERE c.oid = ANY ($1::oid[]) AND missing IS NOT NULL LIMIT 1";
 
 /// Returns the source, for the destination to be checked against. A slot that is in use is no fault.
 /// `keeps_copy` is as [`crate::sink::LoadSink::KEEPS_COPY`].
@@ -33,7 +23,8 @@ pub fn check_source(client: &Client, keeps_copy: bool) -> Result<Source> {
         slot::check_failover_is_possible(&connection, &source)?;
     }
     let has_reloads = !settings.reloaded_tables()?.is_empty();
-    preflight::check_extension(&mut connection, settings, has_reloads && !keeps_copy)?;
+    let can_load =
+        preflight::check_extension(&mut connection, settings, has_reloads && !keeps_copy)?;
     let is_new = !source.has_slot();
     if is_new && !settings.may_create_slot() {
         return Err(source.missing_slot(false));
@@ -45,8 +36,9 @@ pub fn check_source(client: &Client, keeps_copy: bool) -> Result<Source> {
         }
     }
     preflight::find_problems(&mut connection, settings, preflight::Faults::Refuse)?;
-    if settings.fetches_unchanged() || has_reloads || (is_new && settings.loads_first()) {
-        check_tables_are_readable(&mut client.database.connect()?, client)?;
+    if can_load {
+        let loads = settings.is_incremental() || has_reloads || (is_new && settings.loads_first());
+        load::rehearse(client, loads || settings.fetches_unchanged())?;
     }
     if let Some(pid) = source.holder {
         let slot = &settings.slot;
@@ -62,18 +54,4 @@ fn parse_options(client: &Client) -> Result<()> {
     let options = client.settings.options.iter();
     let pairs: Vec<_> = options.map(|(name, value)| (name.into(), Some(value.into()))).collect();
     Ok(Options::parse(&pairs, &clip).map(drop)?)
-}
-
-fn check_tables_are_readable(connection: &mut Connection, client: &Client) -> Result<()> {
-    let tables = Listing::read(client)?.tables;
-    let oids = tables.iter().filter_map(|table| {
-        let level = table.lineage.iter().position(|name| Some(name) == table.reported.as_ref())?;
-        Some(table.oids[level].to_string())
-    });
-    let oids = format!("{{{}}}", Vec::from_iter(oids).join(","));
-    match connection.query(MISSING_GRANT, &[&oids])?.iter().next() {
-        None => Ok(()),
-        Some(row) => Err(Error::new("the role may not read a table that it is to load")
-            .hint(one_line(&format!("In the source, run: {}", row.texts::<1>()[0])))),
-    }
 }

@@ -16,6 +16,7 @@ mod follow;
 mod locate;
 mod preflight;
 pub mod protocol;
+mod reservation;
 mod sampler;
 mod spool;
 mod stall;
@@ -54,7 +55,13 @@ pub fn run<S: Sink>(client: &Client, sink: &mut S) -> Result<()> {
         _ = sink.refused();
     }
     let ending = ending.map_err(|error| reader.mention_new_slot(error))?;
-    sink.close()?;
+    sink.close().map_err(|error| {
+        match error.is_transient && client.control.stop.is_requested() {
+            true => Error::new("stopped while the destination did not answer")
+                .hint("Nothing is lost: what it has not taken, the next run sends again."),
+            false => error,
+        }
+    })?;
     match ending {
         Ending::Stopped if client.settings.until_caught_up => {
             Err(Error::new("stopped before catching up"))
@@ -98,10 +105,14 @@ fn stand_by(control: &Control, error: &Error, is_blocked: bool) {
 fn back_off(control: &Control, error: &Error, delay: &mut Duration, is_reported: bool) {
     control.status.enter(Phase::Retrying(error.first_line().into()));
     if is_reported {
-        control.info(format_args!("{}; trying again in {delay:?}", error.first_line()));
+        control.report_outage(format_args!("{}; trying again in {delay:?}", error.first_line()));
     }
     control.sleep(*delay);
     *delay = (*delay * 2).min(MAX_DELAY);
+}
+
+fn unless_transient(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| if error.is_transient { Ok(()) } else { Err(error) })
 }
 
 fn read_with_retries(client: &Client, reader: &mut Reader, sink: &mut impl Sink) -> Result<Ending> {
@@ -127,7 +138,7 @@ fn read_with_retries(client: &Client, reader: &mut Reader, sink: &mut impl Sink)
         if !(is_stopping || is_worth_retrying) {
             return Err(error);
         }
-        abandoned.or_else(|error| if error.is_transient { Ok(()) } else { Err(error) })?;
+        unless_transient(abandoned)?;
         if is_stopping {
             break;
         }
@@ -135,7 +146,10 @@ fn read_with_retries(client: &Client, reader: &mut Reader, sink: &mut impl Sink)
             sink.release();
         }
         if stands_by {
-            blocked = if reader.is_slot_free() { blocked + 1 } else { 0 };
+            if !reader.has_stood_by {
+                unless_transient(sink.check_access())?;
+            }
+            blocked = if reader.is_slot_free { blocked + 1 } else { 0 };
             stand_by(control, &error, blocked > MAX_BLOCKED);
             reader.has_stood_by = true;
             control.sleep(STANDBY_DELAY);

@@ -74,6 +74,10 @@ pub fn find_problems(
     if extension.is_some() {
         return check_options(connection, options, faults);
     }
+    if faults == Faults::Refuse && options.get("feed").is_some() {
+        return Err(Error::new("a feed needs the extension walfeed")
+            .hint("Run CREATE EXTENSION walfeed in the source database, and add the feed."));
+    }
     if options.is_on("ddl") {
         control.warn(
             "DDL capture needs the extension, so no ddl event will come. Run CREATE EXTENSION \
@@ -123,9 +127,8 @@ fn check_options(
         Ok(rows) => rows,
         Err(error) if error.is_transient => return Err(error),
         Err(error) => {
-            // These classes mean bad options, which the stream will refuse in the same words.
-            let is_in = |class| error.sqlstate.as_ref().is_some_and(|code| code.starts_with(class));
-            if error.is(INSUFFICIENT_PRIVILEGE) || !(is_in("22") || is_in("42")) {
+            // The stream will refuse bad options in the same words.
+            if error.is(INSUFFICIENT_PRIVILEGE) || !error.is_refusal() {
                 let cause = one_line(error.first_line());
                 control.warn(format_args!("the options could not be checked: {cause}"));
             } else if faults == Faults::Refuse {

@@ -37,6 +37,12 @@ pub trait Sink: LoadSink {
         false
     }
 
+    /// For a standby, which should not learn only at a takeover that it cannot use the destination. It
+    /// must not disturb the instance that does.
+    fn check_access(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called for each connection. Returns the end of the last unit that the sink has, or is still
     /// sure to deliver; 0/0 if it knows of none. Nothing up to there is written again.
     ///

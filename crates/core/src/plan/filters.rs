@@ -131,9 +131,9 @@ impl Filters {
         let state = error.report().state;
         let cause = match state {
             _ if state.interrupts() => return error,
-            SqlState::DIVISION_BY_ZERO => "division by zero",
-            SqlState::NUMERIC_OUT_OF_RANGE => "value out of range",
-            _ => "the SQLSTATE tells the cause, as the message could show the row",
+            SqlState::DIVISION_BY_ZERO => "division by zero".into(),
+            SqlState::NUMERIC_OUT_OF_RANGE => "value out of range".into(),
+            _ => format!("SQLSTATE {}, whose message could show the row", state.code()),
         };
         Error::new(state, format!("{} failed on a row: {cause}", self.subject(filter)))
             .hint(if self.are_stored {

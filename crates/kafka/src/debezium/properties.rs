@@ -103,6 +103,16 @@ pub struct Properties {
 
 impl Properties {
     /// From texts of the form `NAME=VALUE`. Of two with one name, the later counts.
+    pub fn check_name(name: &str) -> Result<()> {
+        if NAMES.contains(&name) {
+            return Ok(());
+        }
+        let own_way = OWN_WAYS.iter().find(|(start, _)| name.starts_with(start));
+        let known = || format!("The properties are {}.", NAMES.join(", "));
+        Err(Error::new(one_line(&format!("[[debezium]]: walfeed has no property \"{name}\"")))
+            .hint(own_way.map_or_else(known, |(_, hint)| hint.to_string())))
+    }
+
     pub fn parse(texts: &[String]) -> Result<Self> {
         use {BinaryMode as B, DecimalMode as D, TimeMode as T};
         let given = Given(texts.iter().map(|text| split(text)).collect::<Result<_>>()?);
@@ -187,14 +197,7 @@ fn split(text: &str) -> Result<(&str, &str)> {
         return Err(Error::new("[[debezium]]: the property is not of the form NAME=VALUE")
             .hint("Give one at a time, such as [[debezium]] topic.prefix=shop."));
     };
-    let name = name.trim();
-    if NAMES.contains(&name) {
-        return Ok((name, value.trim()));
-    }
-    let own_way = OWN_WAYS.iter().find(|(start, _)| name.starts_with(start));
-    let known = || format!("The properties are {}.", NAMES.join(", "));
-    Err(Error::new(one_line(&format!("[[debezium]]: walfeed has no property \"{name}\"")))
-        .hint(own_way.map_or_else(known, |(_, hint)| hint.to_string())))
+    Properties::check_name(name.trim()).map(|()| (name.trim(), value.trim()))
 }
 
 struct Given<'a>(Vec<(&'a str, &'a str)>);

@@ -4,6 +4,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
 use walfeed_client::error::{Context, Error, Result, one_line};
 
 use crate::settings::KafkaSettings;
@@ -47,6 +48,22 @@ const ALIASES: [(&str, &str); 6] = [
 
 /// librdkafka also takes a topic's settings with `topic.` before them. These names have it anyway.
 const GLOBAL_TOPIC_SETTINGS: [&str; 2] = ["topic.metadata.", "topic.blacklist"];
+
+const NAMES_HINT: &str = "The names and values are librdkafka's, as in its CONFIGURATION.md.";
+
+pub fn check_setting_name(name: &str) -> Result<()> {
+    // librdkafka tells an unknown name from a value that it does not like.
+    match ClientConfig::new().set(name, "").create_native_config() {
+        Err(
+            KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)
+            | KafkaError::Nul(_),
+        ) => {
+            Err(Error::new(one_line(&format!("librdkafka has no setting \"{name}\"")))
+                .hint(NAMES_HINT))
+        }
+        _ => Ok(()),
+    }
+}
 
 pub struct Config {
     client: ClientConfig,
@@ -181,8 +198,7 @@ impl Config {
         let origin = self.origin(|name| {
             culprit.as_ref().map_or(cause.contains(name), |culprit| culprit == name)
         });
-        Error::new(format!("{origin}invalid Kafka settings: {}", one_line(&cause)))
-            .hint("The names and values are librdkafka's, as in its CONFIGURATION.md.")
+        Error::new(format!("{origin}invalid Kafka settings: {}", one_line(&cause))).hint(NAMES_HINT)
     }
 
     /// The start of a message about the last such setting that the user gave.

@@ -18,5 +18,6 @@ mod reports;
 mod sender;
 mod topics;
 
+pub use config::check_setting_name;
 pub use record::{Kind, Origin, Position, Record, TopicId, encode_headers};
 pub use sender::{Sender, Urge};

@@ -130,7 +130,7 @@ impl ClientContext for Reports {
             ));
         } else if deliveries.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
             deliveries.last_warning = Some(Instant::now());
-            self.control.info(format_args!("Kafka: {reason}; trying again"));
+            self.control.report_outage(format_args!("Kafka: {reason}; trying again"));
         }
     }
 

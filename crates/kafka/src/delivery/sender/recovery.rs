@@ -68,7 +68,7 @@ impl Sender {
             let delay =
                 FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.setbacks)).min(MAX_DELAY);
             self.setbacks += 1;
-            self.control.info(format_args!("Kafka: {cause}; trying again in {delay:?}"));
+            self.control.report_outage(format_args!("Kafka: {cause}; trying again in {delay:?}"));
             self.control.stop.sleep(delay);
             self.control.stop.check()?;
         }
