@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("command.service.instance", "command.service.pairs")
 
+from command.apply.applying import forget_origins  # noqa: E402
 from command.resilience.conftest import (  # noqa: E402, F401
     connect,
     make_pipeline,
@@ -29,3 +30,10 @@ def serve(stack, tmp_path):  # noqa: F811
         return instance
 
     return start
+
+
+@pytest.fixture
+def copy(db, make_db):
+    """A target on the same server, for the slot of `db` or one with `_new` after its name."""
+    yield make_db(has_slot=False)
+    forget_origins(db.server, f"{db.slot}(_new)?")

@@ -18,13 +18,6 @@ def config(walfeed_command, db, tmp_path):
     return Config(walfeed_command, db, tmp_path)
 
 
-@pytest.fixture
-def copy(make_db):
-    target = make_db(has_slot=False)
-    yield target
-    target.run("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin")
-
-
 @pytest.fixture(params=["stdout", "file", "kafka", "apply"])
 def destination(request, tmp_path):
     """Its keys, and a function that lists all that it holds."""
@@ -176,7 +169,9 @@ def test_a_state_topic_that_would_expire_fails(config, kafka):
 def test_the_grants_that_it_asks_for_are_enough(config, db, copy, plain_role):
     db.run(f"ALTER ROLE {plain_role} REPLICATION")
     source, target = (f"{each.dsn} user={plain_role}" for each in (db, copy))
-    config.write(command="apply", dbname=source, target=target, slot="new", snapshot=True)
+    config.write(
+        command="apply", dbname=source, target=target, slot=f"{db.slot}_new", snapshot=True
+    )
     try:
         assert "It needs SELECT" in config.check(1)
         db.run(f"GRANT SELECT ON t TO {plain_role}")

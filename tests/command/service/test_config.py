@@ -53,17 +53,15 @@ def test_every_long_flag_is_a_key(config, walfeed_command, command):
         assert f'line 2: "{flag}" must be' in error
 
 
-def test_apply_runs_from_a_file_and_takes_a_reload_after_it(config, db, make_db):
-    target = make_db(has_slot=False)
+def test_apply_runs_from_a_file_and_takes_a_reload_after_it(config, db, copy):
     db.run(
         "CREATE EXTENSION walfeed; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)"
     )
-    config.write(command="apply", target=target.dsn, slot=f"{db.slot}_new", snapshot=True)
+    config.write(command="apply", target=copy.dsn, slot=f"{db.slot}_new", snapshot=True)
     config.catch_up()
-    target.run("DELETE FROM t")
+    copy.run("DELETE FROM t")
     config.catch_up("--reload", "t")
-    assert target.column("SELECT id FROM t") == [1]
-    target.run("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin")
+    assert copy.column("SELECT id FROM t") == [1]
 
 
 def test_a_flag_overrides_its_key(config, db):

@@ -103,18 +103,16 @@ REFUSING = {
 
 @pytest.mark.parametrize("is_load", [False, True], ids=["stream", "load"])
 @pytest.mark.parametrize("case", REFUSING)
-def test_a_row_that_the_target_refuses_is_not_quoted(config, db, make_db, case, is_load):
+def test_a_row_that_the_target_refuses_is_not_quoted(config, db, copy, case, is_load):
     columns, words = REFUSING[case]
-    target = make_db(has_slot=False)
-    target.run(f"CREATE TABLE t (id int PRIMARY KEY, {columns})")
+    copy.run(f"CREATE TABLE t (id int PRIMARY KEY, {columns})")
     db.run(
         "CREATE EXTENSION walfeed; CREATE TABLE t (id int PRIMARY KEY, note text)",
         """INSERT INTO t SELECT g, E'classified "classified"\\ncontext: classified'
            FROM generate_series(1, 2) g""",
     )
     load = {"slot": f"{db.slot}_new", "snapshot": True} if is_load else {}
-    done = config.write(command="apply", target=target.dsn, **load).attempt("--until-caught-up")
+    done = config.write(command="apply", target=copy.dsn, **load).attempt("--until-caught-up")
     assert done.returncode == 1
     assert words in done.stderr
     assert "classified" not in done.stderr
-    target.run("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin")

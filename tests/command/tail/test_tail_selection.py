@@ -86,6 +86,17 @@ def test_the_other_tables_go_on_after_an_error(db, tail, path):
     assert ops(read_files(path)) == ["begin", "resync", "insert", "commit"]
 
 
+@pytest.mark.parametrize("flag", ["--file", "--state"])
+def test_a_run_that_ends_before_it_stores_its_selection_has_lost_none(tail, path, flag):
+    in_the_way = path.with_name("events.selection.new")
+    in_the_way.mkdir()
+    assert "could not write" in tail.fails(flag, path, *HIDING)
+    in_the_way.rmdir()
+    tail.run(flag, path, *HIDING)
+    path.with_name("events.selection").unlink()
+    assert "is missing" in tail.fails(flag, path, *HIDING)
+
+
 def test_a_selection_that_is_lost_needs_consent(db, tail, path):
     tail.run("--file", path, *HIDING)
     stored = path.with_name("events.selection")

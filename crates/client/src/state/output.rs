@@ -40,7 +40,7 @@ impl<'a, S: HasStore> WithState<'a, S> {
     }
 
     fn open_state(&mut self, mut state: State, source: &Source) -> Result<()> {
-        let store = self.sink.store();
+        let (store, had_selection) = (self.sink.store(), state.has_selection);
         accept(&mut state, source, store, &mut self.selection)?;
         // Other options number a transaction's events differently, so a consumer that drops repeats
         // by `seq` could drop the wrong ones.
@@ -51,9 +51,16 @@ impl<'a, S: HasStore> WithState<'a, S> {
                 (Phase::Output, source.timeline, true);
             state.position = state.position.max(position);
         }
+        let has_selection = state.has_selection;
         (self.state, self.has_opened) = (Some(state), true);
-        self.save(|_| {})?;
-        self.selection.save(self.sink.store().selection())
+        // A crash must leave neither a new selection without the loads that it causes, nor a state
+        // that speaks of a selection that was never stored.
+        self.save(|state| state.has_selection &= had_selection)?;
+        self.selection.save(self.sink.store().selection())?;
+        if has_selection && !had_selection {
+            self.save(|state| state.has_selection = true)?;
+        }
+        Ok(())
     }
 
     fn save(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
