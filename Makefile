@@ -28,7 +28,8 @@
 
 PG_CONFIG ?= pg_config
 PREFIX ?= /usr/local
-PYTEST_ARGS ?= -n 2
+# One more than two cores, since many tests wait for a timeout.
+PYTEST_ARGS ?= -n 3
 STRESS_SECONDS ?= 1800
 SEED ?= 1
 SWEEP_SCALE ?= 4
@@ -52,6 +53,8 @@ COMMAND_FLAGS = -p walfeed-cli --target-dir target
 CRATES_FLAGS = --workspace --exclude walfeed --target-dir target
 command = $(abspath $(or $(WALFEED_COMMAND),target/$(1)/walfeed))
 unless_command_prebuilt = $(if $(WALFEED_COMMAND),,$(1))
+# A lint links nothing, so librdkafka need not be compiled for it.
+NO_LIBRDKAFKA = --config "target.$$(rustc --print host-tuple).rdkafka.rustc-link-lib=[]"
 COMMAND_SOURCES = Cargo.toml Cargo.lock crates sql
 
 .PHONY: build build-plugin build-dev build-command build-command-dev demo \
@@ -111,14 +114,15 @@ lint-plugin: setup-build
 lint-command: setup-command
 	@scripts/setup.sh clippy
 	cargo fmt --all --check
-	cargo clippy --all-targets $(CRATES_FLAGS) -- -D warnings
+	cargo clippy --all-targets $(CRATES_FLAGS) $(NO_LIBRDKAFKA) -- -D warnings
 
 # Nothing is linked, so libFuzzer need not be compiled.
 lint-fuzz: setup-command
 	@scripts/setup.sh clippy
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	CUSTOM_LIBFUZZER_PATH=$(CURDIR)/fuzz/libunused.a \
-		cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+		cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target $(NO_LIBRDKAFKA) \
+		-- -D warnings
 
 lint-python: setup-python
 	.venv/bin/ruff format --check
