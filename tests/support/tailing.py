@@ -64,7 +64,11 @@ class Running:
             assert self.process.poll() is None, self.stderr()
             return condition()
 
-        return wait_until(reached, what)
+        try:
+            return wait_until(reached, what)
+        except AssertionError as error:
+            error.add_note(f"The command's last words:\n{self.stderr()[-2000:]}")
+            raise
 
     def wait_until_confirmed(self, db, slot=None):
         """Waits until the slot has confirmed all WAL that is written so far."""

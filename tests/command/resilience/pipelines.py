@@ -45,8 +45,10 @@ class Pipeline(Runner):
             """SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                            ELSE pg_current_wal_flush_lsn() END"""
         )
-        passed = f"""SELECT 1 FROM pg_replication_slots
-                     WHERE slot_name = '{self.slot}' AND confirmed_flush_lsn >= '{end}'"""
+        # A new slot is past that position before its stream has begun.
+        passed = f"""SELECT 1 FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+                     WHERE slot_name = '{self.slot}' AND confirmed_flush_lsn >= '{end}'
+                     AND state <> 'startup'"""
         self.running.wait_until(lambda: server.psql(passed), f"{self.sink} has caught up")
 
     def delivered(self):
