@@ -28,8 +28,7 @@
 
 PG_CONFIG ?= pg_config
 PREFIX ?= /usr/local
-# One more than two cores, since many tests wait for a timeout.
-PYTEST_ARGS ?= -n 3
+PYTEST_ARGS ?= -n 2
 STRESS_SECONDS ?= 1800
 SEED ?= 1
 SWEEP_SCALE ?= 4
