@@ -166,7 +166,7 @@ impl<T: Default> PlanCache<T> {
                 self.planner.outdate(Some(Dependency::Publications));
             }
             self.names_checked = false;
-            for table in self.used_in_past.take().into_iter().flatten() {
+            for table in self.used_in_past.take().unwrap_or_default() {
                 self.tables.remove_if(table, |built_at| Some(built_at) == last);
             }
             match is_past {
