@@ -9,7 +9,7 @@
 #   server    PostgreSQL's programs, and Python to run scratch servers
 #   postgres-source  what builds PostgreSQL from its source, with lz4 and XML
 #   package   what makes Debian packages
-#   service   what tests the service: systemd-analyze, man, libfaketime, and Prometheus in target/
+#   service   what tests the service: systemd-analyze, curl, man, libfaketime, and Prometheus in target/
 #   clippy    the Rust linter
 #   python    the pinned Python tools, in .venv
 #   wal2json  the plugin that the benchmark compares with
@@ -193,6 +193,7 @@ for need in "$@"; do
     service)
         # Without systemd-sysv, this package does not become the machine's init.
         have systemd-analyze || packages+=(systemd)
+        have curl || packages+=(curl)
         have mandb || packages+=(man-db)
         have fakeroot || packages+=(fakeroot)
         compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || packages+=(libfaketime)
