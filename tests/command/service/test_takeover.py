@@ -131,7 +131,8 @@ def take_over_from_frozen(frozen, pairs, source):
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
 def test_a_fault_during_the_first_load(pairs, source, writer, make_proxy, fault):
-    flags = "--snapshot", "--receive-timeout=3s"
+    # A kill must need no timeout.
+    flags = ["--snapshot", *["--receive-timeout=3s"] * (fault == "frozen")]
     source.psql(insert(1, ROWS, width=1000))
     proxy = make_proxy(source)
     proxy.bytes_per_second = 50_000
@@ -139,8 +140,9 @@ def test_a_fault_during_the_first_load(pairs, source, writer, make_proxy, fault)
     for pair, loader in zip(pairs, loaders, strict=True):
         loader.wait_for_health(200, "loading")
         pair.start(*flags, dsn=source.dsn())
-    # A load that is merely slow keeps its place for longer than the timeout.
-    time.sleep(3)
+    if fault == "frozen":
+        # A load that is merely slow keeps its place for longer than the timeout.
+        time.sleep(3)
     for pair, loader in zip(pairs, loaders, strict=True):
         loader.wait_for_metric("load_rows_total", lambda rows: rows > 0)
         assert pair.settle()[0] is loader and loader.health() == (200, "loading")
