@@ -1,8 +1,7 @@
 //! Gives records their topics and sends them.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;

@@ -76,17 +76,21 @@ fn read(arguments: &Arguments, console: &Console) -> Result<Reader> {
     let set_format = |format| console.log.set_format(format);
     LogFormat::asked_in(arguments.flags.iter().cloned()).into_iter().for_each(set_format);
     let file = ConfigFile::read(&arguments.file)?;
-    config::log_format(&file).into_iter().for_each(set_format);
+    to_reader(&file, &arguments.flags)
+        .inspect_err(|_| config::log_format(&file).into_iter().for_each(set_format))
+}
+
+fn to_reader(file: &ConfigFile, flags: &[OsString]) -> Result<Reader> {
     let mut program =
         Reader::augment_subcommands(clap::Command::new("walfeed")).args_override_self(true);
     program = program.disable_help_subcommand(true).disable_help_flag(true);
     program.build();
-    let config = config::parse(&file, &program)?;
+    let config = config::parse(file, &program)?;
     let parse = |flags: &[OsString]| {
         let words = config.words().chain(flags.iter().cloned());
         Reader::from_arg_matches(&program.clone().try_get_matches_from(words)?)
     };
-    parse(&arguments.flags).map_err(|error| {
+    parse(flags).map_err(|error| {
         let problem = describe_refusal(&error);
         match parse(&[]) {
             Err(own) if describe_refusal(&own) == problem => config.explain(&own),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use pq_sys::{ConnStatusType, PGconn, PGresult};
 
-use super::failure::CONNECTION_FAILURE;
+use super::failure::{CONNECTION_FAILURE, ends_session};
 use super::rows::Rows;
 use super::strings::{Strings, c_string, owned_text};
 use super::watchdog::{Awaiting, Backend, SharedTimeout, Watchdog};
@@ -200,7 +200,7 @@ impl Connection {
 
     /// A server that ends a session says so before libpq sees the socket close.
     fn is_lost_with(&self, error: &Error) -> bool {
-        !self.is_alive() || error.sqlstate.as_ref().is_some_and(|code| code.starts_with("57P"))
+        !self.is_alive() || error.sqlstate.as_deref().is_some_and(ends_session)
     }
 
     pub(crate) fn is_alive(&self) -> bool {

@@ -19,6 +19,11 @@ pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// Whether the server is ending the session, as at a shutdown or under `pg_terminate_backend`.
+pub(super) fn ends_session(sqlstate: &str) -> bool {
+    sqlstate.starts_with("57P")
+}
+
 /// Whether the server is down or cut off, as opposed to refusing us or having no free connection.
 /// This goes by the text, because libpq gives no SQLSTATE for a failed connection attempt.
 pub fn is_unreachable(error: &Error) -> bool {

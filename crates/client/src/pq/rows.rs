@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use pq_sys::{ExecStatusType, PGresult};
 
+use super::failure::ends_session;
 use super::strings::owned_text;
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -70,7 +71,7 @@ impl Rows {
 /// A lost connection, a shutdown, too many connections, a conflict with recovery, a deadlock.
 fn is_transient_sqlstate(sqlstate: &str) -> bool {
     matches!(sqlstate, "08000" | "08003" | "08006" | "53300" | "40001" | "40P01")
-        || sqlstate.starts_with("57P")
+        || ends_session(sqlstate)
 }
 
 impl Drop for Rows {

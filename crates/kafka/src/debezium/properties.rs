@@ -102,7 +102,6 @@ pub struct Properties {
 }
 
 impl Properties {
-    /// From texts of the form `NAME=VALUE`. Of two with one name, the later counts.
     pub fn check_name(name: &str) -> Result<()> {
         if NAMES.contains(&name) {
             return Ok(());
@@ -113,6 +112,7 @@ impl Properties {
             .hint(own_way.map_or_else(known, |(_, hint)| hint.to_string())))
     }
 
+    /// From texts of the form `NAME=VALUE`. Of two with one name, the later counts.
     pub fn parse(texts: &[String]) -> Result<Self> {
         use {BinaryMode as B, DecimalMode as D, TimeMode as T};
         let given = Given(texts.iter().map(|text| split(text)).collect::<Result<_>>()?);
